@@ -5,11 +5,11 @@ import (
 	"encoding/csv"
 	"io"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
 	"github.com/nebula-gitops/nebula/catalog"
+	"github.com/nebula-gitops/nebula/internal/spreadsheet"
 )
 
 // FOCUS writes charges as CSV, in the columns of FOCUS 1.2. They are estimates, not a bill.
@@ -44,19 +44,9 @@ type cell struct{ column, value string }
 func (f *FOCUS) write(cells []cell, pick func(cell) string) {
 	row := make([]string, len(cells))
 	for i, c := range cells {
-		row[i] = Inert(pick(c))
+		row[i] = spreadsheet.Inert(pick(c))
 	}
 	_ = f.out.Write(row)
-}
-
-// Inert keeps a spreadsheet from taking a cell's text for a formula. A number stays as it is.
-func Inert(text string) string {
-	if text == "" || !strings.ContainsAny(text[:1], "=+-@\t\r") {
-		return text
-	} else if _, err := catalog.ParseMoney(strings.TrimPrefix(text, "-")); err == nil {
-		return text
-	}
-	return "'" + text
 }
 
 func when(holds bool, text string) string {

@@ -2,13 +2,10 @@ package accrual
 
 import (
 	"fmt"
-	"strings"
 	"time"
-	_ "time/tzdata" // Zones must resolve on a host that has none.
-
-	"github.com/robfig/cron/v3"
 
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
+	"github.com/nebula-gitops/nebula/internal/schedule"
 )
 
 // Span is the time from From up to, but not including, To.
@@ -61,7 +58,7 @@ func NextDay(t time.Time) time.Time { return midnight(t.Year(), t.Month(), t.Day
 
 // BudgetPeriod returns the period of a budget that holds t.
 func BudgetPeriod(budget *v1alpha1.Budget, t time.Time) (Period, error) {
-	zone, err := LoadZone(budget.TimeZone)
+	zone, err := schedule.LoadZone(budget.TimeZone)
 	if err != nil {
 		return Period{}, fmt.Errorf("budget.timeZone: %w", err)
 	}
@@ -75,30 +72,4 @@ func (p Period) Next() Period { return PeriodAt(p.kind, p.To) }
 func (p Period) Previous() Period {
 	// From may have been moved, to meet a period in another zone.
 	return PeriodAt(p.kind, PeriodAt(p.kind, p.To.Add(-time.Second)).From.Add(-time.Second))
-}
-
-// LoadZone returns an IANA time zone. It refuses Local, which differs by host.
-func LoadZone(name string) (*time.Location, error) {
-	zone, err := time.LoadLocation(name)
-	if err != nil || name == "Local" {
-		return nil, fmt.Errorf("%q is not an IANA time zone such as Europe/Berlin", name)
-	}
-	return zone, nil
-}
-
-// ParseSchedule reads a five-field cron expression, or a descriptor such as
-// "@every 1m". The schedule follows the zone of the time given to its Next.
-func ParseSchedule(text string) (cron.Schedule, error) {
-	// The library panics on some of these.
-	if strings.Contains(text, "TZ=") {
-		return nil, fmt.Errorf("schedule %q: a schedule cannot name its own time zone", text)
-	}
-	schedule, err := cron.ParseStandard(text)
-	if err != nil {
-		return nil, fmt.Errorf("schedule %q: %w", text, err)
-	}
-	if schedule.Next(time.Unix(0, 0)).IsZero() {
-		return nil, fmt.Errorf("schedule %q never fires", text)
-	}
-	return schedule, nil
 }

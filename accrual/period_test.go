@@ -6,6 +6,7 @@ import (
 
 	"github.com/nebula-gitops/nebula/accrual"
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
+	"github.com/nebula-gitops/nebula/internal/schedule"
 )
 
 func TestPeriodsFollowTheWallClock(t *testing.T) {
@@ -21,7 +22,7 @@ func TestPeriodsFollowTheWallClock(t *testing.T) {
 		// Here daylight saving skipped the month's first midnight.
 		{v1alpha1.Monthly, "America/Asuncion", "2023-10-15", "2023-10", "2023-10-01T01:00:00-03:00", 743},
 	} {
-		zone, err := accrual.LoadZone(tc.zone)
+		zone, err := schedule.LoadZone(tc.zone)
 		ok(t, err)
 		day, err := time.ParseInLocation(time.DateOnly, tc.day, zone)
 		ok(t, err)
@@ -37,7 +38,7 @@ func TestPeriodsFollowTheWallClock(t *testing.T) {
 
 func TestBadSchedulesAreErrors(t *testing.T) {
 	for _, text := range []string{"", "TZ=0", "CRON_TZ=UTC", "* * *", "0 0 30 2 *", "@often"} {
-		if _, err := accrual.ParseSchedule(text); err == nil {
+		if _, err := schedule.Parse(text); err == nil {
 			t.Errorf("%q was accepted", text)
 		}
 	}

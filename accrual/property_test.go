@@ -10,6 +10,7 @@ import (
 	"github.com/nebula-gitops/nebula/accrual"
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
 	"github.com/nebula-gitops/nebula/catalog"
+	"github.com/nebula-gitops/nebula/internal/schedule"
 )
 
 // history is five weeks of runs, and their cost worked out apart from the ledger.
@@ -82,7 +83,7 @@ func (h *history) play(l *ledger, period accrual.Period) (reported catalog.Money
 
 func TestTheTotalIsTheSameHoweverItIsBookedCutOrGrouped(t *testing.T) {
 	for zoneName, day := range map[string]string{"Europe/Berlin": "2026-03-20", "America/New_York": "2026-10-25", "Asia/Kolkata": "2026-12-20", "America/Santiago": "2026-08-28"} {
-		zone, err := accrual.LoadZone(zoneName)
+		zone, err := schedule.LoadZone(zoneName)
 		ok(t, err)
 		from, err := time.ParseInLocation(time.DateOnly, day, zone)
 		ok(t, err)

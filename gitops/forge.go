@@ -11,6 +11,7 @@ import (
 	"sync"
 
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
+	"github.com/nebula-gitops/nebula/internal/remote"
 	"github.com/nebula-gitops/nebula/sources"
 )
 
@@ -145,7 +146,7 @@ func (f *Forges) client(access sources.Access, source *v1alpha1.GitSource) *http
 	if f.limits[account] == nil {
 		f.limits[account] = &rateLimit{}
 	}
-	return sources.APIClient(throttled{access.Transport, f.limits[account], f.Sources.Clock})
+	return remote.APIClient(throttled{access.Transport, f.limits[account], f.Sources.Clock})
 }
 
 // failure words the error of a call. If the answer may mean that the credentials
@@ -165,7 +166,7 @@ func failure(access sources.Access, action, permission string, code int, err err
 	case http.StatusNotFound:
 		hint = "; it must exist, and the forge's credentials need " + permission
 	}
-	err = fmt.Errorf("%s in %s/%s: %w%s", action, access.Owner, access.Name, sources.Scrub(err, access.Token), hint)
+	err = fmt.Errorf("%s in %s/%s: %w%s", action, access.Owner, access.Name, remote.Scrub(err, access.Token), hint)
 	if code >= http.StatusBadRequest && code < http.StatusInternalServerError {
 		return refused{err}
 	}

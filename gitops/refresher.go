@@ -16,8 +16,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
-	"github.com/nebula-gitops/nebula/accrual"
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
+	"github.com/nebula-gitops/nebula/internal/schedule"
 )
 
 // retryRefresh is when a refresh that failed is tried again, if its schedule is not sooner.
@@ -58,15 +58,15 @@ func (r Refresher) reconcile(ctx context.Context, request reconcile.Request, rec
 	warn := func(err error) {
 		recorder.Eventf(&source, nil, corev1.EventTypeWarning, v1alpha1.RefreshFailedReason, "Refresh", "%s", truncate(err.Error(), 250))
 	}
-	schedule, err := accrual.ParseSchedule(source.Spec.PriceRefresh.Schedule)
+	cadence, err := schedule.Parse(source.Spec.PriceRefresh.Schedule)
 	if err != nil {
 		err = fmt.Errorf("spec.priceRefresh: %w", err)
 		warn(err)
 		return reconcile.Result{}, r.note(ctx, &source, "", err)
 	}
-	due := schedule.Next(source.CreationTimestamp.UTC())
+	due := cadence.Next(source.CreationTimestamp.UTC())
 	if last := source.Status.LastPriceRefresh; last != nil {
-		if due = schedule.Next(last.Time.UTC()); last.Error != "" && due.Sub(last.Time.Time) > retryRefresh {
+		if due = cadence.Next(last.Time.UTC()); last.Error != "" && due.Sub(last.Time.Time) > retryRefresh {
 			due = last.Time.Add(retryRefresh)
 		}
 	}

@@ -11,15 +11,16 @@ import (
 	"github.com/nebula-gitops/nebula/accrual"
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
 	"github.com/nebula-gitops/nebula/catalog"
+	"github.com/nebula-gitops/nebula/internal/market"
+	"github.com/nebula-gitops/nebula/internal/ranking"
 	"github.com/nebula-gitops/nebula/providers"
-	"github.com/nebula-gitops/nebula/reconciler/placement"
 )
 
 // policy is pools and prices that past runs can be placed under again.
 type policy struct {
 	pools  map[string]*v1alpha1.NodePool
 	prices *catalog.Catalog
-	state  placement.State
+	state  ranking.State
 	// namespaces has the labels of those that are known.
 	namespaces map[string]labels.Set
 
@@ -40,9 +41,9 @@ type placed struct {
 
 func newPolicy(pools map[string]*v1alpha1.NodePool, prices *catalog.Catalog, enabled []providers.Provider, namespaces map[string]labels.Set) *policy {
 	p := &policy{pools: pools, prices: prices, namespaces: namespaces, placed: map[question]placed{}}
-	p.state.Providers = map[string]placement.ProviderState{}
+	p.state.Providers = map[string]ranking.Provider{}
 	for _, provider := range enabled {
-		p.state.Providers[provider.Name()] = placement.ProviderState{Features: provider.Capabilities().Features}
+		p.state.Providers[provider.Name()] = ranking.Provider{Features: provider.Capabilities().Features}
 	}
 	return p
 }
@@ -57,7 +58,7 @@ func currentPolicy(ctx context.Context, cluster client.Reader) (p *policy, err e
 	for _, pool := range pools.Items {
 		p.pools[pool.Name] = &pool
 	}
-	p.prices, p.state, err = placement.Market(ctx, cluster)
+	p.prices, p.state, err = market.Read(ctx, cluster)
 	return p, err
 }
 
@@ -88,7 +89,7 @@ func (p *policy) answer(pool *v1alpha1.NodePool, q question) placed {
 	if own, known := p.namespaces[q.namespace]; known && pool.Spec.NamespaceSelector != nil && err == nil && !selector.Matches(own) {
 		return placed{rejection: "the namespaceSelector leaves its namespace out"}
 	}
-	first := placement.Rank(placement.Request{Shape: q.shape, Seed: q.seed}, pool.Spec, p.prices, p.state)[0]
+	first := ranking.Rank(ranking.Request{Shape: q.shape, Seed: q.seed}, pool.Spec, p.prices, p.state)[0]
 	if first.Rejection != "" {
 		return placed{rejection: first.String() + ": " + first.Rejection}
 	}

@@ -16,7 +16,7 @@ import (
 	"github.com/nebula-gitops/nebula/accrual"
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
 	"github.com/nebula-gitops/nebula/catalog"
-	"github.com/nebula-gitops/nebula/reconciler/placement"
+	"github.com/nebula-gitops/nebula/internal/ranking"
 )
 
 func ok(t *testing.T, err error) {
@@ -59,7 +59,7 @@ func reportOf(t *testing.T, claims []v1alpha1.NodeClaim) document {
 	for pool, zone := range map[string]string{"east": "Europe/Berlin", "west": "America/Los_Angeles"} {
 		f.policy.pools[pool] = &v1alpha1.NodePool{Spec: v1alpha1.NodePoolSpec{Budget: &v1alpha1.Budget{USD: intstr.FromInt32(1), Period: v1alpha1.Weekly, TimeZone: zone}}}
 	}
-	f.policy.state.Providers["modal"] = placement.ProviderState{}
+	f.policy.state.Providers["modal"] = ranking.Provider{}
 	var d document
 	ok(t, ledger.Read(t.Context(), func(v accrual.View) error {
 		statement, err := v.Statement("weekly", week.Span)

@@ -16,7 +16,8 @@ import (
 
 	"github.com/nebula-gitops/nebula/accrual"
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
-	"github.com/nebula-gitops/nebula/reconciler/outcome"
+	"github.com/nebula-gitops/nebula/internal/outcome"
+	"github.com/nebula-gitops/nebula/internal/schedule"
 )
 
 // ToDate names the period that is still open. Its report is provisional, and closes nothing.
@@ -110,13 +111,13 @@ type job struct {
 }
 
 func (r Reporter) prepare(ctx context.Context, report *v1alpha1.CostReport, connect bool) (*job, error) {
-	zone, zoneErr := accrual.LoadZone(report.Spec.TimeZone)
-	schedule, scheduleErr := accrual.ParseSchedule(report.Spec.Schedule)
+	zone, zoneErr := schedule.LoadZone(report.Spec.TimeZone)
+	cadence, scheduleErr := schedule.Parse(report.Spec.Schedule)
 	if err := errors.Join(zoneErr, scheduleErr); err != nil {
 		return nil, outcome.Failure{Reason: v1alpha1.InvalidSpecReason, Stalled: true, Err: err}
 	}
 	j := &job{Reporter: r, report: report, calendar: calendar{
-		kind: report.Spec.Period, schedule: schedule, created: report.CreationTimestamp.In(zone), now: r.Clock.Now().In(zone),
+		kind: report.Spec.Period, schedule: cadence, created: report.CreationTimestamp.In(zone), now: r.Clock.Now().In(zone),
 	}}
 	if err := r.Ledger.Read(ctx, func(v accrual.View) (err error) { j.closed, err = v.Closed(report.Name); return err }); err != nil || !connect {
 		return j, ledgerFailure(err)

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
-	"github.com/nebula-gitops/nebula/reconciler/apply"
+	"github.com/nebula-gitops/nebula/internal/manifests"
 	"github.com/nebula-gitops/nebula/sources"
 )
 
@@ -72,7 +72,7 @@ func (r review) snapshot(ctx context.Context, commit string, untrusted bool) (so
 	if err != nil {
 		return sources.Snapshot{}, err
 	}
-	return apply.Parse(sources.Folder{Tree: tree, Path: r.source.Spec.Path, AllowEmpty: r.source.Spec.AllowEmpty, Untrusted: untrusted})
+	return manifests.Parse(sources.Folder{Tree: tree, Path: r.source.Spec.Path, AllowEmpty: r.source.Spec.AllowEmpty, Untrusted: untrusted})
 }
 
 func (r review) judge(ctx context.Context, p *pull, mergeBase string) (status, string, error) {

@@ -17,8 +17,8 @@ import (
 	ctrlmetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
 	"sigs.k8s.io/controller-runtime/pkg/metrics/filters"
 
+	"github.com/nebula-gitops/nebula/internal/serve"
 	"github.com/nebula-gitops/nebula/reconciler/admission"
-	"github.com/nebula-gitops/nebula/reconciler/internal/state"
 )
 
 // Addresses say where a manager listens.
@@ -73,13 +73,13 @@ func (e Endpoints) AdmissionURL() string {
 func (e Endpoints) serve(mgr manager.Manager, registry *prometheus.Registry) error {
 	// The manager starts each server only once its caches are filled.
 	server := func(routes http.Handler, listener net.Listener) error {
-		return mgr.Add(manager.RunnableFunc(func(ctx context.Context) error { return state.Serve(ctx, routes, listener) }))
+		return mgr.Add(manager.RunnableFunc(func(ctx context.Context) error { return serve.Serve(ctx, routes, listener) }))
 	}
 	secure := func(listener net.Listener) net.Listener {
 		return tls.NewListener(listener, &tls.Config{Certificates: []tls.Certificate{e.certificate}, MinVersion: tls.VersionTLS12})
 	}
 	status, private := http.NewServeMux(), http.NewServeMux()
-	state.AnswerProbes(status)
+	serve.AnswerProbes(status)
 	private.Handle("GET /metrics", promhttp.HandlerFor(prometheus.Gatherers{registry, ctrlmetrics.Registry}, promhttp.HandlerOpts{}))
 	private.HandleFunc("GET /debug/pprof/", pprof.Index)
 	private.HandleFunc("GET /debug/pprof/profile", pprof.Profile)

@@ -27,6 +27,8 @@ import (
 
 	"github.com/nebula-gitops/nebula/accrual"
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
+	"github.com/nebula-gitops/nebula/internal/kube"
+	"github.com/nebula-gitops/nebula/internal/market"
 	"github.com/nebula-gitops/nebula/providers"
 	"github.com/nebula-gitops/nebula/reconciler/apply"
 	"github.com/nebula-gitops/nebula/reconciler/claim"
@@ -71,7 +73,7 @@ func defaultTiming() Timing {
 // NewManager returns a manager with every controller of this package's tree.
 // Nebula's CRDs must be installed.
 func NewManager(ctx context.Context, config *rest.Config, options Options) (manager.Manager, error) {
-	live, err := NewClient(config)
+	live, err := kube.NewClient(config)
 	if err != nil {
 		return nil, err
 	}
@@ -88,7 +90,10 @@ func NewManager(ctx context.Context, config *rest.Config, options Options) (mana
 			func(o client.Object) []string { return []string{string(o.(*v1alpha1.NodeClaim).Spec.PodRef.UID)} }),
 		mgr.GetFieldIndexer().IndexField(ctx, &v1alpha1.NodeClaim{}, lifecycle.PoolField,
 			func(o client.Object) []string { return []string{o.(*v1alpha1.NodeClaim).Spec.PoolRef} }),
-		apply.Setup(mgr, shared, options.Endpoints.Hook, options.Proposed),
+		apply.Setup(mgr, apply.Options{
+			Client: shared.Client, Live: live, Events: shared.Events, Clock: options.Clock, Retry: shared.Timing.Recheck,
+			Hook: options.Endpoints.Hook, Proposed: options.Proposed,
+		}),
 		pool.Setup(mgr, shared),
 		placement.Setup(mgr, shared, options.CostLabels),
 		claim.Setup(ctx, mgr, shared),
@@ -129,7 +134,7 @@ func newShared(ctx context.Context, mgr manager.Manager, live client.Client, opt
 		Client: mgr.GetClient(), Live: live, Events: events.NewRecorder(mgr.GetScheme(), corev1.EventSource{Component: state.Component}),
 		Metrics: options.Metrics, Clock: options.Clock, Timing: timing,
 		Install: install, Manager: string(uuid.NewUUID()), Started: options.Clock.Now(), Providers: map[string]providers.Provider{},
-		Catalog: &state.Catalog{Reader: mgr.GetClient()}, Blocklist: state.NewBlocklist(), CrashLoops: state.NewCrashLoops(timing),
+		Catalog: &market.Catalog{Reader: mgr.GetClient()}, Blocklist: state.NewBlocklist(), CrashLoops: state.NewCrashLoops(timing),
 		Tails: state.Tails(options.TailDir), Ledger: options.Ledger, Sightings: &state.Sightings{}, Writes: state.NewWrites(),
 	}
 	shared.Spending = state.NewSpending(shared.Ledger, shared.Sightings)

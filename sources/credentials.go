@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
-	"time"
 
 	githttp "github.com/go-git/go-git/v5/plumbing/transport/http"
 	corev1 "k8s.io/api/core/v1"
@@ -60,7 +59,7 @@ func (s secret) transport() (http.RoundTripper, error) {
 	return &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: config, DisableKeepAlives: true}, nil
 }
 
-func (c *Client) remoteOf(ctx context.Context, source v1alpha1.GitSourceSpec) (r remote, err error) {
+func (c *Client) remoteOf(ctx context.Context, source v1alpha1.GitSourceSpec) (r origin, err error) {
 	var s secret
 	overSSH := strings.HasPrefix(source.URL, "ssh://")
 	if source.SecretRef != nil {
@@ -102,16 +101,6 @@ func (c *Client) remoteOf(ctx context.Context, source v1alpha1.GitSourceSpec) (r
 // tokenLogin has the user name that GitHub asks for, and Gitea ignores.
 func tokenLogin(token string) *githttp.BasicAuth {
 	return &githttp.BasicAuth{Username: "x-access-token", Password: token}
-}
-
-// APIClient follows no redirect to another host, as GitHub's SDK would send the token along.
-func APIClient(through http.RoundTripper) *http.Client {
-	return &http.Client{Transport: through, Timeout: time.Minute, CheckRedirect: func(next *http.Request, earlier []*http.Request) error {
-		if first := earlier[0].URL; next.URL.Host != first.Host || next.URL.Scheme != first.Scheme || len(earlier) >= 10 {
-			return fmt.Errorf("the forge redirects to %s://%s, which is not trusted with its credentials", next.URL.Scheme, next.URL.Host)
-		}
-		return nil
-	}}
 }
 
 // Access is what it takes to call a source's forge.
@@ -156,7 +145,7 @@ func (c *Client) Access(ctx context.Context, source v1alpha1.GitSourceSpec) (a A
 	return a, err
 }
 
-func (c *Client) forgeRemoteOf(ctx context.Context, source v1alpha1.GitSourceSpec) (remote, error) {
+func (c *Client) forgeRemoteOf(ctx context.Context, source v1alpha1.GitSourceSpec) (origin, error) {
 	a, err := c.Access(ctx, source)
 	return httpRemote(a.Forge+"/"+a.Owner+"/"+a.Name+".git", a.Transport, tokenLogin(a.Token), a.Token), err
 }

@@ -47,11 +47,11 @@ func (c *Client) Fetch(ctx context.Context, source v1alpha1.GitSourceSpec, known
 		if source.SourceRef != nil {
 			return c.fetchArtifact(ctx, *source.SourceRef, known)
 		}
-		remote, err := c.remoteOf(ctx, source)
+		origin, err := c.remoteOf(ctx, source)
 		if err != nil {
 			return Revision{}, err
 		}
-		return remote.fetch(ctx, source.Ref, known)
+		return origin.fetch(ctx, source.Ref, known)
 	})
 }
 
@@ -63,11 +63,11 @@ func (c *Client) FetchCommit(ctx context.Context, source v1alpha1.GitSourceSpec,
 		if source.SourceRef != nil {
 			connect = c.forgeRemoteOf
 		}
-		remote, err := connect(ctx, source)
+		origin, err := connect(ctx, source)
 		if err != nil {
 			return Revision{}, err
 		}
-		return remote.fetch(ctx, v1alpha1.GitRef{Commit: commit}, "")
+		return origin.fetch(ctx, v1alpha1.GitRef{Commit: commit}, "")
 	})
 	return revision.Tree, err
 }

@@ -26,6 +26,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
+	"github.com/nebula-gitops/nebula/internal/remote"
 )
 
 // GitRepositoryKind is the kind of Flux's that a sourceRef names.
@@ -80,12 +81,12 @@ func (c *Client) fetchArtifact(ctx context.Context, ref v1alpha1.FluxSource, kno
 		if ready != nil {
 			why = ready.Message
 		}
-		return Revision{}, Scrub(fmt.Errorf("GitRepository %s has no artifact yet: %s", ref.Name, why), "")
+		return Revision{}, remote.Scrub(fmt.Errorf("GitRepository %s has no artifact yet: %s", ref.Name, why), "")
 	}
 	// Flux's ignore rules can change the content of a commit.
 	revision := Revision{Name: artifact.Revision, Digest: artifact.Revision + " " + artifact.Digest}
 	if ready != nil && ready.Status == metav1.ConditionFalse {
-		revision.Behind = Scrub(fmt.Errorf("GitRepository %s cannot fetch anything newer: %s", ref.Name, ready.Message), "")
+		revision.Behind = remote.Scrub(fmt.Errorf("GitRepository %s cannot fetch anything newer: %s", ref.Name, ready.Message), "")
 	}
 	if revision.Digest == known {
 		return revision, nil
@@ -98,7 +99,7 @@ func (c *Client) fetchArtifact(ctx context.Context, ref v1alpha1.FluxSource, kno
 		revision.Tree, err = untar(archive)
 	}
 	if err != nil {
-		return Revision{}, Scrub(fmt.Errorf("the artifact of GitRepository %s: %w", ref.Name, err), "")
+		return Revision{}, remote.Scrub(fmt.Errorf("the artifact of GitRepository %s: %w", ref.Name, err), "")
 	}
 	return revision, nil
 }

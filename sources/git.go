@@ -20,10 +20,11 @@ import (
 	githttp "github.com/go-git/go-git/v5/plumbing/transport/http"
 
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
+	"github.com/nebula-gitops/nebula/internal/remote"
 )
 
-// remote is a repository, and a way in.
-type remote struct {
+// origin is a repository, and a way in.
+type origin struct {
 	open func(context.Context) (session, error)
 	// credential must stay out of every error.
 	credential string
@@ -37,8 +38,8 @@ type session interface {
 	io.Closer
 }
 
-func httpRemote(url string, through http.RoundTripper, auth transport.AuthMethod, credential string) remote {
-	return remote{credential: credential, open: func(context.Context) (session, error) {
+func httpRemote(url string, through http.RoundTripper, auth transport.AuthMethod, credential string) origin {
+	return origin{credential: credential, open: func(context.Context) (session, error) {
 		endpoint, err := transport.NewEndpoint(strings.TrimRight(url, "/"))
 		if err != nil {
 			return nil, err
@@ -47,7 +48,7 @@ func httpRemote(url string, through http.RoundTripper, auth transport.AuthMethod
 	}}
 }
 
-func (r remote) fetch(ctx context.Context, ref v1alpha1.GitRef, known string) (Revision, error) {
+func (r origin) fetch(ctx context.Context, ref v1alpha1.GitRef, known string) (Revision, error) {
 	revision, err := r.converse(ctx, ref, known)
 	for _, denied := range []error{transport.ErrAuthenticationRequired, transport.ErrAuthorizationFailed, transport.ErrRepositoryNotFound} {
 		if errors.Is(err, denied) {
@@ -58,10 +59,10 @@ func (r remote) fetch(ctx context.Context, ref v1alpha1.GitRef, known string) (R
 		// Only another commit can mend it.
 		return Revision{}, Faults{{Message: err.Error()}}
 	}
-	return revision, Scrub(err, r.credential)
+	return revision, remote.Scrub(err, r.credential)
 }
 
-func (r remote) converse(ctx context.Context, ref v1alpha1.GitRef, known string) (Revision, error) {
+func (r origin) converse(ctx context.Context, ref v1alpha1.GitRef, known string) (Revision, error) {
 	if revision := pinned(ref).revision(); ref.Commit != "" && revision.Digest == known {
 		return revision, nil
 	}

@@ -13,6 +13,8 @@ import (
 
 	"github.com/golang-jwt/jwt/v5"
 	"github.com/google/go-github/v60/github"
+
+	"github.com/nebula-gitops/nebula/internal/remote"
 )
 
 // renewal is how long a token must still last: longer than any pass that uses it.
@@ -69,7 +71,7 @@ func (a app) signIn(ctx context.Context, transport http.RoundTripper, now time.T
 	if err != nil {
 		return appToken{}, err
 	}
-	api := github.NewClient(APIClient(transport)).WithAuthToken(signed)
+	api := github.NewClient(remote.APIClient(transport)).WithAuthToken(signed)
 	if api.BaseURL, err = url.Parse(a.api + "/"); err != nil {
 		return appToken{}, fmt.Errorf("githubAppBaseURL: %w", err)
 	}
@@ -78,7 +80,7 @@ func (a app) signIn(ctx context.Context, transport http.RoundTripper, now time.T
 		return appToken{}, err
 	}
 	token, _, err := api.Apps.CreateInstallationToken(ctx, id, nil)
-	return appToken{token.GetToken(), token.GetExpiresAt().Time}, Scrub(err, signed)
+	return appToken{token.GetToken(), token.GetExpiresAt().Time}, remote.Scrub(err, signed)
 }
 
 func (a app) find(ctx context.Context, api *github.Client) (int64, error) {
@@ -93,5 +95,5 @@ func (a app) find(ctx context.Context, api *github.Client) (int64, error) {
 	if err != nil {
 		found, _, err = api.Apps.FindUserInstallation(ctx, a.owner)
 	}
-	return found.GetID(), Scrub(err, "")
+	return found.GetID(), remote.Scrub(err, "")
 }

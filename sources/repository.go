@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"net/url"
 	"strings"
+
+	"github.com/nebula-gitops/nebula/internal/remote"
 )
 
 // Repository is where a forge keeps a repository.
@@ -17,7 +19,7 @@ type Repository struct {
 func parseRepository(cloneURL string) (Repository, error) {
 	u, err := url.Parse(cloneURL)
 	if err != nil {
-		return Repository{}, Scrub(err, "")
+		return Repository{}, remote.Scrub(err, "")
 	}
 	parts := strings.Split(strings.TrimSuffix(strings.TrimRight(u.Path, "/"), ".git"), "/")
 	last := len(parts) - 1

@@ -21,23 +21,23 @@ import (
 
 // sshRemote dials by itself, as go-git's handshake has no deadline, and would
 // also read the host's own SSH settings.
-func sshRemote(address string, s secret) (remote, error) {
+func sshRemote(address string, s secret) (origin, error) {
 	u, err := url.Parse(address)
 	if err != nil {
-		return remote{}, err
+		return origin{}, err
 	} else if s.text("identity") == "" || s.text("known_hosts") == "" {
-		return remote{}, s.needs("the keys identity and known_hosts")
+		return origin{}, s.needs("the keys identity and known_hosts")
 	}
 	key, err := ssh.ParsePrivateKey(s.data["identity"])
 	if _, encrypted := errors.AsType[*ssh.PassphraseMissingError](err); encrypted {
 		key, err = ssh.ParsePrivateKeyWithPassphrase(s.data["identity"], []byte(s.text("password")))
 	}
 	if err != nil {
-		return remote{}, s.needs("a private key in identity, and its passphrase in password if it has one")
+		return origin{}, s.needs("a private key in identity, and its passphrase in password if it has one")
 	}
 	hosts, err := readKnownHosts(s)
 	if err != nil {
-		return remote{}, err
+		return origin{}, err
 	}
 	host := net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), "22"))
 	config := &ssh.ClientConfig{
@@ -45,9 +45,9 @@ func sshRemote(address string, s secret) (remote, error) {
 		HostKeyCallback: hosts.HostKeyCallback(), HostKeyAlgorithms: hosts.HostKeyAlgorithms(host),
 	}
 	if len(config.HostKeyAlgorithms) == 0 {
-		return remote{}, s.needs("a line for " + knownhosts.Normalize(host) + " in known_hosts")
+		return origin{}, s.needs("a line for " + knownhosts.Normalize(host) + " in known_hosts")
 	}
-	return remote{open: func(ctx context.Context) (session, error) {
+	return origin{open: func(ctx context.Context) (session, error) {
 		connection, err := new(net.Dialer).DialContext(ctx, "tcp", host)
 		if err != nil {
 			return nil, err

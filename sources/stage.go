@@ -14,6 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/kustomize/api/types"
 	"sigs.k8s.io/kustomize/kyaml/filesys"
+
+	"github.com/nebula-gitops/nebula/internal/remote"
 )
 
 // maxStaged bounds the files of one build. A base counts each time that it is used.
@@ -142,7 +144,7 @@ func (s *stage) resolve(folder, written string) (string, error) {
 	name := path.Join(folder, written)
 	switch {
 	case strings.ContainsAny(written, ":?") || strings.HasPrefix(strings.ToLower(written), "github.com/"):
-		return "", Scrub(fmt.Errorf("%s is remote, and Nebula reads only this repository", written), "")
+		return "", remote.Scrub(fmt.Errorf("%s is remote, and Nebula reads only this repository", written), "")
 	case path.IsAbs(written) || name == ".." || strings.HasPrefix(name, "../"):
 		return "", fmt.Errorf("%s is outside the repository", written)
 	case s.staged > maxStaged || len(s.resources) > maxObjects || s.bytes > maxDownload:

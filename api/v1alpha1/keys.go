@@ -3,6 +3,9 @@ package v1alpha1
 // Namespace holds Nebula's Secrets and catalog overrides.
 const Namespace = "nebula-system"
 
+// LeaseName is the Lease that the running manager holds.
+const LeaseName = "nebula-manager"
+
 // Labels by which a Pod opts in.
 const (
 	EnabledLabel     = Group + "/enabled"

@@ -12,7 +12,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/nebula-gitops/nebula/reconciler"
+	"github.com/nebula-gitops/nebula/internal/kube"
 )
 
 // clusterFlags find the cluster as kubectl does.
@@ -34,7 +34,7 @@ func (f clusterFlags) connect() (client.Client, *rest.Config, error) {
 	}
 	// The API server has its own flow control.
 	config.QPS = -1
-	cluster, err := reconciler.NewClient(config)
+	cluster, err := kube.NewClient(config)
 	return cluster, config, err
 }
 

@@ -13,6 +13,7 @@ import (
 
 	"github.com/nebula-gitops/nebula/accrual"
 	"github.com/nebula-gitops/nebula/catalog"
+	"github.com/nebula-gitops/nebula/internal/schedule"
 )
 
 type costResult struct {
@@ -95,7 +96,7 @@ func costCommand() *cobra.Command {
 }
 
 func (f costFlags) span(zone **time.Location) (span accrual.Span, err error) {
-	if *zone, err = accrual.LoadZone(f.zone); err != nil {
+	if *zone, err = schedule.LoadZone(f.zone); err != nil {
 		return span, fmt.Errorf("--time-zone: %w", err)
 	}
 	parse := func(flag, text string, into *time.Time) error {

@@ -9,7 +9,7 @@ import (
 	"github.com/go-git/go-git/v5"
 	"github.com/go-git/go-git/v5/plumbing"
 
-	"github.com/nebula-gitops/nebula/reconciler/apply"
+	"github.com/nebula-gitops/nebula/internal/manifests"
 	"github.com/nebula-gitops/nebula/sources"
 )
 
@@ -42,7 +42,7 @@ func isDir(name string) bool {
 
 // parse names each fault's file from the repository's root, or else in full.
 func (c checkout) parse(tree sources.Tree, allowEmpty bool) (sources.Snapshot, error) {
-	snapshot, err := apply.Parse(sources.Folder{Tree: tree, Path: filepath.ToSlash(c.path), AllowEmpty: allowEmpty})
+	snapshot, err := manifests.Parse(sources.Folder{Tree: tree, Path: filepath.ToSlash(c.path), AllowEmpty: allowEmpty})
 	faults, _ := errors.AsType[sources.Faults](err)
 	for i, fault := range faults {
 		if fault.File != "" && c.root == filepath.Dir(c.root) {

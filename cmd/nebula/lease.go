@@ -14,7 +14,6 @@ import (
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
-	"github.com/nebula-gitops/nebula/cmd/nebula/internal/doctor"
 )
 
 // lead runs work once this is the cluster's one manager, and gives the lease up only
@@ -33,7 +32,7 @@ func lead(ctx context.Context, config *rest.Config, dataDir string, work func(co
 	elected, released := make(chan context.Context, 1), make(chan struct{})
 	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
 		Lock: &resourcelock.LeaseLock{
-			Client: leases, LeaseMeta: metav1.ObjectMeta{Namespace: v1alpha1.Namespace, Name: doctor.LeaseName},
+			Client: leases, LeaseMeta: metav1.ObjectMeta{Namespace: v1alpha1.Namespace, Name: v1alpha1.LeaseName},
 			LockConfig: resourcelock.ResourceLockConfig{Identity: host + ":" + dataDir},
 		},
 		LeaseDuration: time.Minute, RenewDeadline: 30 * time.Second, RetryPeriod: 5 * time.Second, ReleaseOnCancel: true,

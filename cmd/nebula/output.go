@@ -14,7 +14,7 @@ import (
 	"github.com/spf13/cobra"
 	"sigs.k8s.io/yaml"
 
-	"github.com/nebula-gitops/nebula/accrual"
+	"github.com/nebula-gitops/nebula/internal/spreadsheet"
 )
 
 // format is the value of -o.
@@ -68,7 +68,7 @@ func (f *format) print(out io.Writer, r result) error {
 		rows := r.rows(false)
 		for _, row := range rows {
 			for i, cell := range row {
-				row[i] = accrual.Inert(cell)
+				row[i] = spreadsheet.Inert(cell)
 			}
 		}
 		return csv.NewWriter(out).WriteAll(rows)

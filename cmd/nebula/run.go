@@ -19,6 +19,8 @@ import (
 	"github.com/nebula-gitops/nebula/accrual"
 	"github.com/nebula-gitops/nebula/clusters"
 	"github.com/nebula-gitops/nebula/gitops"
+	"github.com/nebula-gitops/nebula/internal/kube"
+	"github.com/nebula-gitops/nebula/internal/schedule"
 	"github.com/nebula-gitops/nebula/providers/local"
 	"github.com/nebula-gitops/nebula/reconciler"
 )
@@ -75,7 +77,7 @@ func (f *runFlags) check() error {
 }
 
 func (f *runFlags) run(ctx context.Context) error {
-	schedule, err := accrual.ParseSchedule(f.accrue)
+	cadence, err := schedule.Parse(f.accrue)
 	if err := errors.Join(f.check(), err); err != nil {
 		return err
 	}
@@ -88,12 +90,12 @@ func (f *runFlags) run(ctx context.Context) error {
 			return err
 		}
 	}
-	cluster, err := reconciler.NewClient(config)
+	cluster, err := kube.NewClient(config)
 	if err != nil {
 		return err
 	}
 	options := reconciler.Options{
-		TailDir: filepath.Join(f.dataDir, "tails"), CostLabels: f.costLabels, Accrual: schedule, Metrics: prometheus.NewRegistry(), Clock: clock.RealClock{},
+		TailDir: filepath.Join(f.dataDir, "tails"), CostLabels: f.costLabels, Accrual: cadence, Metrics: prometheus.NewRegistry(), Clock: clock.RealClock{},
 	}
 	if options.Ledger, err = accrual.Keep(ctx, f.dataDir, cluster, options.Clock); err != nil {
 		return err

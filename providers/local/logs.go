@@ -10,6 +10,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/wait"
 
+	"github.com/nebula-gitops/nebula/internal/logtail"
 	"github.com/nebula-gitops/nebula/providers"
 )
 
@@ -24,7 +25,7 @@ func (p *provider) Logs(ctx context.Context, ref providers.Ref, options provider
 		return nil, err
 	}
 	if options.Tail != nil {
-		if err := providers.SeekTail(file, *options.Tail); err != nil {
+		if err := logtail.Seek(file, *options.Tail); err != nil {
 			return nil, errors.Join(err, file.Close())
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	pb "github.com/modal-labs/modal-client/go/proto/modal_proto"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/nebula-gitops/nebula/internal/logtail"
 	"github.com/nebula-gitops/nebula/providers"
 )
 
@@ -42,7 +43,7 @@ func (p *provider) Logs(ctx context.Context, ref providers.Ref, options provider
 	past := strings.NewReader(text.String())
 	if options.Tail != nil {
 		// Seeking in memory cannot fail.
-		_ = providers.SeekTail(past, *options.Tail)
+		_ = logtail.Seek(past, *options.Tail)
 	}
 	if !options.Follow {
 		return io.NopCloser(past), nil

@@ -12,7 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
-	"github.com/nebula-gitops/nebula/reconciler/internal/state"
+	"github.com/nebula-gitops/nebula/internal/serve"
 )
 
 // Server is the webhook as a process of its own. Any number may run at once.
@@ -37,8 +37,8 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	}
 	routes := http.NewServeMux()
 	routes.Handle(Path, Handler(s.Cluster.Scheme()))
-	state.AnswerProbes(routes)
-	return state.Serve(ctx, routes, tls.NewListener(listener, &tls.Config{
+	serve.AnswerProbes(routes)
+	return serve.Serve(ctx, routes, tls.NewListener(listener, &tls.Config{
 		MinVersion: tls.VersionTLS12, GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return s.current.Load(), nil },
 	}))
 }

@@ -5,13 +5,16 @@ import (
 	"errors"
 	"net"
 	"net/http"
+	"time"
 
 	"github.com/fluxcd/pkg/apis/meta"
 	"github.com/fluxcd/pkg/runtime/conditions"
 	"github.com/fluxcd/pkg/runtime/predicates"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/tools/record"
 	"k8s.io/client-go/util/workqueue"
+	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	ctrl "sigs.k8s.io/controller-runtime/pkg/controller"
@@ -22,33 +25,48 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
-	"github.com/nebula-gitops/nebula/reconciler/internal/state"
-	"github.com/nebula-gitops/nebula/reconciler/outcome"
+	"github.com/nebula-gitops/nebula/internal/outcome"
+	"github.com/nebula-gitops/nebula/internal/serve"
 	"github.com/nebula-gitops/nebula/sources"
 )
 
+// Options is what the GitSource controller is made from.
+type Options struct {
+	// Client reads from the cache, and Live from the API server.
+	Client client.Client
+	Live   client.Client
+	Events record.EventRecorder
+	Clock  clock.Clock
+	// Retry is the wait after a sync that failed for a reason that may pass.
+	Retry time.Duration
+	// Hook is where POST /hook is served.
+	Hook net.Listener
+	// Proposed is told when a webhook says that a source's pull requests have changed. It must not wait.
+	Proposed func(*v1alpha1.GitSource)
+}
+
 type controller struct {
-	*state.Shared
+	Options
 	syncer *Syncer
 	flux   *flux
 }
 
 // Setup adds the GitSource controller to the manager, and serves POST /hook on the
 // listener. It passes the webhooks of pull requests on to proposed.
-func Setup(mgr manager.Manager, shared *state.Shared, listener net.Listener, proposed func(*v1alpha1.GitSource)) (err error) {
+func Setup(mgr manager.Manager, options Options) (err error) {
 	c := controller{
-		Shared: shared, flux: &flux{Shared: shared, cache: mgr.GetCache()},
-		syncer: &Syncer{Cluster: shared.Live, Sources: &sources.Client{Cluster: shared.Live, Clock: shared.Clock}},
+		Options: options, flux: &flux{Options: options, cache: mgr.GetCache()},
+		syncer: &Syncer{Cluster: options.Live, Sources: &sources.Client{Cluster: options.Live, Clock: options.Clock}},
 	}
 	hooks := source.Func(func(ctx context.Context, queue workqueue.TypedRateLimitingInterface[reconcile.Request]) error {
 		routes := http.NewServeMux()
-		routes.Handle("POST /hook", sources.Receiver{Cluster: shared.Client, Proposed: proposed, Pushed: func(source *v1alpha1.GitSource) {
+		routes.Handle("POST /hook", sources.Receiver{Cluster: options.Client, Proposed: options.Proposed, Pushed: func(source *v1alpha1.GitSource) {
 			c.flux.pushed(source)
 			// The queue makes one pass of a burst.
 			queue.Add(reconcile.Request{NamespacedName: client.ObjectKeyFromObject(source)})
 		}})
 		go func() {
-			if err := state.Serve(ctx, routes, listener); err != nil {
+			if err := serve.Serve(ctx, routes, options.Hook); err != nil {
 				log.FromContext(ctx).Error(err, "No more webhooks are received; sources still sync on their interval")
 			}
 		}()
@@ -83,7 +101,7 @@ func (c controller) Reconcile(ctx context.Context, request reconcile.Request) (r
 	}
 	// Only a new commit mends a revision. Anything else may pass.
 	if failure, _ := errors.AsType[outcome.Failure](err); err != nil && failure.Reason != v1alpha1.InvalidRevisionReason {
-		wait = min(wait, c.Timing.Recheck)
+		wait = min(wait, c.Retry)
 	}
 	return reconcile.Result{RequeueAfter: wait}, nil
 }

@@ -19,14 +19,13 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
-	"github.com/nebula-gitops/nebula/reconciler/internal/state"
 	"github.com/nebula-gitops/nebula/sources"
 )
 
 // flux connects the controller to GitRepositories. It asks for them only once a
 // source names one, so Flux may be installed at any time, or never.
 type flux struct {
-	*state.Shared
+	Options
 	cache      cache.Cache
 	controller ctrl.Controller
 

@@ -11,7 +11,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
-	"github.com/nebula-gitops/nebula/reconciler/outcome"
+	"github.com/nebula-gitops/nebula/internal/manifests"
+	"github.com/nebula-gitops/nebula/internal/outcome"
 	"github.com/nebula-gitops/nebula/sources"
 )
 
@@ -92,7 +93,7 @@ func (s *Syncer) load(ctx context.Context, source *v1alpha1.GitSource) (parsed, 
 		return last, err
 	}
 	last.name, last.digest = revision.Name, revision.Digest
-	last.snapshot, last.refusal = Parse(sources.Folder{Tree: revision.Tree, Path: source.Spec.Path, AllowEmpty: source.Spec.AllowEmpty})
+	last.snapshot, last.refusal = manifests.Parse(sources.Folder{Tree: revision.Tree, Path: source.Spec.Path, AllowEmpty: source.Spec.AllowEmpty})
 	s.remember(&s.last, source.Name, last)
 	return last, nil
 }

@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
+	"github.com/nebula-gitops/nebula/internal/ranking"
 	"github.com/nebula-gitops/nebula/reconciler/internal/lifecycle"
 )
 
@@ -117,6 +118,6 @@ func (a *attempt) reportFailure() {
 	a.metrics.failures.WithLabelValues(spec.Provider, string(reason)).Inc()
 	if a.pod != nil {
 		a.Events.Eventf(a.pod, corev1.EventTypeWarning, "LaunchFailed", "%s: %s: %s",
-			lifecycle.OfferName(spec.Provider, spec.Region, spec.CapacityType), reason, a.status.Message)
+			ranking.OfferName(spec.Provider, spec.Region, spec.CapacityType), reason, a.status.Message)
 	}
 }

@@ -1,3 +1,4 @@
+// Package placement chooses an offer for each waiting Pod.
 package placement
 
 import (
@@ -14,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
+	"github.com/nebula-gitops/nebula/internal/ranking"
 	"github.com/nebula-gitops/nebula/reconciler/internal/lifecycle"
 	"github.com/nebula-gitops/nebula/reconciler/internal/podspec"
 	"github.com/nebula-gitops/nebula/reconciler/internal/state"
@@ -97,7 +99,7 @@ func (c *controller) place(ctx context.Context, pod *corev1.Pod, last *v1alpha1.
 		return 0, err
 	}
 	// A Node can outlast its provider's place in --providers.
-	maps.DeleteFunc(s.providers, func(name string, _ ProviderState) bool { return c.Providers[name] == nil })
+	maps.DeleteFunc(s.providers, func(name string, _ ranking.Provider) bool { return c.Providers[name] == nil })
 	if last != nil {
 		// The cache can be ahead of its events.
 		c.room.observe(last, false)
@@ -112,7 +114,7 @@ func (c *controller) place(ctx context.Context, pod *corev1.Pod, last *v1alpha1.
 	if last != nil && !lifecycle.Ran(last) && last.Status.Reason != v1alpha1.ReasonSuperseded && last.Status.Reason != v1alpha1.ReasonBudgetExhausted {
 		tried = last.Spec.Tried
 	}
-	next := slices.IndexFunc(candidates, func(c Candidate) bool { return c.Rejection == "" && !slices.Contains(tried, c.String()) })
+	next := slices.IndexFunc(candidates, func(c ranking.Candidate) bool { return c.Rejection == "" && !slices.Contains(tried, c.String()) })
 	if next < 0 {
 		// Some refusals block nothing, so a new round needs a pause of its own.
 		if rest := last.Status.EndedAt.Add(s.pool.Spec.Failover.BlocklistTTL.Duration).Sub(now); rest > 0 {
@@ -132,7 +134,7 @@ func (c *controller) place(ctx context.Context, pod *corev1.Pod, last *v1alpha1.
 }
 
 // admit returns a hold unless the Pod has a candidate, and the budget, the room and its turn.
-func (c *controller) admit(pod *corev1.Pod, pool *v1alpha1.NodePool, request Request, candidates []Candidate) error {
+func (c *controller) admit(pod *corev1.Pod, pool *v1alpha1.NodePool, request ranking.Request, candidates []ranking.Candidate) error {
 	full := noRoom(pool.Name, candidates)
 	if candidates[0].Rejection == "" {
 		full = nil
@@ -149,7 +151,7 @@ func (c *controller) admit(pod *corev1.Pod, pool *v1alpha1.NodePool, request Req
 			return hold{reason, fmt.Sprintf("NodePool %q: %s", pool.Name, message)}
 		}
 	}
-	if full != nil || !limited(pool.Spec.Limits, request) {
+	if full != nil || !ranking.Limited(pool.Spec.Limits, request) {
 		return full
 	}
 	// A small Pod may not pass a large one, or the large one might never start.
@@ -159,14 +161,14 @@ func (c *controller) admit(pod *corev1.Pod, pool *v1alpha1.NodePool, request Req
 	return nil
 }
 
-func (c *controller) create(ctx context.Context, s *survey, choice Candidate, claim *v1alpha1.NodeClaim) (time.Duration, error) {
-	fits := func(used Usage) bool {
-		choice = choice.withinLimits(s.request, s.pool.Spec, used)
+func (c *controller) create(ctx context.Context, s *survey, choice ranking.Candidate, claim *v1alpha1.NodeClaim) (time.Duration, error) {
+	fits := func(used ranking.Usage) bool {
+		choice = choice.WithinLimits(s.request, s.pool.Spec, used)
 		return !choice.NoRoom
 	}
 	reserved, exists := c.room.reserve(claim, fits, c.Clock.Now())
 	if !reserved {
-		return 0, noRoom(s.pool.Name, []Candidate{choice})
+		return 0, noRoom(s.pool.Name, []ranking.Candidate{choice})
 	}
 	// It has its room, so the next Pod need not wait for the API server.
 	if c.lines.leave(claim.Spec.PodRef, true); exists {

@@ -12,6 +12,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
+	"github.com/nebula-gitops/nebula/internal/market"
+	"github.com/nebula-gitops/nebula/internal/ranking"
 	"github.com/nebula-gitops/nebula/providers"
 	"github.com/nebula-gitops/nebula/reconciler/internal/lifecycle"
 	"github.com/nebula-gitops/nebula/reconciler/internal/podspec"
@@ -22,7 +24,7 @@ import (
 type Explanation struct {
 	Summary string
 	// Candidates are ranked as they would be now. It is empty if the Pod has no pool to use.
-	Candidates []Candidate
+	Candidates []ranking.Candidate
 	// Lacking has what each of the pool's enabled providers cannot do, for any Pod.
 	Lacking map[string][]providers.Feature
 }
@@ -40,9 +42,9 @@ func Explain(ctx context.Context, cluster client.Reader, key client.ObjectKey) (
 	if err != nil {
 		return Explanation{}, err
 	}
-	var candidates []Candidate
-	s, err := newSurvey(ctx, cluster, &state.Catalog{Reader: cluster}, asAsked(&pod), claims.Last())
-	var used Usage
+	var candidates []ranking.Candidate
+	s, err := newSurvey(ctx, cluster, &market.Catalog{Reader: cluster}, asAsked(&pod), claims.Last())
+	var used ranking.Usage
 	lacking := map[string][]providers.Feature{}
 	if err == nil {
 		for name, provider := range s.providers {
@@ -70,11 +72,11 @@ func Explain(ctx context.Context, cluster client.Reader, key client.ObjectKey) (
 	return Explanation{Summary: cmp.Or(summary, "Waiting: "+why.message+"."), Candidates: candidates, Lacking: lacking}, nil
 }
 
-func usedByOthers(ctx context.Context, cluster client.Reader, pool string, pod *corev1.Pod) (used Usage, _ error) {
+func usedByOthers(ctx context.Context, cluster client.Reader, pool string, pod *corev1.Pod) (used ranking.Usage, _ error) {
 	claims, err := lifecycle.ListOwners(ctx, cluster)
 	for _, claim := range claims {
 		if claim.Spec.PoolRef == pool && claim.Spec.PodRef.UID != pod.UID && claim.Status.Phase != v1alpha1.Terminated {
-			used = used.plus(usageOf(claim))
+			used = used.Plus(ranking.UsageOf(claim))
 		}
 	}
 	return used, err
@@ -99,7 +101,7 @@ func progress(pod *corev1.Pod, claims lifecycle.Claims) string {
 	}
 	if !claims.Ended() {
 		claim := claims.Last()
-		offer := lifecycle.OfferName(claim.Spec.Provider, claim.Spec.Region, claim.Spec.CapacityType)
+		offer := ranking.OfferName(claim.Spec.Provider, claim.Spec.Region, claim.Spec.CapacityType)
 		price := "an unknown price"
 		if claim.Price() != "" {
 			price = "$" + claim.Price() + " an hour"

@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
+	"github.com/nebula-gitops/nebula/internal/ranking"
 	"github.com/nebula-gitops/nebula/reconciler/internal/lifecycle"
 	"github.com/nebula-gitops/nebula/reconciler/internal/podspec"
 )
@@ -25,7 +26,7 @@ func nextAttempt(pod *corev1.Pod, last *v1alpha1.NodeClaim) int32 {
 }
 
 // newClaim pins all that the run will be booked by.
-func (c *controller) newClaim(ctx context.Context, pod *corev1.Pod, s *survey, choice Candidate, last *v1alpha1.NodeClaim, tried []string) *v1alpha1.NodeClaim {
+func (c *controller) newClaim(ctx context.Context, pod *corev1.Pod, s *survey, choice ranking.Candidate, last *v1alpha1.NodeClaim, tried []string) *v1alpha1.NodeClaim {
 	// A copy, as the reply is written into the claim.
 	policy := s.pool.Spec.DeepCopy()
 	spec := v1alpha1.NodeClaimSpec{

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
+	"github.com/nebula-gitops/nebula/internal/ranking"
 )
 
 // unseenFor is how long a reservation waits for its claim to show in the cache. The
@@ -15,7 +16,7 @@ const unseenFor = 2 * time.Minute
 // have ended. The claims are the record, so a restart loses nothing.
 type room struct {
 	mu    sync.Mutex
-	pools map[string]Usage
+	pools map[string]ranking.Usage
 	// held and unseen go by the claim's name.
 	held   map[string]holding
 	unseen map[string]time.Time
@@ -23,19 +24,19 @@ type room struct {
 
 type holding struct {
 	pool string
-	Usage
+	ranking.Usage
 	// exists is false while it is only a reservation.
 	exists bool
 }
 
 func newRoom() *room {
-	return &room{pools: map[string]Usage{}, held: map[string]holding{}, unseen: map[string]time.Time{}}
+	return &room{pools: map[string]ranking.Usage{}, held: map[string]holding{}, unseen: map[string]time.Time{}}
 }
 
 func (r *room) set(name string, h holding) {
 	old := r.held[name]
-	r.pools[old.pool] = r.pools[old.pool].minus(old.Usage)
-	r.pools[h.pool] = r.pools[h.pool].plus(h.Usage)
+	r.pools[old.pool] = r.pools[old.pool].Minus(old.Usage)
+	r.pools[h.pool] = r.pools[h.pool].Plus(h.Usage)
 	delete(r.unseen, name)
 	if r.held[name] = h; h.pool == "" {
 		delete(r.held, name)
@@ -49,12 +50,12 @@ func (r *room) observe(claim *v1alpha1.NodeClaim, gone bool) {
 	if gone || claim.Status.Phase == v1alpha1.Terminated {
 		r.set(claim.Name, holding{})
 	} else {
-		r.set(claim.Name, holding{claim.Spec.PoolRef, usageOf(claim), true})
+		r.set(claim.Name, holding{claim.Spec.PoolRef, ranking.UsageOf(claim), true})
 	}
 }
 
 // used leaves out one claim: that which the caller is about to make, perhaps again.
-func (r *room) used(pool, except string, now time.Time) Usage {
+func (r *room) used(pool, except string, now time.Time) ranking.Usage {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for name, since := range r.unseen {
@@ -65,16 +66,16 @@ func (r *room) used(pool, except string, now time.Time) Usage {
 	return r.without(pool, except)
 }
 
-func (r *room) without(pool, claim string) Usage {
+func (r *room) without(pool, claim string) ranking.Usage {
 	if own := r.held[claim]; own.pool == pool {
-		return r.pools[pool].minus(own.Usage)
+		return r.pools[pool].Minus(own.Usage)
 	}
 	return r.pools[pool]
 }
 
 // reserve holds room for a claim that is about to be created, if the pool's usage
 // has not grown past what it was chosen under.
-func (r *room) reserve(claim *v1alpha1.NodeClaim, fits func(used Usage) bool, now time.Time) (reserved, exists bool) {
+func (r *room) reserve(claim *v1alpha1.NodeClaim, fits func(used ranking.Usage) bool, now time.Time) (reserved, exists bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if earlier, held := r.held[claim.Name]; held {
@@ -83,7 +84,7 @@ func (r *room) reserve(claim *v1alpha1.NodeClaim, fits func(used Usage) bool, no
 	} else if !fits(r.pools[claim.Spec.PoolRef]) {
 		return false, false
 	}
-	r.set(claim.Name, holding{claim.Spec.PoolRef, usageOf(claim), false})
+	r.set(claim.Name, holding{claim.Spec.PoolRef, ranking.UsageOf(claim), false})
 	r.unseen[claim.Name] = now
 	return true, false
 }

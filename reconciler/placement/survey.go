@@ -2,7 +2,6 @@ package placement
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -15,9 +14,10 @@ import (
 
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
 	"github.com/nebula-gitops/nebula/catalog"
+	"github.com/nebula-gitops/nebula/internal/market"
+	"github.com/nebula-gitops/nebula/internal/ranking"
 	"github.com/nebula-gitops/nebula/reconciler/internal/lifecycle"
 	"github.com/nebula-gitops/nebula/reconciler/internal/podspec"
-	"github.com/nebula-gitops/nebula/reconciler/internal/state"
 )
 
 // hold is why a Pod waits. It becomes an Event on the Pod.
@@ -38,15 +38,15 @@ func (h hold) inLine() bool {
 // survey is a Pod's request with all that the cluster says about it. The
 // controller makes it from its cache, and Explain from the API server.
 type survey struct {
-	request   Request
+	request   ranking.Request
 	pool      v1alpha1.NodePool
 	namespace corev1.Namespace
 	prices    *catalog.Catalog
-	providers map[string]ProviderState
+	providers map[string]ranking.Provider
 }
 
 // newSurvey returns a hold if the Pod has no pool that it may use.
-func newSurvey(ctx context.Context, reader client.Reader, prices *state.Catalog, pod *corev1.Pod, last *v1alpha1.NodeClaim) (*survey, error) {
+func newSurvey(ctx context.Context, reader client.Reader, prices *market.Catalog, pod *corev1.Pod, last *v1alpha1.NodeClaim) (*survey, error) {
 	poolName, shape, err := podspec.Request(pod)
 	if last != nil && pod.Spec.NodeName != "" {
 		// Labels can change, and a restart must not.
@@ -56,7 +56,7 @@ func newSurvey(ctx context.Context, reader client.Reader, prices *state.Catalog,
 	if err != nil {
 		return nil, hold{"InvalidRequest", strings.ReplaceAll(err.Error(), "\n", "; ")}
 	}
-	s := &survey{request: Request{Shape: shape, Features: podspec.Features(pod), Seed: string(pod.UID)}}
+	s := &survey{request: ranking.Request{Shape: shape, Features: podspec.Features(pod), Seed: string(pod.UID)}}
 	if err := reader.Get(ctx, client.ObjectKey{Name: poolName}, &s.pool, client.UnsafeDisableDeepCopy); apierrors.IsNotFound(err) {
 		return nil, hold{"PoolNotFound", fmt.Sprintf("NodePool %q does not exist; the Pod starts when it does", poolName)}
 	} else if err != nil {
@@ -94,7 +94,7 @@ func (s *survey) checkNamespace() error {
 
 // readNodes learns of each provider from its virtual Node.
 func (s *survey) readNodes(ctx context.Context, reader client.Reader, pod *corev1.Pod) error {
-	s.providers = map[string]ProviderState{}
+	s.providers = map[string]ranking.Provider{}
 	for _, provider := range s.pool.Spec.Providers {
 		var node corev1.Node
 		if err := reader.Get(ctx, client.ObjectKey{Name: v1alpha1.NodeName(provider.Name)}, &node, client.UnsafeDisableDeepCopy); apierrors.IsNotFound(err) {
@@ -102,7 +102,7 @@ func (s *survey) readNodes(ctx context.Context, reader client.Reader, pod *corev
 		} else if err != nil {
 			return err
 		}
-		standing := stateOf(&node)
+		standing := market.ProviderOf(&node)
 		if pod.Spec.NodeName == "" {
 			standing.Obstacle = lifecycle.Obstacle(pod, &node)
 		} else if pod.Spec.NodeName != node.Name {
@@ -113,32 +113,12 @@ func (s *survey) readNodes(ctx context.Context, reader client.Reader, pod *corev
 	return nil
 }
 
-func stateOf(node *corev1.Node) (standing ProviderState) {
-	// An annotation that is missing or mangled declares nothing.
-	_ = json.Unmarshal([]byte(node.Annotations[v1alpha1.FeaturesAnnotation]), &standing.Features)
-	return standing
-}
-
-// Market returns the cluster's prices and its providers, with nothing blocked or in use. It is for a replay.
-func Market(ctx context.Context, cluster client.Reader) (*catalog.Catalog, State, error) {
-	var nodes corev1.NodeList
-	if err := cluster.List(ctx, &nodes, client.HasLabels{v1alpha1.ProviderLabel}); err != nil {
-		return nil, State{}, err
-	}
-	market := State{Providers: map[string]ProviderState{}}
-	for _, node := range nodes.Items {
-		market.Providers[node.Labels[v1alpha1.ProviderLabel]] = stateOf(&node)
-	}
-	prices, err := (&state.Catalog{Reader: cluster}).Get(ctx)
-	return prices, market, err
-}
-
-func (s *survey) rank(blocks []v1alpha1.Block, used Usage) []Candidate {
-	return Rank(s.request, s.pool.Spec, s.prices, State{Providers: s.providers, Blocks: blocks, Used: used})
+func (s *survey) rank(blocks []v1alpha1.Block, used ranking.Usage) []ranking.Candidate {
+	return ranking.Rank(s.request, s.pool.Spec, s.prices, ranking.State{Providers: s.providers, Blocks: blocks, Used: used})
 }
 
 // noCandidate is the short answer, for an Event. Explain has the long one.
-func noCandidate(pool string, candidates []Candidate) hold {
+func noCandidate(pool string, candidates []ranking.Candidate) hold {
 	const shown = 4
 	var reasons []string
 	for _, c := range candidates[:min(shown, len(candidates))] {
@@ -148,4 +128,14 @@ func noCandidate(pool string, candidates []Candidate) hold {
 		reasons = append(reasons, fmt.Sprintf("and %d more (see nebula explain)", len(candidates)-shown))
 	}
 	return hold{"NoCandidate", fmt.Sprintf("NodePool %q has no candidate: %s", pool, strings.Join(reasons, "; "))}
+}
+
+// noRoom returns a hold if room is all that some candidate lacks.
+func noRoom(pool string, candidates []ranking.Candidate) error {
+	for _, c := range candidates {
+		if c.NoRoom {
+			return hold{limitReached, fmt.Sprintf("NodePool %q: %s; Pods start by priority, then age", pool, c.Rejection)}
+		}
+	}
+	return nil
 }

@@ -18,6 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
+	"github.com/nebula-gitops/nebula/internal/serve"
 	"github.com/nebula-gitops/nebula/providers"
 	"github.com/nebula-gitops/nebula/reconciler/internal/lifecycle"
 	"github.com/nebula-gitops/nebula/reconciler/internal/state"
@@ -54,7 +55,7 @@ func (k kubelet) Start(ctx context.Context) error {
 	routes.Handle("/", vkapi.PodHandler(vkapi.PodHandlerConfig{RunInContainer: k.exec, StreamIdleTimeout: streamIdleTimeout}, false))
 	// virtual-kubelet's own handler takes --tail=0 to mean everything.
 	routes.HandleFunc("GET /containerLogs/{namespace}/{pod}/{container}", k.serveLogs)
-	return state.Serve(ctx, nodeutil.WithAuth(auth, routes), tls.NewListener(k.listener, &tls.Config{
+	return serve.Serve(ctx, nodeutil.WithAuth(auth, routes), tls.NewListener(k.listener, &tls.Config{
 		Certificates: []tls.Certificate{k.certificate}, ClientAuth: tls.RequestClientCert, MinVersion: tls.VersionTLS12,
 	}))
 }

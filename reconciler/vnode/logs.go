@@ -12,6 +12,7 @@ import (
 
 	"k8s.io/apiserver/pkg/util/flushwriter"
 
+	"github.com/nebula-gitops/nebula/internal/logtail"
 	"github.com/nebula-gitops/nebula/providers"
 	"github.com/nebula-gitops/nebula/reconciler/internal/lifecycle"
 )
@@ -88,7 +89,7 @@ func (k kubelet) logs(ctx context.Context, namespace, name string, options logOp
 	} else if err != nil || options.Tail == nil {
 		return saved, err
 	}
-	if err := providers.SeekTail(saved, *options.Tail); err != nil {
+	if err := logtail.Seek(saved, *options.Tail); err != nil {
 		return nil, errors.Join(err, saved.Close())
 	}
 	return saved, nil

@@ -3,7 +3,6 @@ package lifecycle
 import (
 	"cmp"
 	"context"
-	"path"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -64,11 +63,6 @@ func Ran(claim *v1alpha1.NodeClaim) bool {
 // Owes reports whether the claim has, or will have, a result that the Pod lacks.
 func Owes(claim *v1alpha1.NodeClaim, pod *corev1.Pod) bool {
 	return Ran(claim) && !Terminal(pod) && Run(pod) <= claim.Spec.RestartCount
-}
-
-// OfferName names a place to buy, as in aws/us-east-1/Spot.
-func OfferName(provider, region string, capacityType v1alpha1.CapacityType) string {
-	return path.Join(provider, region, string(capacityType))
 }
 
 // Annotate tells the Pod's readers where it runs.

@@ -23,6 +23,7 @@ import (
 
 	"github.com/nebula-gitops/nebula/accrual"
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
+	"github.com/nebula-gitops/nebula/internal/market"
 	"github.com/nebula-gitops/nebula/providers"
 	"github.com/nebula-gitops/nebula/reconciler/internal/lifecycle"
 )
@@ -50,7 +51,7 @@ type Shared struct {
 
 	Pods       *Pods
 	Writes     Writes
-	Catalog    *Catalog
+	Catalog    *market.Catalog
 	Blocklist  *Blocklist
 	CrashLoops *CrashLoops
 	Tails      Tails

@@ -25,6 +25,7 @@ import (
 
 	"github.com/nebula-gitops/nebula/accrual"
 	"github.com/nebula-gitops/nebula/clusters"
+	"github.com/nebula-gitops/nebula/internal/kube"
 	"github.com/nebula-gitops/nebula/providers"
 	"github.com/nebula-gitops/nebula/reconciler"
 )
@@ -73,14 +74,14 @@ func (m Manager) run(ctx context.Context, args []string) error {
 		options.Providers = append(options.Providers, provider)
 	}
 	restConfig := config.GetConfigOrDie()
-	admin, err := reconciler.NewClient(restConfig)
+	admin, err := kube.NewClient(restConfig)
 	if err != nil {
 		return err
 	}
 	if restConfig.Impersonate.UserName = Account; *proxy != "" {
 		restConfig = &rest.Config{Host: *proxy, QPS: -1}
 	}
-	cluster, err := reconciler.NewClient(restConfig)
+	cluster, err := kube.NewClient(restConfig)
 	if err != nil {
 		return err
 	}

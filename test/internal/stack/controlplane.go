@@ -13,7 +13,7 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/nebula-gitops/nebula/reconciler"
+	"github.com/nebula-gitops/nebula/internal/kube"
 )
 
 // Flags are added to those of the control plane's programs.
@@ -92,7 +92,7 @@ func (s *Stack) connect(server string, keys keyFiles) (err error) {
 		return err
 	}
 	s.Config.QPS = -1
-	s.Client, err = reconciler.NewClient(s.Config)
+	s.Client, err = kube.NewClient(s.Config)
 	return err
 }
 

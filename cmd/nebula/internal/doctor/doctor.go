@@ -12,9 +12,6 @@ import (
 	"github.com/nebula-gitops/nebula/providers"
 )
 
-// LeaseName is the Lease that the running manager holds.
-const LeaseName = "nebula-manager"
-
 // Doctor needs an administrator's rights, as it reads Secrets and tries a Pod.
 type Doctor struct {
 	Cluster  client.Client

@@ -67,7 +67,7 @@ func (d *Doctor) webhook(ctx context.Context) error {
 
 func (d *Doctor) manager(ctx context.Context) error {
 	var lease coordinationv1.Lease
-	if err := d.Cluster.Get(ctx, client.ObjectKey{Namespace: v1alpha1.Namespace, Name: LeaseName}, &lease); client.IgnoreNotFound(err) != nil {
+	if err := d.Cluster.Get(ctx, client.ObjectKey{Namespace: v1alpha1.Namespace, Name: v1alpha1.LeaseName}, &lease); client.IgnoreNotFound(err) != nil {
 		return err
 	}
 	if ptr.Deref(lease.Spec.HolderIdentity, "") == "" || lease.Spec.RenewTime == nil || d.Clock.Since(lease.Spec.RenewTime.Time) > time.Minute {

@@ -1,11 +1,11 @@
-package providers_test
+package logtail_test
 
 import (
 	"io"
 	"strings"
 	"testing"
 
-	"github.com/nebula-gitops/nebula/providers"
+	"github.com/nebula-gitops/nebula/internal/logtail"
 )
 
 func TestSeekTail(t *testing.T) {
@@ -24,7 +24,7 @@ func TestSeekTail(t *testing.T) {
 		{"a\n" + long + long, 2, long + long},
 	} {
 		log := strings.NewReader(tc.log)
-		err := providers.SeekTail(log, tc.lines)
+		err := logtail.Seek(log, tc.lines)
 		if got, _ := io.ReadAll(log); err != nil || string(got) != tc.want {
 			t.Errorf("the last %d lines of %.20q are %.20q, %v", tc.lines, tc.log, got, err)
 		}

@@ -1,4 +1,5 @@
-package reconciler
+// Package kube holds what all of Nebula needs to talk to the API server.
+package kube
 
 import (
 	"errors"

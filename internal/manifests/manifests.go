@@ -1,10 +1,11 @@
-package apply
+// Package manifests checks the files of a GitSource without a cluster.
+package manifests
 
 import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/nebula-gitops/nebula/accrual"
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
+	"github.com/nebula-gitops/nebula/internal/schedule"
 	"github.com/nebula-gitops/nebula/sources"
 )
 
@@ -25,13 +26,13 @@ func Parse(folder sources.Folder) (sources.Snapshot, error) {
 			_, err := metav1.LabelSelectorAsSelector(pool.Spec.NamespaceSelector)
 			check("spec.namespaceSelector", err)
 			if budget := pool.Spec.Budget; budget != nil {
-				_, err = accrual.LoadZone(budget.TimeZone)
+				_, err = schedule.LoadZone(budget.TimeZone)
 				check("spec.budget.timeZone", err)
 			}
 		} else if object.GetKind() == "CostReport" && object.Decode(&report) == nil {
-			_, err := accrual.LoadZone(report.Spec.TimeZone)
+			_, err := schedule.LoadZone(report.Spec.TimeZone)
 			check("spec.timeZone", err)
-			_, err = accrual.ParseSchedule(report.Spec.Schedule)
+			_, err = schedule.Parse(report.Spec.Schedule)
 			check("spec.schedule", err)
 		}
 	}

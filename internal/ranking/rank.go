@@ -1,6 +1,6 @@
-// Package placement chooses an offer for each waiting Pod, writes the choice
-// down as a NodeClaim, and lifts the Pod's gate once the claim has capacity.
-package placement
+// Package ranking orders the offers of a pool for one request. It is pure, so the
+// controller, `nebula explain` and a replay all give the same answer.
+package ranking
 
 import (
 	"cmp"
@@ -8,13 +8,13 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math"
+	"path"
 	"slices"
 	"strings"
 
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
 	"github.com/nebula-gitops/nebula/catalog"
 	"github.com/nebula-gitops/nebula/providers"
-	"github.com/nebula-gitops/nebula/reconciler/internal/lifecycle"
 )
 
 // Request is what a workload asks of a pool.
@@ -28,14 +28,14 @@ type Request struct {
 // State is what is true now, beside the pool and the catalog.
 type State struct {
 	// Providers has an entry for each provider that is enabled.
-	Providers map[string]ProviderState
+	Providers map[string]Provider
 	Blocks    []v1alpha1.Block
 	// Used is what the pool's other claims hold.
 	Used Usage
 }
 
-// ProviderState is how a provider stands towards one request.
-type ProviderState struct {
+// Provider is how a provider stands towards one request.
+type Provider struct {
 	Features []providers.Feature
 	// Obstacle says why the request cannot go there, whatever the offer.
 	Obstacle string
@@ -51,7 +51,7 @@ type Candidate struct {
 }
 
 // String names the candidate, as in aws/us-east-1/Spot.
-func (c Candidate) String() string { return lifecycle.OfferName(c.Provider, c.Region, c.CapacityType) }
+func (c Candidate) String() string { return OfferName(c.Provider, c.Region, c.CapacityType) }
 
 // Rank returns every candidate of the pool in the order to try them, with the
 // rejected ones last. It is a pure function.
@@ -113,12 +113,12 @@ func candidatesOf(provider v1alpha1.PoolProvider, request Request, pool v1alpha1
 			// An override can price it, but the machine would be on demand.
 			why = cmp.Or(why, "cannot honour "+string(providers.SpotCapacity))
 		}
-		candidates[i] = Candidate{Offer: offer, Rejection: why}.withinLimits(request, pool, state.Used)
+		candidates[i] = Candidate{Offer: offer, Rejection: why}.WithinLimits(request, pool, state.Used)
 	}
 	return candidates
 }
 
-func unsupported(request Request, pool v1alpha1.NodePoolSpec, standing ProviderState) []string {
+func unsupported(request Request, pool v1alpha1.NodePoolSpec, standing Provider) []string {
 	needed := slices.Clone(request.Features)
 	if pool.Egress != nil && pool.Egress.Mode == v1alpha1.EgressBlocked {
 		needed = append(needed, providers.EgressBlocked)
@@ -149,4 +149,9 @@ func rejection(offer catalog.Offer, request Request, pool v1alpha1.NodePoolSpec,
 		}
 	}
 	return ""
+}
+
+// OfferName names a place to buy, as in aws/us-east-1/Spot.
+func OfferName(provider, region string, capacityType v1alpha1.CapacityType) string {
+	return path.Join(provider, region, string(capacityType))
 }

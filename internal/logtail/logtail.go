@@ -1,9 +1,10 @@
-package providers
+// Package logtail finds the last lines of a log.
+package logtail
 
 import "io"
 
-// SeekTail moves to the start of the last lines of a log, reading it from the end.
-func SeekTail(log io.ReadSeeker, lines int) error {
+// Seek moves to the start of the last lines of a log, reading it from the end.
+func Seek(log io.ReadSeeker, lines int) error {
 	size, err := log.Seek(0, io.SeekEnd)
 	if err != nil || lines == 0 {
 		return err

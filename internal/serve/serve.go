@@ -1,4 +1,5 @@
-package state
+// Package serve answers HTTP requests for as long as a process runs.
+package serve
 
 import (
 	"context"

@@ -1,4 +1,4 @@
-package placement
+package ranking
 
 import (
 	"fmt"
@@ -13,15 +13,15 @@ type Usage struct {
 	Rate catalog.Rate
 }
 
-func usageOf(claim *v1alpha1.NodeClaim) Usage {
+func UsageOf(claim *v1alpha1.NodeClaim) Usage {
 	// The schema lets nothing unreadable through.
 	accelerator, _ := catalog.ParseAccelerator(claim.Spec.Accelerator)
 	rate, _ := catalog.ParseRate(claim.Price())
 	return Usage{accelerator.Count, rate}
 }
 
-func (u Usage) plus(other Usage) Usage  { return Usage{u.GPUs + other.GPUs, u.Rate + other.Rate} }
-func (u Usage) minus(other Usage) Usage { return Usage{u.GPUs - other.GPUs, u.Rate - other.Rate} }
+func (u Usage) Plus(other Usage) Usage  { return Usage{u.GPUs + other.GPUs, u.Rate + other.Rate} }
+func (u Usage) Minus(other Usage) Usage { return Usage{u.GPUs - other.GPUs, u.Rate - other.Rate} }
 
 // exceeds names a limit that the usage is over, or is empty.
 func (u Usage) exceeds(limits v1alpha1.Limits) string {
@@ -35,13 +35,13 @@ func (u Usage) exceeds(limits v1alpha1.Limits) string {
 	}
 }
 
-// limited reports whether the request takes anything that is limited.
-func limited(limits v1alpha1.Limits, request Request) bool {
+// Limited reports whether the request takes anything that is limited.
+func Limited(limits v1alpha1.Limits, request Request) bool {
 	return limits.GPUs != nil && request.Shape.Accelerator.Count > 0 || limits.USDPerHour != nil
 }
 
-// withinLimits rejects a candidate that the pool has no room for, now or ever.
-func (c Candidate) withinLimits(request Request, pool v1alpha1.NodePoolSpec, used Usage) Candidate {
+// WithinLimits rejects a candidate that the pool has no room for, now or ever.
+func (c Candidate) WithinLimits(request Request, pool v1alpha1.NodePoolSpec, used Usage) Candidate {
 	own := Usage{request.Shape.Accelerator.Count, c.Rate}
 	if own.GPUs == 0 {
 		// It adds none, even to a pool that is over.
@@ -53,18 +53,8 @@ func (c Candidate) withinLimits(request Request, pool v1alpha1.NodePoolSpec, use
 		c.Rejection = "unpriced, and the pool has a limit in dollars"
 	case own.exceeds(pool.Limits) != "":
 		c.Rejection = "more by itself than the pool's " + own.exceeds(pool.Limits)
-	case used.plus(own).exceeds(pool.Limits) != "":
-		c.Rejection, c.NoRoom = "no room under the pool's "+used.plus(own).exceeds(pool.Limits), true
+	case used.Plus(own).exceeds(pool.Limits) != "":
+		c.Rejection, c.NoRoom = "no room under the pool's "+used.Plus(own).exceeds(pool.Limits), true
 	}
 	return c
-}
-
-// noRoom returns a hold if room is all that some candidate lacks.
-func noRoom(pool string, candidates []Candidate) error {
-	for _, c := range candidates {
-		if c.NoRoom {
-			return hold{limitReached, fmt.Sprintf("NodePool %q: %s; Pods start by priority, then age", pool, c.Rejection)}
-		}
-	}
-	return nil
 }

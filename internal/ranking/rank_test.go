@@ -1,4 +1,4 @@
-package placement_test
+package ranking_test
 
 import (
 	"fmt"
@@ -11,8 +11,8 @@ import (
 
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
 	"github.com/nebula-gitops/nebula/catalog"
+	"github.com/nebula-gitops/nebula/internal/ranking"
 	"github.com/nebula-gitops/nebula/providers"
-	"github.com/nebula-gitops/nebula/reconciler/placement"
 )
 
 var prices = sync.OnceValue(func() *catalog.Catalog {
@@ -31,9 +31,9 @@ func rank(t *testing.T, pool, seed string) (ranked []string) {
 	if err := yaml.UnmarshalStrict([]byte(pool), &spec); err != nil {
 		t.Fatal(err)
 	}
-	request := placement.Request{Shape: catalog.Shape{Accelerator: catalog.Accelerator{Type: "H100", Count: 2}}, Seed: seed}
-	state := placement.State{Providers: map[string]placement.ProviderState{"a": {Features: []providers.Feature{providers.SpotCapacity}}, "demand": {}, "b": {}, "unpriced": {}, "broken": {}}}
-	for _, c := range placement.Rank(request, spec, prices(), state) {
+	request := ranking.Request{Shape: catalog.Shape{Accelerator: catalog.Accelerator{Type: "H100", Count: 2}}, Seed: seed}
+	state := ranking.State{Providers: map[string]ranking.Provider{"a": {Features: []providers.Feature{providers.SpotCapacity}}, "demand": {}, "b": {}, "unpriced": {}, "broken": {}}}
+	for _, c := range ranking.Rank(request, spec, prices(), state) {
 		ranked = append(ranked, strings.Join(strings.Fields(fmt.Sprint(c, " ", c.Rate, " ", c.Rejection)), " "))
 	}
 	return ranked

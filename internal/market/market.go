@@ -1,0 +1,37 @@
+// Package market reads from a cluster what can be bought there: its prices and its providers.
+package market
+
+import (
+	"context"
+	"encoding/json"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/nebula-gitops/nebula/api/v1alpha1"
+	"github.com/nebula-gitops/nebula/catalog"
+	"github.com/nebula-gitops/nebula/internal/ranking"
+)
+
+// ProviderOf reads a provider's features from its virtual Node.
+func ProviderOf(node *corev1.Node) ranking.Provider {
+	var provider ranking.Provider
+	// An annotation that is missing or mangled declares nothing.
+	_ = json.Unmarshal([]byte(node.Annotations[v1alpha1.FeaturesAnnotation]), &provider.Features)
+	return provider
+}
+
+// Read returns the cluster's prices and its providers, with nothing blocked or in use.
+func Read(ctx context.Context, cluster client.Reader) (*catalog.Catalog, ranking.State, error) {
+	var nodes corev1.NodeList
+	if err := cluster.List(ctx, &nodes, client.HasLabels{v1alpha1.ProviderLabel}); err != nil {
+		return nil, ranking.State{}, err
+	}
+	state := ranking.State{Providers: map[string]ranking.Provider{}}
+	for _, node := range nodes.Items {
+		state.Providers[node.Labels[v1alpha1.ProviderLabel]] = ProviderOf(&node)
+	}
+	prices, err := (&Catalog{Reader: cluster}).Get(ctx)
+	return prices, state, err
+}
