@@ -26,10 +26,10 @@ conda = rm -rf $(@D) && MAMBA_ROOT_PREFIX="$(TOOLS)/mamba" micromamba create --y
 	--prefix "$(CURDIR)/$(@D)" --override-channels --channel conda-forge $(1) && touch $@
 need = @command -v $(1) >/dev/null || { echo "$(1) is missing: get it from $(2)" >&2; exit 1; }
 
-.PHONY: help build bin/demo demo test test-unit test-e2e test-dist test-live bench chaos chaos-broken check lint generate dist image push need-go need-git need-micromamba
+.PHONY: help build bin/demo demo test test-unit test-integration test-e2e test-dist test-live bench chaos chaos-broken check lint generate dist image push need-go need-git need-micromamba
 
 help: ## List the targets
-	@awk -F':.*## ' '/^[a-z0-9-]+:.*## /{printf "make %-12s %s\n", $$1, $$2}' Makefile
+	@awk -F':.*## ' '/^[a-z0-9-]+:.*## /{printf "make %-17s %s\n", $$1, $$2}' Makefile
 
 build: need-go ## Write bin/nebula
 	@go build -o bin/nebula ./cmd/nebula
@@ -40,21 +40,26 @@ bin/demo: need-git $(STACK)
 demo: build bin/demo ## Play the whole loop on loopback; EXIT=1 stops at the end
 	@exec bin/demo $(if $(filter-out 0,$(EXIT)),-exit)
 
-go-test = go test -count=1 -parallel 8 -timeout 30m
-
-# These run under the race detector, which needs a C compiler.
-CONCURRENT := /accrual|/reconciler|/sources|/providers/(local|modal|runpod)
-packages = $$(go list ./... | grep -E $(1))
+go-test = go test -count=1 -parallel 8 -timeout 30m -tags integration
 go-race = CGO_ENABLED=1 CC=$(COMPILER) $(go-test) -race
+packages = $$(go list -tags integration ./... | grep -E $(1))
 
-test: test-unit test-e2e ## Run every test: the two targets below
+# These packages start a control plane.
+ON_CLUSTER := /test/(bench|chaos|demo|e2e|lifecycle)
+# These packages run under the race detector, which needs a C compiler.
+CONCURRENT := /accrual|/reconciler|/sources|/providers/(local|modal|runpod)
 
-test-unit: need-git $(AWS) $(PROMTOOL) $(OWN_COMPILER) ## Run the tests that need no control plane
-	$(go-test) $(call packages,-v '/test/|$(CONCURRENT)')
+test: test-integration test-e2e ## Run every test that needs no root: test-integration and test-e2e
+
+test-unit: need-go need-git ## Run the tests that need only Go and git, with the test cache
+	go test $$(go list ./... | grep -Ev '$(ON_CLUSTER)')
+
+test-integration: need-go need-git $(AWS) $(PROMTOOL) $(OWN_COMPILER) ## Run the unit tests and those that need moto or promtool, with the race detector
+	$(go-test) $(call packages,-v '$(ON_CLUSTER)|$(CONCURRENT)')
 	$(go-race) $(call packages,'$(CONCURRENT)')
 
 test-e2e: need-git build $(STACK) $(AWS) $(OWN_COMPILER) ## Run the tests on a real control plane, and a short chaos run
-	$(go-test) $(call packages,/test/ | grep -v /chaos)
+	$(go-test) $(call packages,'$(ON_CLUSTER)' | grep -v /chaos)
 	$(go-race) ./test/chaos -seed 1
 
 chaos: need-git build $(STACK) $(AWS) ## Kill the manager KILLS (200) times under random work and faults; SEED repeats a run
@@ -75,7 +80,7 @@ bench: need-git build $(STACK) ## Measure the manager against a cluster with non
 
 check: need-go $(GEN) ## Check the types, and that the generated files and go.mod are up to date
 	go build ./...
-	go vet -tags live ./...
+	go vet -tags integration,live,node ./...
 	@sums() { find api -type f | sort | xargs sha256sum; }; before=$$(sums) && $(MAKE) --silent generate && \
 		[ "$$before" = "$$(sums)" ] || { echo "run 'make generate', and commit the result" >&2; exit 1; }
 	go mod tidy -diff

@@ -12,4 +12,4 @@ jobs:
     - uses: actions/checkout@v5
       with: {fetch-depth: 0, persist-credentials: false}
     - uses: ./.github/actions/setup
-    - run: make test-unit
+    - run: make test-integration
