@@ -24,12 +24,15 @@ func (t *T) NewPool(providers ...string) *v1alpha1.NodePool {
 func (t *T) NewPod(name, script string) *corev1.Pod {
 	pod := &corev1.Pod{ObjectMeta: t.Meta(name), Spec: stack.PodSpec(script)}
 	pod.Labels = stack.Labels(t.Namespace, "h100")
-	// So that a provider's record shows whose run it was.
-	pod.Spec.Containers[0].Env = []corev1.EnvVar{{Name: "POD", ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.uid"}}}}
+	// This variable shows in a provider's record which Pod a run belonged to.
+	pod.Spec.Containers[0].Env = []corev1.EnvVar{{
+		Name:      "POD",
+		ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.uid"}},
+	}}
 	return pod
 }
 
-// Template returns NewPod as a controller's template.
+// Template returns the Pod of NewPod as a template for a Job or another controller.
 func (t *T) Template(script string, policy corev1.RestartPolicy) corev1.PodTemplateSpec {
 	pod := t.NewPod("", script)
 	pod.Spec.RestartPolicy = policy
@@ -44,21 +47,34 @@ func (t *T) Pods() []corev1.Pod {
 	return list.Items
 }
 
-// Await waits until the same Pod meets a condition.
+// Await reads the Pod again and again, until holds returns true.
 func (t *T) Await(pod *corev1.Pod, what string, holds func() bool) {
 	t.Helper()
 	t.Until("Pod "+pod.Name+" "+what, func() error {
-		if err := t.Refresh(pod); err != nil || holds() {
+		if err := t.Refresh(pod); err != nil {
 			return err
+		}
+		if holds() {
+			return nil
 		}
 		return fmt.Errorf("status: %s\nevents: %s\nclaims: %+v", &pod.Status, t.Events(pod), t.Claims(pod))
 	})
 }
 
-// Ready waits until the Pod is.
+// Ready waits until the Pod is Ready.
 func (t *T) Ready(pod *corev1.Pod) {
 	t.Helper()
 	t.Await(pod, "to be Ready", func() bool { return stack.Holds(pod, corev1.PodReady) })
+}
+
+// Waits waits for an Event with the text, and checks that the Pod is still gated and has no claim.
+func (t *T) Waits(pod *corev1.Pod, text string) {
+	t.Helper()
+	t.Event(pod, text)
+	t.OK(t.Refresh(pod))
+	if claims := t.Claims(pod); len(claims) > 0 || len(pod.Spec.SchedulingGates) == 0 {
+		t.Fatalf("the Pod has the gates %v and the claims %+v", pod.Spec.SchedulingGates, claims)
+	}
 }
 
 // Ended waits for the Pod's result, checks its phase, and returns how its container ended.
@@ -75,7 +91,8 @@ func (t *T) Ended(pod *corev1.Pod, phase corev1.PodPhase) corev1.ContainerStateT
 }
 
 // Restarts returns the Pod's restart count.
-func Restarts(pod *corev1.Pod) (count int32) {
+func Restarts(pod *corev1.Pod) int32 {
+	var count int32
 	for _, container := range pod.Status.ContainerStatuses {
 		count += container.RestartCount
 	}
@@ -94,12 +111,18 @@ func (t *T) Claims(pod *corev1.Pod) []v1alpha1.NodeClaim {
 func (t *T) Claim(pod *corev1.Pod) *v1alpha1.NodeClaim {
 	t.Helper()
 	var claims []v1alpha1.NodeClaim
-	t.Until("the Pod's one claim", func() error { claims = t.Claims(pod); return Want(len(claims) == 1, claims) })
+	t.Until("the Pod's one claim", func() error {
+		claims = t.Claims(pod)
+		return Want(len(claims) == 1, claims)
+	})
 	return &claims[0]
 }
 
 // Released waits until the Pod has no claim.
 func (t *T) Released(pod *corev1.Pod) {
 	t.Helper()
-	t.Until("the Pod's claims to go", func() error { claims := t.Claims(pod); return Want(len(claims) == 0, claims) })
+	t.Until("the Pod's claims to go", func() error {
+		claims := t.Claims(pod)
+		return Want(len(claims) == 0, claims)
+	})
 }

@@ -10,6 +10,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -33,74 +34,125 @@ import (
 const (
 	// Command is the first argument that makes a test binary the manager.
 	Command = "manager"
-	// Account is the shipped one, which the manager runs under.
+	// Account is the shipped service account, which the manager runs under.
 	Account = "system:serviceaccount:nebula-system:nebula-manager"
 )
 
-// Manager is what a package's tests ask of theirs.
+// Manager describes the manager that a package's tests run.
 type Manager struct {
 	Timing reconciler.Timing
-	// Providers are beside those of --clouds.
+	// Providers run in the manager's process, in addition to the remote ones of --clouds.
 	Providers []providers.Provider
-	// Setup may be nil, or add controllers.
+	// Setup adds further controllers. It may be nil.
 	Setup func(manager.Manager, client.Client, *accrual.Ledger) error
 }
 
-// Main runs the manager and exits, if this process was started to be it.
+// Main runs the manager and exits, if the test binary was started with Command. Otherwise it returns at once.
 func (m Manager) Main() {
-	if len(os.Args) > 1 && os.Args[1] == Command {
-		fmt.Fprintln(os.Stderr, m.run(context.Background(), os.Args[2:]))
-		os.Exit(1)
+	if len(os.Args) < 2 || os.Args[1] != Command {
+		return
 	}
+	err := m.run(context.Background(), parseFlags(os.Args[2:]))
+	fmt.Fprintln(os.Stderr, err)
+	os.Exit(1)
 }
 
-func (m Manager) run(ctx context.Context, args []string) error {
-	log.SetLogger(logr.FromSlogHandler(slog.NewTextHandler(os.Stderr, nil)))
-	flags := flag.NewFlagSet(Command, flag.ExitOnError)
-	clouds, dataDir := flags.String("clouds", "", "the URLs that answer a Call"), flags.String("data-dir", "", "")
-	hook, metrics := flags.String("hook-bind-address", "", ""), flags.String("metrics-bind-address", "", "")
-	accrue := flags.Duration("accrue", time.Hour, "")
-	proxy := flags.String("proxy", "", "the URL of the API server's; the test then sees to the webhook")
-	_ = flags.Parse(args)
+// flags holds the manager's command line.
+type flags struct {
+	clouds         string
+	dataDir        string
+	hookAddress    string
+	metricsAddress string
+	accrueEvery    time.Duration
+	proxy          string
+}
 
-	options := reconciler.Options{
-		Providers: m.Providers, TailDir: filepath.Join(*dataDir, "tails"), Metrics: prometheus.NewRegistry(), Clock: clock.RealClock{}, Timing: m.Timing, Accrual: cron.Every(*accrue),
-	}
-	for url := range strings.SplitSeq(*clouds, ",") {
-		provider, err := dial(ctx, url)
-		if err != nil {
-			return err
-		}
-		options.Providers = append(options.Providers, provider)
-	}
-	restConfig := config.GetConfigOrDie()
-	admin, err := kube.NewClient(restConfig)
+func parseFlags(args []string) flags {
+	var f flags
+	set := flag.NewFlagSet(Command, flag.ExitOnError)
+	set.StringVar(&f.clouds, "clouds", "", "the URLs that answer a Call, with commas between")
+	set.StringVar(&f.dataDir, "data-dir", "", "the folder of the ledger and the saved logs")
+	set.StringVar(&f.hookAddress, "hook-bind-address", "", "the address for Git webhooks")
+	set.StringVar(&f.metricsAddress, "metrics-bind-address", "", "the address for metrics and probes")
+	set.DurationVar(&f.accrueEvery, "accrue", time.Hour, "the time between two accrual passes")
+	set.StringVar(&f.proxy, "proxy", "", "the URL of a proxy for the API server; the test then registers the admission webhook")
+	// A bad flag ends the process.
+	_ = set.Parse(args)
+	return f
+}
+
+func (m Manager) run(ctx context.Context, f flags) error {
+	log.SetLogger(logr.FromSlogHandler(slog.NewTextHandler(os.Stderr, nil)))
+
+	remotes, err := dialAll(ctx, strings.Split(f.clouds, ","))
 	if err != nil {
 		return err
 	}
-	if restConfig.Impersonate.UserName = Account; *proxy != "" {
-		restConfig = &rest.Config{Host: *proxy, QPS: -1}
-	}
+
+	adminConfig := config.GetConfigOrDie()
+	restConfig := managerConfig(adminConfig, f.proxy)
 	cluster, err := kube.NewClient(restConfig)
 	if err != nil {
 		return err
 	}
-	if options.Ledger, err = accrual.Keep(ctx, *dataDir, cluster, options.Clock); err != nil {
-		return err
-	}
-	addresses := reconciler.Addresses{Kubelet: "127.0.0.1:0", Hook: *hook, Metrics: *metrics, NodeIP: net.IPv4(127, 0, 0, 1), Standalone: true}
-	if options.Endpoints, err = addresses.Listen(ctx); err == nil && *proxy == "" {
-		err = clusters.PointWebhook(ctx, admin, options.Endpoints.AdmissionURL(), options.Endpoints.CA)
-	}
+	ledger, err := accrual.Keep(ctx, f.dataDir, cluster, clock.RealClock{})
 	if err != nil {
 		return err
 	}
-	mgr, err := reconciler.NewManager(ctx, restConfig, options)
-	if err == nil && m.Setup != nil {
-		err = m.Setup(mgr, cluster, options.Ledger)
+
+	addresses := reconciler.Addresses{
+		Kubelet:    "127.0.0.1:0",
+		Hook:       f.hookAddress,
+		Metrics:    f.metricsAddress,
+		NodeIP:     net.IPv4(127, 0, 0, 1),
+		Standalone: true,
 	}
+	endpoints, err := addresses.Listen(ctx)
 	if err != nil {
 		return err
+	}
+	if f.proxy == "" {
+		if err := registerWebhook(ctx, adminConfig, endpoints.AdmissionURL(), endpoints.CA); err != nil {
+			return err
+		}
+	}
+
+	mgr, err := reconciler.NewManager(ctx, restConfig, reconciler.Options{
+		Providers: slices.Concat(m.Providers, remotes),
+		Ledger:    ledger,
+		Endpoints: endpoints,
+		TailDir:   filepath.Join(f.dataDir, "tails"),
+		Metrics:   prometheus.NewRegistry(),
+		Clock:     clock.RealClock{},
+		Timing:    m.Timing,
+		Accrual:   cron.Every(f.accrueEvery),
+	})
+	if err != nil {
+		return err
+	}
+	if m.Setup != nil {
+		if err := m.Setup(mgr, cluster, ledger); err != nil {
+			return err
+		}
 	}
 	return mgr.Start(ctx)
+}
+
+// managerConfig reaches the API server as Account, or through the proxy if there is one.
+func managerConfig(adminConfig *rest.Config, proxy string) *rest.Config {
+	if proxy != "" {
+		return &rest.Config{Host: proxy, QPS: -1}
+	}
+	restConfig := rest.CopyConfig(adminConfig)
+	restConfig.Impersonate.UserName = Account
+	return restConfig
+}
+
+// registerWebhook points the cluster's admission webhook at this process.
+func registerWebhook(ctx context.Context, adminConfig *rest.Config, url string, ca []byte) error {
+	admin, err := kube.NewClient(adminConfig)
+	if err != nil {
+		return err
+	}
+	return clusters.PointWebhook(ctx, admin, url, ca)
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/nebula-gitops/nebula/providers"
 )
 
-// The methods of a Call. Any other asks only for the Name and the Capabilities.
+// These are the methods of a Call. A Call with any other method asks only for the provider's name and capabilities.
 const (
 	Launch    = "Launch"
 	Get       = "Get"
@@ -28,49 +28,78 @@ type Call struct {
 	Grace    time.Duration
 }
 
-// Reply is the cloud's answer.
+// Reply is the cloud's answer to a Call.
 type Reply struct {
 	Name         string
 	Capabilities providers.Capabilities
 	Instance     providers.Instance
 	Instances    []providers.Instance
 
+	// The first of these that is set becomes the call's error.
 	NotFound bool
 	Refusal  *providers.Refusal
 	Error    string
 }
 
+func (r Reply) err() error {
+	switch {
+	case r.NotFound:
+		return providers.ErrNotFound
+	case r.Refusal != nil:
+		return r.Refusal
+	case r.Error != "":
+		return errors.New(r.Error)
+	default:
+		return nil
+	}
+}
+
+// remote is a provider that forwards each call to a cloud in the test's process.
 type remote struct {
-	url  string
-	self Reply
+	url          string
+	name         string
+	capabilities providers.Capabilities
 }
 
-func dial(ctx context.Context, url string) (providers.Provider, error) {
-	self, err := remote{url: url}.send(ctx, Call{})
-	return remote{url, self}, err
+// dialAll asks the cloud at each URL for its name and capabilities.
+func dialAll(ctx context.Context, urls []string) ([]providers.Provider, error) {
+	var remotes []providers.Provider
+	for _, url := range urls {
+		answer, err := remote{url: url}.send(ctx, Call{})
+		if err != nil {
+			return nil, err
+		}
+		remotes = append(remotes, remote{url: url, name: answer.Name, capabilities: answer.Capabilities})
+	}
+	return remotes, nil
 }
 
-func (r remote) send(ctx context.Context, c Call) (answer Reply, err error) {
-	body, _ := json.Marshal(c)
-	request, _ := http.NewRequestWithContext(ctx, http.MethodPost, r.url, bytes.NewReader(body))
+// send returns the answer even with its error, as a List may fail halfway.
+func (r remote) send(ctx context.Context, call Call) (Reply, error) {
+	body, err := json.Marshal(call)
+	if err != nil {
+		return Reply{}, err
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, r.url, bytes.NewReader(body))
+	if err != nil {
+		return Reply{}, err
+	}
 	response, err := http.DefaultClient.Do(request)
 	if err != nil {
-		return answer, err
+		return Reply{}, err
 	}
 	defer response.Body.Close()
-	switch err = json.NewDecoder(response.Body).Decode(&answer); {
-	case answer.NotFound:
-		err = providers.ErrNotFound
-	case answer.Refusal != nil:
-		err = answer.Refusal
-	case answer.Error != "":
-		err = errors.New(answer.Error)
+
+	var answer Reply
+	if err := json.NewDecoder(response.Body).Decode(&answer); err != nil {
+		return Reply{}, err
 	}
-	return answer, err
+	return answer, answer.err()
 }
 
-func (r remote) Name() string                         { return r.self.Name }
-func (r remote) Capabilities() providers.Capabilities { return r.self.Capabilities }
+func (r remote) Name() string { return r.name }
+
+func (r remote) Capabilities() providers.Capabilities { return r.capabilities }
 
 func (r remote) Launch(ctx context.Context, ref providers.Ref, workload providers.Workload) (providers.Instance, error) {
 	answer, err := r.send(ctx, Call{Method: Launch, Ref: ref, Workload: workload})
