@@ -28,7 +28,8 @@ func budget(usd int32, action v1alpha1.BudgetAction) func(*world) {
 }
 
 func TestASpentBudgetHoldsNewPodsUntilItIsRaised(t *testing.T) {
-	w := newWorld(t, budget(2, v1alpha1.Hold))
+	// The warning shows only in the 1.6 seconds between 80% of the budget and all of it.
+	w := newSerialWorld(t, budget(2, v1alpha1.Hold))
 	first := w.running("first")
 	w.Event(w.pool, "BudgetWarning: 80% of the budget of $2")
 	w.says(w.pool, "is spent; the next begins at")
@@ -63,7 +64,8 @@ func TestEveryPodInLineLearnsThatTheBudgetIsSpent(t *testing.T) {
 }
 
 func TestTerminateEndsRunningPodsWhenTheBurnRateSaysSo(t *testing.T) {
-	w := newWorld(t, budget(3, v1alpha1.Terminate))
+	// The test allows the manager only two seconds to end both machines.
+	w := newSerialWorld(t, budget(3, v1alpha1.Terminate))
 	for _, pod := range []*corev1.Pod{w.pod("a", policy(corev1.RestartPolicyAlways)), w.pod("b")} {
 		w.Ended(pod, corev1.PodFailed)
 		check.Equal(w.T, "why it failed", pod.Status.Reason, "BudgetExhausted")

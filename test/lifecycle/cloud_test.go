@@ -1,6 +1,7 @@
 package lifecycle_test
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -12,7 +13,12 @@ import (
 	"github.com/nebula-gitops/nebula/test/internal/rig"
 )
 
-const launch, get, list, terminate = rig.Launch, rig.Get, rig.List, rig.Terminate
+const (
+	launch    = rig.Launch
+	get       = rig.Get
+	list      = rig.List
+	terminate = rig.Terminate
+)
 
 type (
 	call  = rig.Call
@@ -34,17 +40,33 @@ type cloud struct {
 // script answers a call. It may use next, which does what the cloud would unscripted.
 type script func(c call, next func() reply) reply
 
+// machine is the cloud's own record of an instance.
 type machine struct {
 	providers.Instance
 	Workload providers.Workload
 	// Hidden keeps it out of Get and List.
 	Hidden bool
+	// UntoldEnd is when it ended, if the cloud does not say so in EndedAt.
+	UntoldEnd time.Time
 }
 
+// planted reports whether the test made the machine, rather than a launch.
+func (m *machine) planted() bool { return len(m.Workload.Command) == 0 }
+
+// billedUntil is the true end of a machine that has ended.
+func (m *machine) billedUntil() time.Time { return cmp.Or(m.EndedAt, m.UntoldEnd) }
+
 func newCloud(name string) *cloud {
-	return &cloud{name: name, scripts: map[string]script{}, capabilities: providers.Capabilities{
-		Features: []providers.Feature{providers.SpotCapacity}, CallTimeout: time.Second, Lag: 500 * time.Millisecond, PollInterval: 50 * time.Millisecond,
-	}}
+	return &cloud{
+		name:    name,
+		scripts: map[string]script{},
+		capabilities: providers.Capabilities{
+			Features:     []providers.Feature{providers.SpotCapacity},
+			CallTimeout:  time.Second,
+			Lag:          500 * time.Millisecond,
+			PollInterval: 50 * time.Millisecond,
+		},
+	}
 }
 
 // on scripts a method. A nil script puts it back.
@@ -75,6 +97,7 @@ func (c *cloud) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	_ = json.NewEncoder(w).Encode(s(request, func() reply { return c.answer(request) }))
 }
 
+// answer is what the cloud does unscripted.
 func (c *cloud) answer(request call) reply {
 	if request.Method == launch {
 		return reply{Instance: c.add(request, providers.Running)}
@@ -97,12 +120,15 @@ func (c *cloud) answer(request call) reply {
 	return answer
 }
 
+// add makes a machine for a launch. An idempotent cloud returns the claim's first machine instead, if it has one.
 func (c *cloud) add(request call, state providers.State, changes ...func(*machine)) providers.Instance {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if at := slices.IndexFunc(c.machines, func(m *machine) bool { return m.Claim == request.Ref.Claim }); at >= 0 && c.capabilities.Idempotent {
+	at := slices.IndexFunc(c.machines, func(m *machine) bool { return m.Claim == request.Ref.Claim })
+	if at >= 0 && c.capabilities.Idempotent {
 		return c.machines[at].Instance
 	}
+
 	request.Ref.ID = fmt.Sprint(c.name, "-", len(c.machines))
 	m := &machine{Instance: providers.Instance{Ref: request.Ref, State: state, CreatedAt: time.Now()}, Workload: request.Workload}
 	if state == providers.Running {
@@ -115,10 +141,16 @@ func (c *cloud) add(request call, state providers.State, changes ...func(*machin
 	return m.Instance
 }
 
-func (m *machine) start() { m.State, m.StartedAt = providers.Running, time.Now() }
+func (m *machine) start() {
+	m.State = providers.Running
+	m.StartedAt = time.Now()
+}
 
 func (m *machine) end(cause providers.Cause, code *int32) {
-	m.State, m.Cause, m.ExitCode, m.EndedAt = providers.Ended, cause, code, time.Now()
+	m.State = providers.Ended
+	m.Cause = cause
+	m.ExitCode = code
+	m.EndedAt = time.Now()
 }
 
 func exits(code int32) func(*machine) { return func(m *machine) { m.end(providers.CauseExit, &code) } }

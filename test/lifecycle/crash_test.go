@@ -106,6 +106,7 @@ func TestALaunchThatTimesOutButSucceededIsAdopted(t *testing.T) {
 }
 
 func TestAnInstanceMissingFromTheFirstListsIsWaitedFor(t *testing.T) {
+	t.Parallel()
 	for name, answer := range map[string]func(providers.Instance) reply{
 		"the launch was answered": func(i providers.Instance) reply { return reply{Instance: i} },
 		"the launch got a 5xx":    func(providers.Instance) reply { return reply{Error: "500"} },
@@ -177,6 +178,7 @@ func TestAProviderOutageLeavesTheNodeAndThePodReady(t *testing.T) {
 }
 
 func TestATerminateThatDoesNotWorkIsRepeatedAndReported(t *testing.T) {
+	t.Parallel()
 	for name, broken := range map[string]script{"it fails": fail, "it does nothing": func(call, func() reply) reply { return reply{} }} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t)
@@ -200,6 +202,7 @@ func TestATerminateThatDoesNotWorkIsRepeatedAndReported(t *testing.T) {
 }
 
 func TestRestartWithoutTheProviderKeepsTheFinalizerAndSaysWhy(t *testing.T) {
+	t.Parallel()
 	for name, tc := range map[string]struct {
 		restart func(*world)
 		why     string

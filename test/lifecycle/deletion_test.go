@@ -16,7 +16,8 @@ import (
 )
 
 func TestAPodDeletedDuringItsLaunchLeavesNoInstance(t *testing.T) {
-	w := newWorld(t)
+	// The launch must not time out while the test holds it.
+	w := newWorld(t, func(w *world) { w.alpha.capabilities.CallTimeout = 10 * time.Second })
 	deleted, done := w.barrier()
 	w.alpha.on(launch, func(_ call, next func() reply) reply { <-deleted; return next() })
 	pod := w.pod("train")
@@ -38,6 +39,7 @@ func TestAPodDeletedWhileItsInstanceIsHiddenLeavesNone(t *testing.T) {
 }
 
 func TestAPodRecreatedUnderItsNameGetsItsOwnInstance(t *testing.T) {
+	t.Parallel()
 	for name, whileDown := range map[string]bool{"with the manager up": false, "force-deleted with the manager down": true} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t)
@@ -122,8 +124,6 @@ func TestAClaimTornOutByForceFailsThePodAndIsSwept(t *testing.T) {
 	w.alpha.on(launch, func(c call, _ func() reply) reply { return reply{Instance: w.alpha.add(c, running, aged)} })
 	pod := w.running("train", policy(corev1.RestartPolicyAlways))
 	claim := w.Claim(pod)
-	// It will not be in the ledger, which the world would hold against it.
-	w.alpha.edit(0, func(m *machine) { m.Workload.Command = nil })
 	w.Patch(claim, `{"metadata":{"finalizers":null}}`)
 	w.Delete(claim)
 	check.Equal(w.T, "the reason", w.Ended(pod, corev1.PodFailed).Reason, "Lost")

@@ -14,6 +14,9 @@ import (
 	"github.com/nebula-gitops/nebula/test/internal/check"
 )
 
+// ample is for a timeout that a test waits out, but that must not expire while a busy manager takes a few steps.
+const ample = 6 * time.Second
+
 func threeOffers(w *world) {
 	w.prices.Data["alpha.csv"] = priceHeader + "H100,OnDemand,4,us-1\nH100,Spot,2,us-1\nH100,OnDemand,5,eu-1\n"
 	w.pool.Spec.CapacityTypes = []v1alpha1.CapacityType{v1alpha1.Spot, v1alpha1.OnDemand}
@@ -27,6 +30,7 @@ func (c *cloud) asked() (offers []string) {
 }
 
 func TestEachRefusalBlocksOnlyWhatItShould(t *testing.T) {
+	t.Parallel()
 	for kind, tc := range map[providers.RefusalKind]struct {
 		// The first Pod is refused once, and the second shows what stays blocked.
 		asked []string
@@ -63,7 +67,7 @@ func TestEachRefusalBlocksOnlyWhatItShould(t *testing.T) {
 }
 
 func TestAPodTriesEveryCandidateBeforeItRepeatsOne(t *testing.T) {
-	w := newWorld(t, threeOffers, failover(time.Minute, time.Second), func(w *world) { w.pool.Spec.Providers = w.pool.Spec.Providers[:1] })
+	w := newWorld(t, threeOffers, failover(time.Minute, ample), func(w *world) { w.pool.Spec.Providers = w.pool.Spec.Providers[:1] })
 	// This refusal blocks nothing, so only the Pod's own history moves it on.
 	w.alpha.on(launch, first(4, refuse(providers.BadWorkload)))
 	pod := w.running("train")
@@ -72,7 +76,7 @@ func TestAPodTriesEveryCandidateBeforeItRepeatsOne(t *testing.T) {
 }
 
 func TestAWaitingPodWakesWhenABlockLifts(t *testing.T) {
-	w := newWorld(t, failover(time.Minute, 2*time.Second))
+	w := newWorld(t, failover(time.Minute, ample))
 	w.alpha.on(launch, first(1, refuse(providers.NoCapacity)))
 	w.beta.on(launch, refuse(providers.QuotaExceeded))
 	pod := w.pod("train")
@@ -93,6 +97,7 @@ func TestExplainShowsBlocksAndPrices(t *testing.T) {
 }
 
 func TestAWaitingPodWakesOnAChange(t *testing.T) {
+	t.Parallel()
 	for name, tc := range map[string]struct {
 		setup, change func(*world)
 		why           string
@@ -146,7 +151,7 @@ func TestAQueuedPodStaysGatedAndCostsNothingUntilItStarts(t *testing.T) {
 }
 
 func TestALongQueueFailsOverOnlyOnceTheInstanceHasEnded(t *testing.T) {
-	w := newWorld(t, failover(time.Second, time.Hour))
+	w := newWorld(t, failover(ample, time.Hour))
 	w.alpha.on(launch, w.alpha.queue)
 	w.alpha.on(terminate, first(5, func(call, func() reply) reply { return reply{} }))
 	pod := w.pod("train")
@@ -158,7 +163,8 @@ func TestALongQueueFailsOverOnlyOnceTheInstanceHasEnded(t *testing.T) {
 }
 
 func TestThrottlingFailsOverAtTheLaunchTimeout(t *testing.T) {
-	w := newWorld(t, failover(2*time.Second, time.Hour))
+	// The bound on the calls is for two seconds, which is then all the time that the launch on beta has.
+	w := newSerialWorld(t, failover(2*time.Second, time.Hour))
 	w.alpha.on(launch, refuse(providers.Throttled))
 	w.readyOn(w.pod("train"), w.beta)
 	if calls := len(w.alpha.received(launch)); calls > 10 {
@@ -167,6 +173,7 @@ func TestThrottlingFailsOverAtTheLaunchTimeout(t *testing.T) {
 }
 
 func TestAnInstanceThatStartsAsWeGiveUpIsThePodsResult(t *testing.T) {
+	t.Parallel()
 	for name, tc := range map[string]struct {
 		changes []func(*machine)
 		phase   corev1.PodPhase
@@ -175,7 +182,7 @@ func TestAnInstanceThatStartsAsWeGiveUpIsThePodsResult(t *testing.T) {
 		"and finishes":     {[]func(*machine){(*machine).start, exits(0)}, corev1.PodSucceeded},
 	} {
 		t.Run(name, func(t *testing.T) {
-			w := newWorld(t, failover(time.Second, time.Second))
+			w := newWorld(t, failover(ample, time.Second))
 			w.alpha.on(launch, w.alpha.queue)
 			w.alpha.on(terminate, first(1, func(_ call, next func() reply) reply { w.alpha.edit(0, tc.changes...); return next() }))
 			pod := w.pod("train")

@@ -13,7 +13,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
-	"github.com/nebula-gitops/nebula/providers"
 	"github.com/nebula-gitops/nebula/test/internal/check"
 )
 
@@ -28,12 +27,13 @@ func gpus(n int64) func(*corev1.Pod) {
 // launched names the Pods that alpha was asked to run, in order.
 func (w *world) launched() (names []string) {
 	for _, c := range w.alpha.received(launch) {
-		names = append(names, c.Workload.Env[slices.IndexFunc(c.Workload.Env, func(v providers.EnvVar) bool { return v.Name == "HOSTNAME" })].Value)
+		names = append(names, variable(c.Workload, "HOSTNAME"))
 	}
 	return names
 }
 
 func TestFiftyPodsWithRoomForThreeLaunchExactlyThree(t *testing.T) {
+	t.Parallel()
 	for name, limit := range map[string]v1alpha1.Limits{"gpus": {GPUs: new(int32(3))}, "usdPerHour": {USDPerHour: new(intstr.FromString("14.99"))}} {
 		t.Run(name, func(t *testing.T) {
 			const waiting = `nebula_waiting_pods{reason="LimitReached"}`
@@ -120,14 +120,16 @@ func TestMaxLifetimeCountsFromTheFirstStartAndFailsAnyPod(t *testing.T) {
 	}
 
 	t.Log("a Pod cannot lengthen it, and a restart does not begin it again")
-	backdate(time.Hour - 8*time.Second)
+	// The Pod must start, crash and start again in the time that it has left.
+	const left = 15 * time.Second
+	backdate(time.Hour - left)
 	restarted := w.running("restarted", own("24h"), policy(corev1.RestartPolicyAlways), func(p *corev1.Pod) { p.Spec.TerminationGracePeriodSeconds = new(int64(1e6)) })
 	w.alpha.edit(0, exits(1))
 	failed(restarted, "1h0m0s")
 	w.has(w.alpha, ended, ended)
 	// The provider's own deadline leaves room for the queue and the grace period.
 	slack := 10 * time.Minute
-	if machines := w.alpha.all(); machines[0].Workload.Lifetime != time.Hour+slack || machines[1].Workload.Lifetime > slack+8*time.Second {
+	if machines := w.alpha.all(); machines[0].Workload.Lifetime != time.Hour+slack || machines[1].Workload.Lifetime > slack+left {
 		t.Errorf("the provider was given %s and %s", machines[0].Workload.Lifetime, machines[1].Workload.Lifetime)
 	}
 

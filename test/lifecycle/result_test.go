@@ -73,6 +73,7 @@ func TestAMachineThatOutlivesItsContainerIsReleasedAndBilledToItsEnd(t *testing.
 }
 
 func TestRestartPolicies(t *testing.T) {
+	t.Parallel()
 	for _, tc := range []struct {
 		policy   corev1.RestartPolicy
 		restarts int32
@@ -146,7 +147,8 @@ func TestAJobsFailurePolicyIgnoresPreemptionAndHeedsExitCodes(t *testing.T) {
 }
 
 func TestReplacementsOfACrashingPodBackOffByOwner(t *testing.T) {
-	w := newWorld(t)
+	// The last Pod gets its Event only if the manager sees it within the two seconds of its backoff.
+	w := newSerialWorld(t)
 	w.alpha.on(launch, func(c call, _ func() reply) reply { return reply{Instance: w.alpha.add(c, running, exits(1))} })
 	owner := &corev1.ConfigMap{ObjectMeta: w.Meta("owner")}
 	w.Create(owner)
@@ -218,19 +220,20 @@ func TestAMachineThatMayHaveBeenBilledBeforeItsContainerIsBookedWithBoundsAndFai
 func TestTheBoundsOfAnUnknownEndAllowForSlowAnswers(t *testing.T) {
 	w := newWorld(t)
 	pod := w.running("train")
-	var end time.Time
 	// The machine ends in the middle of a Get.
 	w.alpha.on(terminate, func(call, func() reply) reply { return reply{} })
 	w.alpha.on(get, first(1, func(_ call, next func() reply) reply {
 		w.awaitCalls(w.alpha, list, 3)
-		w.alpha.edit(0, func(m *machine) { m.State, end = ended, time.Now().Truncate(time.Millisecond) })
+		w.alpha.edit(0, func(m *machine) {
+			m.State = ended
+			m.UntoldEnd = time.Now()
+		})
 		return next()
 	}))
 	w.Delete(pod)
 	w.Released(pod)
-	w.alpha.edit(0, func(*machine) {
-		if run := w.runs()[0]; end.Before(run.Through) || end.After(run.Latest) {
-			t.Errorf("it ended at %s, which is not from %s to %s", end, run.Through, run.Latest)
-		}
-	})
+	end := w.alpha.all()[0].UntoldEnd.Truncate(time.Millisecond)
+	if run := w.runs()[0]; end.Before(run.Through) || end.After(run.Latest) {
+		t.Errorf("it ended at %s, which is not from %s to %s", end, run.Through, run.Latest)
+	}
 }

@@ -1,7 +1,7 @@
 package lifecycle_test
 
 import (
-	"errors"
+	"fmt"
 	"net/http/httptest"
 	"os"
 	"slices"
@@ -35,57 +35,102 @@ const (
 	priceHeader = "accelerator_type,capacity_type,price_per_hour,region\n"
 )
 
-// world is a new manager with two new clouds, alpha and beta, and a pool that
-// tries them in that order. At the end it checks that nothing leaked or ran twice.
+// world is a new manager with two new clouds, alpha and beta, and a pool that tries them in
+// that order. At the end it checks that nothing leaked, ran twice or was booked wrongly.
 type world struct {
 	*check.T
-	alpha, beta *cloud
-	urls        []string
-	manager     *stack.Manager
-	dataDir     string
-	pool        *v1alpha1.NodePool
-	prices      *corev1.ConfigMap
+	alpha *cloud
+	beta  *cloud
+	// urls has the address of alpha, then that of beta.
+	urls    []string
+	manager *stack.Manager
+	dataDir string
+	pool    *v1alpha1.NodePool
+	prices  *corev1.ConfigMap
+	// restartable says of each Pod whether its policy lets it run again.
 	restartable map[types.UID]bool
 }
 
-// newWorld calls each setup before anything is started or created.
+// newWorld makes the test a parallel one. It calls each setup before the manager is started or anything is created.
 func newWorld(t *testing.T, setups ...func(*world)) *world {
-	w := &world{T: check.New(t, shared), alpha: newCloud("alpha"), beta: newCloud("beta"), dataDir: t.TempDir(), restartable: map[types.UID]bool{}}
+	t.Parallel()
+	return newSerialWorld(t, setups...)
+}
+
+// newSerialWorld is newWorld for a test that must run alone, because a busy machine would make it miss a short window.
+func newSerialWorld(t *testing.T, setups ...func(*world)) *world {
+	w := &world{
+		T:           check.New(t, controlPlanes.borrow(t)),
+		alpha:       newCloud("alpha"),
+		beta:        newCloud("beta"),
+		dataDir:     t.TempDir(),
+		restartable: map[types.UID]bool{},
+	}
 	w.pool = w.NewPool("alpha", "beta")
 	w.prices = &corev1.ConfigMap{
-		ObjectMeta: metav1.ObjectMeta{Namespace: v1alpha1.Namespace, Name: w.Namespace, Labels: map[string]string{v1alpha1.CatalogLabel: "true"}},
-		Data:       map[string]string{"alpha.csv": priceHeader + "H100,OnDemand,4,\n", "beta.csv": priceHeader + "H100,OnDemand,3,\n"},
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: v1alpha1.Namespace,
+			Name:      w.Namespace,
+			Labels:    map[string]string{v1alpha1.CatalogLabel: "true"},
+		},
+		Data: map[string]string{
+			"alpha.csv": priceHeader + "H100,OnDemand,4,\n",
+			"beta.csv":  priceHeader + "H100,OnDemand,3,\n",
+		},
 	}
 	for _, setup := range setups {
 		setup(w)
 	}
+
+	w.startManager()
+	t.Cleanup(w.tearDown)
+	w.Create(w.prices, w.pool)
+	t.Cleanup(w.drain)
+
+	// The manager's cache must have them all, or a first Pod could skip a cloud.
+	w.Until("the Nodes and the pool", w.checkNodesAndPool)
+	return w
+}
+
+func (w *world) startManager() {
 	for _, c := range w.clouds() {
 		server := httptest.NewServer(c)
-		t.Cleanup(server.Close)
+		w.Cleanup(server.Close)
 		w.urls = append(w.urls, server.URL)
 	}
 	self, err := os.Executable()
 	w.OK(err)
-	w.manager, err = shared.StartManager(t.Context(), self, rig.Command, "--data-dir="+w.dataDir, "--clouds="+strings.Join(w.urls, ","))
+	w.manager, err = w.StartManager(w.Context(), self, rig.Command, "--data-dir="+w.dataDir, "--clouds="+strings.Join(w.urls, ","))
 	w.OK(err)
-	t.Cleanup(func() {
-		if w.manager.Kill(); t.Failed() {
-			t.Log("the end of the manager's log:\n" + w.manager.Tail())
+}
+
+// checkNodesAndPool returns nil once the manager has seen the pool, and each Node has no taint but Nebula's own.
+func (w *world) checkNodesAndPool() error {
+	for _, c := range w.clouds() {
+		node := w.node(c.name)
+		if err := w.Refresh(node); err != nil {
+			return err
 		}
-		w.Delete(w.prices)
-		w.OK(client.IgnoreNotFound(w.Client.Delete(w.Ctx(), w.pool)))
-		// Or the next world's ledger would be taken for a replacement.
-		w.Delete(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: v1alpha1.Namespace, Name: "nebula-ledger"}})
-	})
-	w.Create(w.prices, w.pool)
-	t.Cleanup(w.drain)
-	// The cache must have it all, or a first Pod could skip a cloud.
-	w.Until("the Nodes and the pool", func() error {
-		alpha, beta := w.node("alpha"), w.node("beta")
-		err := errors.Join(w.Refresh(w.pool), w.Refresh(alpha), w.Refresh(beta))
-		return errors.Join(err, check.Want(w.pool.Status.ObservedGeneration > 0 && len(alpha.Spec.Taints) == 1 && len(beta.Spec.Taints) == 1, alpha.Spec))
-	})
-	return w
+		if len(node.Spec.Taints) != 1 {
+			return fmt.Errorf("%s has the taints %v", node.Name, node.Spec.Taints)
+		}
+	}
+	if err := w.Refresh(w.pool); err != nil {
+		return err
+	}
+	return check.Want(w.pool.Status.ObservedGeneration > 0, w.pool.Status)
+}
+
+// tearDown ends the manager, and leaves the control plane fit for the next test.
+func (w *world) tearDown() {
+	w.manager.Kill()
+	if w.Failed() {
+		w.Log("the end of the manager's log:\n" + w.manager.Tail())
+	}
+	w.Delete(w.prices)
+	w.OK(client.IgnoreNotFound(w.Client.Delete(w.Ctx(), w.pool)))
+	// With this ledger marker in place, the next manager would take its new ledger for a replacement.
+	w.Delete(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: v1alpha1.Namespace, Name: "nebula-ledger"}})
 }
 
 func (w *world) clouds() []*cloud { return []*cloud{w.alpha, w.beta} }
@@ -94,47 +139,27 @@ func (w *world) node(provider string) *corev1.Node {
 	return &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: v1alpha1.NodeName(provider)}}
 }
 
+// drain deletes the test's workloads, waits for their claims to go, and audits what happened.
 func (w *world) drain() {
 	for _, c := range w.clouds() {
 		c.onAll(nil)
 	}
+	background := client.PropagationPolicy(metav1.DeletePropagationBackground)
 	for _, kind := range []client.Object{&appsv1.Deployment{}, &appsv1.DaemonSet{}, &batchv1.Job{}, &corev1.Pod{}} {
-		w.OK(w.Client.DeleteAllOf(w.Ctx(), kind, client.InNamespace(w.Namespace), client.PropagationPolicy(metav1.DeletePropagationBackground)))
+		w.OK(w.Client.DeleteAllOf(w.Ctx(), kind, client.InNamespace(w.Namespace), background))
 	}
 	w.Until("every Pod and claim to go", func() error {
 		var claims v1alpha1.NodeClaimList
-		return errors.Join(w.Client.List(w.Ctx(), &claims), check.Want(len(claims.Items) == 0, claims.Items), check.Want(len(w.Pods()) == 0, w.Pods()))
+		if err := w.Client.List(w.Ctx(), &claims); err != nil {
+			return err
+		}
+		if len(claims.Items) > 0 {
+			return fmt.Errorf("found %+v", claims.Items)
+		}
+		pods := w.Pods()
+		return check.Want(len(pods) == 0, pods)
 	})
 	w.audit()
-}
-
-// audit holds the clouds' own records against the ledger and against each other.
-func (w *world) audit() {
-	w.Contains(w.CLI("ledger", "verify", "--data-dir", w.dataDir), "is sound")
-	booked := map[types.UID]bool{}
-	for _, run := range w.runs() {
-		booked[run.Claim] = run.Outcome != ""
-	}
-	byPod := map[string][]machine{}
-	for _, m := range slices.Concat(w.alpha.all(), w.beta.all()) {
-		if len(m.Workload.Command) == 0 {
-			continue // The test put it there.
-		}
-		if m.State != ended || !booked[m.Claim] {
-			w.Errorf("%s is %s; in the ledger: %t", m.ID, m.State, booked[m.Claim])
-		}
-		if pod := m.Workload.Env[slices.IndexFunc(m.Workload.Env, func(v providers.EnvVar) bool { return v.Name == "POD" })].Value; !m.StartedAt.IsZero() {
-			byPod[pod] = append(byPod[pod], m)
-		}
-	}
-	for pod, runs := range byPod {
-		slices.SortFunc(runs, func(a, b machine) int { return a.CreatedAt.Compare(b.CreatedAt) })
-		for i, next := range runs[1:] {
-			if !w.restartable[types.UID(pod)] || next.CreatedAt.Before(runs[i].EndedAt) {
-				w.Errorf("Pod %s ran twice: on %s and on %s", pod, runs[i].ID, next.ID)
-			}
-		}
-	}
 }
 
 func (w *world) runs() (runs []accrual.Charge) {
@@ -182,7 +207,10 @@ func policy(p corev1.RestartPolicy) func(*corev1.Pod) {
 
 func failover(launchTimeout, blocklistTTL time.Duration) func(*world) {
 	return func(w *world) {
-		w.pool.Spec.Failover = v1alpha1.Failover{LaunchTimeout: &metav1.Duration{Duration: launchTimeout}, BlocklistTTL: &metav1.Duration{Duration: blocklistTTL}}
+		w.pool.Spec.Failover = v1alpha1.Failover{
+			LaunchTimeout: &metav1.Duration{Duration: launchTimeout},
+			BlocklistTTL:  &metav1.Duration{Duration: blocklistTTL},
+		}
 	}
 }
 
@@ -206,16 +234,21 @@ func (w *world) awaitCalls(c *cloud, method string, n int) {
 
 func (w *world) awaitTotal(c *cloud, method string, n int) {
 	w.Helper()
-	w.Until(method+" calls", func() error { got := len(c.received(method)); return check.Want(got >= n, got) })
+	w.Until(method+" calls", func() error {
+		got := len(c.received(method))
+		return check.Want(got >= n, got)
+	})
 }
 
 // says waits for a text in the message of an object's Ready condition.
 func (w *world) says(object conditions.Getter, text string) {
 	w.Helper()
 	w.Until(object.GetName()+" to say "+text, func() error {
-		err := w.Refresh(object)
+		if err := w.Refresh(object); err != nil {
+			return err
+		}
 		message := conditions.GetMessage(object, meta.ReadyCondition)
-		return errors.Join(err, check.Want(strings.Contains(message, text), message))
+		return check.Want(strings.Contains(message, text), message)
 	})
 }
 
