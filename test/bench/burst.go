@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -15,25 +16,25 @@ import (
 	"github.com/nebula-gitops/nebula/test/internal/stack"
 )
 
-// life is that of a number of Pods, made and deleted all at once.
-type life struct {
-	ready, gone time.Duration
-	writes      float64
-	kinds       string
-	// cpu is each program's, in milliseconds for a Pod.
-	cpu map[string]float64
+// burstResult is what it took to create a number of Pods all at once, and then to delete them.
+type burstResult struct {
+	timeToReady time.Duration
+	timeToGone  time.Duration
+	perPod      traffic
+	// cpuMillisPerPod has an entry for each program.
+	cpuMillisPerPod map[string]float64
 }
 
-func bursts(ctx context.Context, o options) error {
-	for _, count := range o.counts {
-		var floor life
-		err := inCluster(ctx, withBareNode, func(ctx context.Context, c *cluster) (err error) {
-			floor, err = c.burst(ctx, count, "", func() error { return nil })
+// measureBursts runs each burst twice: on a cluster without Nebula, which gives the floor, and then with it.
+func measureBursts(ctx context.Context, profiler profiler, podCounts []int) error {
+	for _, count := range podCounts {
+		floor, err := measureFloor(ctx, count)
+		if err != nil {
 			return err
-		})
-		if err == nil {
-			err = inCluster(ctx, withNebula, func(ctx context.Context, c *cluster) error { return c.compare(ctx, o, count, floor) })
 		}
+		err = inNewCluster(ctx, withNebula, func(ctx context.Context, c *cluster) error {
+			return c.compareBurst(ctx, profiler, count, floor)
+		})
 		if err != nil {
 			return err
 		}
@@ -41,67 +42,148 @@ func bursts(ctx context.Context, o options) error {
 	return nil
 }
 
-func (c *cluster) compare(ctx context.Context, o options, count int, floor life) error {
-	profiled, whole := make(chan error, 2), fmt.Sprintf("profile?seconds=%.0f", 4*(floor.ready+floor.gone).Seconds()+1)
-	go func() {
-		profiled <- o.profile(ctx, c.manager.Page, fmt.Sprint("cpu-", count), whole)
-	}()
-	go func() { profiled <- o.profile(ctx, c.serverPage, fmt.Sprint("apiserver-", count), whole) }()
-	ours, err := c.burst(ctx, count, "open", func() error { return o.profile(ctx, c.manager.Page, fmt.Sprint("heap-", count), "heap?gc=1") })
+func measureFloor(ctx context.Context, count int) (burstResult, error) {
+	var floor burstResult
+	err := inNewCluster(ctx, withBareNode, func(ctx context.Context, c *cluster) error {
+		var err error
+		floor, err = c.burst(ctx, count, noPool, func() error { return nil })
+		return err
+	})
+	return floor, err
+}
+
+// compareBurst runs a burst through Nebula, and prints its figures against the floor's.
+func (c *cluster) compareBurst(ctx context.Context, profiler profiler, count int, floor burstResult) error {
+	// A CPU profile's length is fixed when it starts, so the burst's length is estimated from the floor's.
+	seconds := 4*(floor.timeToReady+floor.timeToGone).Seconds() + 1
+	cpuProfile := fmt.Sprintf("profile?seconds=%.0f", seconds)
+	var profiles errgroup.Group
+	profiles.Go(func() error { return profiler.save(ctx, c.manager.Page, fmt.Sprint("cpu-", count), cpuProfile) })
+	profiles.Go(func() error { return profiler.save(ctx, c.apiServerPage, fmt.Sprint("apiserver-", count), cpuProfile) })
+
+	saveHeap := func() error {
+		return profiler.save(ctx, c.manager.Page, fmt.Sprint("heap-", count), liveHeapProfile)
+	}
+	result, err := c.burst(ctx, count, openPool, saveHeap)
 	if err != nil {
 		return err
 	}
-	against := func(what string, ours, floor time.Duration) {
-		show(fmt.Sprintf("%d Pods: time to %s", count, what), ours.Seconds()/floor.Seconds(), 3, "floors", fmt.Sprintf("%.1f s, and the floor %.1f s", ours.Seconds(), floor.Seconds()))
-	}
-	against("all Ready", ours.ready, floor.ready)
-	against("all gone, with their claims", ours.gone, floor.gone)
-	others := "the others, and they on the floor:"
-	for _, name := range slices.Sorted(maps.Keys(floor.cpu)) {
-		others += fmt.Sprintf("\n    %5.2f %5.2f %s", ours.cpu[name], floor.cpu[name], name)
-	}
-	show(fmt.Sprintf("%d Pods: manager CPU for each", count), ours.cpu["nebula"], 10, "ms", others)
-	// The targets are for 1,000 and 10,000, and this is the line between them.
-	show(fmt.Sprintf("%d Pods: manager's peak memory", count), c.mebibytes("VmHWM"), 120+float64(max(count-1000, 0))*380/9000, "MiB",
-		fmt.Sprintf("%.0f MiB are the binary's own pages", c.mebibytes("RssFile")))
-	show(fmt.Sprintf("%d Pods: API writes for each", count), ours.writes, 14, "", fmt.Sprintf("the floor has %.2f", floor.writes)+ours.kinds)
-	return errors.Join(<-profiled, <-profiled)
+
+	c.showBurst(count, result, floor)
+	return profiles.Wait()
 }
 
-func (c *cluster) fill(ctx context.Context, count int, pool string) error {
-	if err := each(count, func(n int) error { return c.Client.Create(ctx, newPod(watched, pool, n)) }); err != nil {
+// burst calls atPeak while all the Pods are Ready. The time that this takes is not measured.
+func (c *cluster) burst(ctx context.Context, count int, pool string, atPeak func() error) (burstResult, error) {
+	requestsBefore, err := c.countRequests(ctx)
+	if err != nil {
+		return burstResult{}, err
+	}
+
+	began := time.Now()
+	cpuBefore := c.CPU()
+	if err := c.startPods(ctx, count, pool); err != nil {
+		return burstResult{}, err
+	}
+	timeToReady := time.Since(began)
+
+	if err := atPeak(); err != nil {
+		return burstResult{}, err
+	}
+
+	began = time.Now()
+	if err := c.deletePods(ctx, count, pool); err != nil {
+		return burstResult{}, err
+	}
+	timeToGone := time.Since(began)
+
+	cpuMillisPerPod := map[string]float64{}
+	for program, used := range c.CPU() {
+		cpuMillisPerPod[program] = (used - cpuBefore[program]).Seconds() * 1000 / float64(count)
+	}
+	requestsAfter, err := c.countRequests(ctx)
+	if err != nil {
+		return burstResult{}, err
+	}
+
+	return burstResult{
+		timeToReady:     timeToReady,
+		timeToGone:      timeToGone,
+		perPod:          requestsAfter.since(requestsBefore, float64(count)),
+		cpuMillisPerPod: cpuMillisPerPod,
+	}, nil
+}
+
+// deletePods returns once the timed Pods and their NodeClaims are gone.
+func (c *cluster) deletePods(ctx context.Context, count int, pool string) error {
+	err := inParallel(count, func(n int) error {
+		return c.Client.Delete(ctx, newPod(timedNamespace, pool, n))
+	})
+	if err != nil {
 		return err
 	}
-	return c.await(ctx, count)
+	if err := c.pods.awaitGone(ctx); err != nil {
+		return err
+	}
+	if pool == noPool {
+		return nil
+	}
+
+	return stack.Until(ctx, "the claims to go", func(ctx context.Context) error {
+		var claims metav1.PartialObjectMetadataList
+		claims.SetGroupVersionKind(v1alpha1.GroupVersion().WithKind("NodeClaimList"))
+		if err := c.Client.List(ctx, &claims, client.Limit(1)); err != nil {
+			return err
+		}
+		if len(claims.Items) > 0 {
+			return errors.New("some are left")
+		}
+		return nil
+	})
 }
 
-func (c *cluster) burst(ctx context.Context, count int, pool string, atPeak func() error) (l life, _ error) {
-	before, err := c.requests(ctx)
-	began, idle := time.Now(), c.CPU()
-	err = errors.Join(err, c.fill(ctx, count, pool))
-	l.ready = time.Since(began)
-	if err := errors.Join(err, atPeak()); err != nil {
-		return l, err
+func (c *cluster) showBurst(count int, result, floor burstResult) {
+	prefix := fmt.Sprintf("%d Pods: ", count)
+	showInFloors(prefix+"time to all Ready", result.timeToReady, floor.timeToReady)
+	showInFloors(prefix+"time to all gone, with their claims", result.timeToGone, floor.timeToGone)
+
+	otherPrograms := "the others, and they on the floor:"
+	for _, name := range slices.Sorted(maps.Keys(floor.cpuMillisPerPod)) {
+		otherPrograms += fmt.Sprintf("\n    %5.2f %5.2f %s", result.cpuMillisPerPod[name], floor.cpuMillisPerPod[name], name)
 	}
-	began = time.Now()
-	if err := each(count, func(n int) error { return c.Client.Delete(ctx, newPod(watched, pool, n)) }); err != nil {
-		return l, err
-	}
-	if err = c.await(ctx, 0); err == nil && pool != "" {
-		err = stack.Until(ctx, "the claims to go", func(ctx context.Context) error {
-			var claims metav1.PartialObjectMetadataList
-			claims.SetGroupVersionKind(v1alpha1.GroupVersion().WithKind("NodeClaimList"))
-			if err := c.Client.List(ctx, &claims, client.Limit(1)); err != nil || len(claims.Items) == 0 {
-				return err
-			}
-			return errors.New("some are left")
-		})
-	}
-	l.gone, l.cpu = time.Since(began), map[string]float64{}
-	for name, used := range c.CPU() {
-		l.cpu[name] = (used - idle[name]).Seconds() * 1000 / float64(count)
-	}
-	after, countErr := c.requests(ctx)
-	l.writes, l.kinds = after.since(before, float64(count))
-	return l, errors.Join(err, countErr)
+	show(figure{
+		name:   prefix + "manager CPU for each",
+		value:  result.cpuMillisPerPod[managerProgram],
+		unit:   "ms",
+		target: 10,
+		note:   otherPrograms,
+	})
+	show(figure{
+		name:   prefix + "manager's peak memory",
+		value:  c.managerMiB("VmHWM"),
+		unit:   "MiB",
+		target: memoryTargetMiB(count),
+		note:   fmt.Sprintf("%.0f MiB are the binary's own pages", c.managerMiB("RssFile")),
+	})
+	show(figure{
+		name:   prefix + "API writes for each",
+		value:  result.perPod.writes,
+		target: 14,
+		note:   fmt.Sprintf("the floor has %.2f", floor.perPod.writes) + result.perPod.breakdown,
+	})
+}
+
+func showInFloors(name string, took, floor time.Duration) {
+	show(figure{
+		name:   name,
+		value:  took.Seconds() / floor.Seconds(),
+		unit:   "floors",
+		target: 3,
+		note:   fmt.Sprintf("%.1f s, and the floor %.1f s", took.Seconds(), floor.Seconds()),
+	})
+}
+
+// memoryTargetMiB is 120 up to 1,000 Pods, and from there rises in a straight line through 500 at 10,000.
+func memoryTargetMiB(pods int) float64 {
+	return 120 + float64(max(pods-1000, 0))*380/9000
 }

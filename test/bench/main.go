@@ -17,10 +17,25 @@ import (
 
 // options are the command's flags.
 type options struct {
-	counts []int
-	only   *regexp.Regexp
-	// profiles is a folder for the manager's, or empty.
-	profiles string
+	podCounts []int
+	// only selects the scenarios to run, by name.
+	only     *regexp.Regexp
+	profiler profiler
+}
+
+// scenario is one part of the bench. Each starts its own clusters and prints its own figures.
+type scenario struct {
+	name    string
+	measure func(context.Context) error
+}
+
+// figure is one measurement, which meets its target if it is not above it.
+type figure struct {
+	name   string
+	value  float64
+	unit   string
+	target float64
+	note   string
 }
 
 func main() {
@@ -30,48 +45,64 @@ func main() {
 	}
 }
 
-func run() (err error) {
-	var o options
-	pods, only := flag.String("pods", "1000", "the Pod counts"), flag.String("only", "", "a pattern for the parts to run: burst, rest, latency, bystanders, sync")
-	flag.StringVar(&o.profiles, "profiles", "", "a folder to write the manager's CPU and heap profiles to")
-	flag.Parse()
-	for text := range strings.FieldsSeq(strings.ReplaceAll(*pods, ",", " ")) {
-		count, err := strconv.Atoi(text)
-		if err != nil || count < 1 {
-			return fmt.Errorf("%q is not a number of Pods", text)
-		}
-		o.counts = append(o.counts, count)
+func run() error {
+	opts, err := parseFlags()
+	if err != nil {
+		return err
 	}
-	if o.only, err = regexp.Compile(*only); err != nil || len(o.counts) == 0 {
-		return fmt.Errorf("-pods needs a count, and -only a pattern: %w", err)
-	}
+
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	most := slices.Max(o.counts)
-	for _, part := range []struct {
-		name    string
-		measure func() error
-	}{
-		{"burst", func() error { return bursts(ctx, o) }},
-		{"rest", func() error { return atRest(ctx, o, most) }},
-		{"latency", func() error { return latency(ctx, o, max(most/2, 1)) }},
-		{"bystanders", func() error { return bystanders(ctx, 2*most) }},
-		{"sync", func() error { return push(ctx) }},
-	} {
-		if !o.only.MatchString(part.name) {
+
+	for _, s := range scenarios(opts) {
+		if !opts.only.MatchString(s.name) {
 			continue
-		} else if err := part.measure(); err != nil {
-			return fmt.Errorf("%s: %w", part.name, err)
+		}
+		if err := s.measure(ctx); err != nil {
+			return fmt.Errorf("%s: %w", s.name, err)
 		}
 	}
 	return nil
 }
 
-// show prints a figure, which should be at most the target.
-func show(what string, got, target float64, unit, note string) {
+func parseFlags() (options, error) {
+	pods := flag.String("pods", "1000", "the Pod counts")
+	only := flag.String("only", "", "a pattern for the parts to run: burst, rest, latency, bystanders, sync")
+	profiles := flag.String("profiles", "", "a folder to write the manager's CPU and heap profiles to")
+	flag.Parse()
+
+	var podCounts []int
+	for text := range strings.FieldsSeq(strings.ReplaceAll(*pods, ",", " ")) {
+		count, err := strconv.Atoi(text)
+		if err != nil || count < 1 {
+			return options{}, fmt.Errorf("%q is not a number of Pods", text)
+		}
+		podCounts = append(podCounts, count)
+	}
+
+	pattern, err := regexp.Compile(*only)
+	if err != nil || len(podCounts) == 0 {
+		return options{}, fmt.Errorf("-pods needs a count, and -only a pattern: %w", err)
+	}
+	return options{podCounts: podCounts, only: pattern, profiler: profiler{dir: *profiles}}, nil
+}
+
+// scenarios runs a burst for each Pod count, and scales the other scenarios by the largest count.
+func scenarios(opts options) []scenario {
+	largest := slices.Max(opts.podCounts)
+	return []scenario{
+		{"burst", func(ctx context.Context) error { return measureBursts(ctx, opts.profiler, opts.podCounts) }},
+		{"rest", func(ctx context.Context) error { return measureAtRest(ctx, opts.profiler, largest) }},
+		{"latency", func(ctx context.Context) error { return measureLatency(ctx, opts.profiler, max(largest/2, 1)) }},
+		{"bystanders", func(ctx context.Context) error { return measureBystanders(ctx, 2*largest) }},
+		{"sync", measureSync},
+	}
+}
+
+func show(f figure) {
 	verdict := "met"
-	if got > target {
+	if f.value > f.target {
 		verdict = "MISSED"
 	}
-	fmt.Printf("%-58s %8.2f %-6s target %6.4g  %-6s  %s\n", what, got, unit, target, verdict, note)
+	fmt.Printf("%-58s %8.2f %-6s target %6.4g  %-6s  %s\n", f.name, f.value, f.unit, f.target, verdict, f.note)
 }

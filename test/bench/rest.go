@@ -2,93 +2,168 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/uuid"
 
-	"github.com/nebula-gitops/nebula/accrual"
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
 )
 
-// atRest has Pods that only run, beside a ledger with a hundred past runs for each.
-func atRest(ctx context.Context, o options, count int) error {
-	setup := func(ctx context.Context, c *cluster) error {
-		if err := writeHistory(ctx, c.DataDir(), 100*count); err != nil {
+const (
+	pastRunsPerPod = 100
+	// restWindow is long enough for two accrual passes and two sweeps.
+	restWindow = 2 * time.Minute
+
+	providerCallsMetric = "nebula_provider_calls_total"
+)
+
+// The bench times a plan between these two versions of the open pool.
+const (
+	plannedPool = "{apiVersion: nebula.inftyai.com/v1alpha1, kind: NodePool, metadata: {name: open}, spec: {%s}}"
+	specBefore  = "providers: [{name: modal}]"
+	specAfter   = "strategy: Weighted, providers: [{name: modal, weight: 2}, {name: runpod}, {name: aws}]"
+)
+
+// measureAtRest shows what the manager does while Pods only keep running, beside a large ledger.
+func measureAtRest(ctx context.Context, profiler profiler, pods int) error {
+	pastRuns := pastRunsPerPod * pods
+	withHistory := func(ctx context.Context, c *cluster) error {
+		if err := writeHistory(ctx, c.DataDir(), pastRuns); err != nil {
 			return err
 		}
 		return withNebula(ctx, c)
 	}
-	return inCluster(ctx, setup, func(ctx context.Context, c *cluster) error {
-		if err := c.fill(ctx, count, "open"); err != nil {
+
+	return inNewCluster(ctx, withHistory, func(ctx context.Context, c *cluster) error {
+		if err := c.startPods(ctx, pods, openPool); err != nil {
 			return err
 		}
-		// Long enough for two accrual passes, and two sweeps.
-		const length = 2 * time.Minute
-		before, writesErr := c.requests(ctx)
-		calls, callsErr := c.metric(ctx, "nebula_provider_calls_total")
-		cpu, began := c.cpu(), time.Now()
-		if err := errors.Join(writesErr, callsErr, o.profile(ctx, c.manager.Page, "cpu-rest", "profile?seconds=100"), window(ctx, time.Until(began.Add(length)))); err != nil {
+		if err := c.measureIdleLoad(ctx, profiler, pods); err != nil {
 			return err
 		}
-		after, writesErr := c.requests(ctx)
-		callsAfter, callsErr := c.metric(ctx, "nebula_provider_calls_total")
-		accrual, accrualErr := c.metric(ctx, "nebula_last_accrual_duration_seconds")
-		writes, kinds := after.since(before, length.Seconds())
-		show(fmt.Sprintf("%d Pods at rest: API writes", count), writes, 20, "a s", fmt.Sprintf("the manager uses %.1f%% of a core", 100*(c.cpu()-cpu).Seconds()/length.Seconds())+kinds)
-		show(fmt.Sprintf("%d Pods at rest: provider calls", count), (callsAfter-calls)/length.Minutes(), 14, "a min", "a list every 5 s, and one for the sweep")
-		show(fmt.Sprintf("%d past runs, %d live: accrual pass", 100*count, count), accrual, 1, "s", fmt.Sprintf("the manager's peak memory is %.0f MiB", c.mebibytes("VmHWM")))
-		return errors.Join(writesErr, callsErr, accrualErr, c.reportAndPlan(ctx, 100*count))
+		if err := c.measureAccrual(ctx, pastRuns, pods); err != nil {
+			return err
+		}
+		return c.measureReportAndPlan(ctx, pastRuns)
 	})
 }
 
-func (c *cluster) reportAndPlan(ctx context.Context, runs int) error {
-	report := &v1alpha1.CostReport{ObjectMeta: metav1.ObjectMeta{Name: "weekly"}}
-	report.Spec.SourceRef.Name, report.Spec.GroupBy = "none", []string{"team"}
-	err := c.Client.Create(ctx, report)
-	for side, spec := range map[string]string{"before": "providers: [{name: modal}]", "after": "strategy: Weighted, providers: [{name: modal, weight: 2}, {name: runpod}, {name: aws}]"} {
-		pool := "{apiVersion: nebula.inftyai.com/v1alpha1, kind: NodePool, metadata: {name: open}, spec: {" + spec + "}}"
-		err = errors.Join(err, os.Mkdir(filepath.Join(c.Dir, side), 0o700), os.WriteFile(filepath.Join(c.Dir, side, "pool.yaml"), []byte(pool), 0o600))
-	}
-	for _, command := range [][]string{{"report", "--out=reports"}, {"plan", "before", "after"}} {
-		began := time.Now()
-		if _, runErr := c.Run(ctx, c.Nebula(), append(command, "--data-dir="+c.DataDir())...); errors.Join(err, runErr) != nil {
-			return errors.Join(err, runErr)
-		}
-		show(fmt.Sprintf("%d past runs: nebula %s", runs, command[0]), time.Since(began).Seconds(), 5, "s", "")
-	}
-	return nil
+// load is the work that the manager and the API server have done since they started.
+type load struct {
+	requests      requestCounts
+	providerCalls float64
+	managerCPU    time.Duration
 }
 
-// writeHistory spreads runs of up to four hours evenly over the last year.
-func writeHistory(ctx context.Context, dataDir string, runs int) error {
-	ledger, err := accrual.Create(ctx, dataDir)
+func (c *cluster) readLoad(ctx context.Context) (load, error) {
+	requests, err := c.countRequests(ctx)
+	if err != nil {
+		return load{}, err
+	}
+	providerCalls, err := c.managerMetric(ctx, providerCallsMetric)
+	if err != nil {
+		return load{}, err
+	}
+	return load{requests: requests, providerCalls: providerCalls, managerCPU: c.managerCPU()}, nil
+}
+
+func (c *cluster) measureIdleLoad(ctx context.Context, profiler profiler, pods int) error {
+	before, err := c.readLoad(ctx)
 	if err != nil {
 		return err
 	}
-	defer ledger.Close()
-	const year, longest = 365 * 24 * time.Hour, 4 * time.Hour
-	now := time.Now()
-	var batch []v1alpha1.NodeClaim
-	for n := 0; n < runs && err == nil; n++ {
-		start := now.Add(-longest - year + year/time.Duration(runs)*time.Duration(n))
-		claim := v1alpha1.NodeClaim{ObjectMeta: metav1.ObjectMeta{UID: uuid.NewUUID()}, Spec: v1alpha1.NodeClaimSpec{
-			PodRef:   v1alpha1.PodRef{Namespace: fmt.Sprint("namespace-", n%50), Name: fmt.Sprint("pod-", n), UID: types.UID(fmt.Sprint(n))},
-			Workload: fmt.Sprint("Job/job-", n/10), PoolRef: "open", Provider: "fake", CapacityType: v1alpha1.OnDemand, Accelerator: fmt.Sprint("H100:", 1<<(n%4)),
-			PriceUSDPerHour: fmt.Sprint(4 << (n % 4)), CostLabels: map[string]string{"team": fmt.Sprint("team-", n%20)},
-		}, Status: v1alpha1.NodeClaimStatus{
-			Phase: v1alpha1.Terminated, Reason: v1alpha1.ReasonCompleted, InstanceID: fmt.Sprint("fake-", n),
-			StartedAt: &metav1.MicroTime{Time: start}, EndedAt: &metav1.MicroTime{Time: start.Add(longest * time.Duration(1+n%97) / 97)},
-		}}
-		if batch = append(batch, claim); len(batch) == 50_000 || n == runs-1 {
-			_, err = ledger.Book(ctx, now, batch...)
-			batch = batch[:0]
-		}
+
+	end := time.Now().Add(restWindow)
+	if err := profiler.save(ctx, c.manager.Page, "cpu-rest", "profile?seconds=100"); err != nil {
+		return err
 	}
-	return err
+	if err := letPass(ctx, time.Until(end)); err != nil {
+		return err
+	}
+
+	after, err := c.readLoad(ctx)
+	if err != nil {
+		return err
+	}
+
+	perSecond := after.requests.since(before.requests, restWindow.Seconds())
+	cpuPercent := percentOfCore(after.managerCPU-before.managerCPU, restWindow)
+	show(figure{
+		name:   fmt.Sprintf("%d Pods at rest: API writes", pods),
+		value:  perSecond.writes,
+		unit:   "a s",
+		target: 20,
+		note:   fmt.Sprintf("the manager uses %.1f%% of a core", cpuPercent) + perSecond.breakdown,
+	})
+	show(figure{
+		name:   fmt.Sprintf("%d Pods at rest: provider calls", pods),
+		value:  (after.providerCalls - before.providerCalls) / restWindow.Minutes(),
+		unit:   "a min",
+		target: 14,
+		note:   "a list every 5 s, and one for the sweep",
+	})
+	return nil
+}
+
+func (c *cluster) measureAccrual(ctx context.Context, pastRuns, pods int) error {
+	seconds, err := c.managerMetric(ctx, "nebula_last_accrual_duration_seconds")
+	if err != nil {
+		return err
+	}
+	show(figure{
+		name:   fmt.Sprintf("%d past runs, %d live: accrual pass", pastRuns, pods),
+		value:  seconds,
+		unit:   "s",
+		target: 1,
+		note:   fmt.Sprintf("the manager's peak memory is %.0f MiB", c.managerMiB("VmHWM")),
+	})
+	return nil
+}
+
+func (c *cluster) measureReportAndPlan(ctx context.Context, pastRuns int) error {
+	report := &v1alpha1.CostReport{ObjectMeta: metav1.ObjectMeta{Name: "weekly"}}
+	report.Spec.SourceRef.Name = "none"
+	report.Spec.GroupBy = []string{"team"}
+	if err := c.Client.Create(ctx, report); err != nil {
+		return err
+	}
+	if err := c.writeFleetFolder("before", specBefore); err != nil {
+		return err
+	}
+	if err := c.writeFleetFolder("after", specAfter); err != nil {
+		return err
+	}
+
+	if err := c.measureCommand(ctx, pastRuns, "report", "--out=reports"); err != nil {
+		return err
+	}
+	return c.measureCommand(ctx, pastRuns, "plan", "before", "after")
+}
+
+func (c *cluster) writeFleetFolder(name, poolSpec string) error {
+	dir := filepath.Join(c.Dir, name)
+	if err := os.Mkdir(dir, 0o700); err != nil {
+		return err
+	}
+	return os.WriteFile(filepath.Join(dir, "pool.yaml"), fmt.Appendf(nil, plannedPool, poolSpec), 0o600)
+}
+
+// measureCommand times a nebula command that reads the ledger.
+func (c *cluster) measureCommand(ctx context.Context, pastRuns int, args ...string) error {
+	args = append(args, "--data-dir="+c.DataDir())
+
+	began := time.Now()
+	if _, err := c.Run(ctx, c.Nebula(), args...); err != nil {
+		return err
+	}
+	show(figure{
+		name:   fmt.Sprintf("%d past runs: nebula %s", pastRuns, args[0]),
+		value:  time.Since(began).Seconds(),
+		unit:   "s",
+		target: 5,
+	})
+	return nil
 }

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -11,79 +13,187 @@ import (
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
 )
 
-// Nothing in this file happened. Each run says so in its namespace, and in the source of its price.
+// The runs in this file are made up, to give the demo's reports something to show.
+// Each run says so in its namespace, and in the source of its price.
 const (
 	sampleNamespace = "sample"
 	sampleSource    = "made-up sample history"
 )
 
-type sample struct {
-	workload, team, pool, gpus, rate string
-	capacityType                     v1alpha1.CapacityType
+const (
+	hour = time.Hour
+	day  = 24 * hour
+	week = 7 * day
+
+	// notebookStart is the time from the second Monday to the start of the notebook's run.
+	notebookStart = 3*day + 9*hour
+)
+
+// sampleWorkload is what all the made-up runs of one workload have in common.
+type sampleWorkload struct {
+	name         string
+	team         string
+	pool         string
+	accelerator  string
+	capacityType v1alpha1.CapacityType
+	// rate is in dollars an hour. It is empty if the workload is unpriced.
+	rate string
 }
 
-// run takes its start and its length in hours.
-func (s sample) run(monday time.Time, start, length float64, outcome v1alpha1.Reason, changes ...func(*v1alpha1.NodeClaim)) v1alpha1.NodeClaim {
-	at := func(hours float64) *metav1.MicroTime {
-		return &metav1.MicroTime{Time: monday.Add(time.Duration(hours * float64(time.Hour)))}
+var (
+	nightlyTraining = sampleWorkload{
+		name:         "CronJob/nightly-train",
+		team:         "vision",
+		pool:         "training",
+		accelerator:  "H100:8",
+		capacityType: v1alpha1.OnDemand,
+		rate:         "31.2",
 	}
-	id := fmt.Sprintf("sample-%s-%d", s.team, at(start).Unix())
-	claim := v1alpha1.NodeClaim{
-		ObjectMeta: metav1.ObjectMeta{UID: types.UID(id), CreationTimestamp: metav1.NewTime(at(start).Time)},
+	largeModel = sampleWorkload{
+		name:         "Job/large-model",
+		team:         "language",
+		pool:         "training",
+		accelerator:  "H100:8",
+		capacityType: v1alpha1.OnDemand,
+		rate:         "31.2",
+	}
+	parameterSweep = sampleWorkload{
+		name:         "Job/sweep",
+		team:         "speech",
+		pool:         "training",
+		accelerator:  "A100-80GB:4",
+		capacityType: v1alpha1.Spot,
+		rate:         "5",
+	}
+	transcription = sampleWorkload{
+		name:         "Deployment/transcribe",
+		team:         "speech",
+		pool:         "serving",
+		accelerator:  "A100-80GB:2",
+		capacityType: v1alpha1.OnDemand,
+		rate:         "5",
+	}
+	// notebook belongs to no team.
+	notebook = sampleWorkload{
+		name:         "Pod/notebook",
+		pool:         "serving",
+		accelerator:  "L4:1",
+		capacityType: v1alpha1.OnDemand,
+		rate:         "0.8",
+	}
+	unpricedTrial = sampleWorkload{
+		name:         "Job/try-b200",
+		team:         "language",
+		pool:         "training",
+		accelerator:  "B200:1",
+		capacityType: v1alpha1.OnDemand,
+	}
+)
+
+// id serves as the UID of a run's claim, the name of its Pod and the id of its instance.
+func (w sampleWorkload) id(start time.Time) string {
+	return fmt.Sprintf("sample-%s-%d", w.team, start.Unix())
+}
+
+// run returns the claim of one run that has ended.
+func (w sampleWorkload) run(start time.Time, length time.Duration, outcome v1alpha1.Reason) v1alpha1.NodeClaim {
+	id := w.id(start)
+	return v1alpha1.NodeClaim{
+		ObjectMeta: metav1.ObjectMeta{UID: types.UID(id), CreationTimestamp: metav1.NewTime(start)},
 		Spec: v1alpha1.NodeClaimSpec{
-			PodRef: v1alpha1.PodRef{Namespace: sampleNamespace, Name: id}, Workload: s.workload, PoolRef: s.pool, Provider: "local",
-			CapacityType: s.capacityType, Accelerator: s.gpus, PriceUSDPerHour: s.rate, PriceSource: sampleSource, CostLabels: map[string]string{"team": s.team},
+			PodRef:          v1alpha1.PodRef{Namespace: sampleNamespace, Name: id},
+			Workload:        w.name,
+			PoolRef:         w.pool,
+			Provider:        "local",
+			CapacityType:    w.capacityType,
+			Accelerator:     w.accelerator,
+			PriceUSDPerHour: w.rate,
+			PriceSource:     sampleSource,
+			CostLabels:      map[string]string{"team": w.team},
 		},
-		Status: v1alpha1.NodeClaimStatus{Phase: v1alpha1.Terminated, Reason: outcome, InstanceID: id, StartedAt: at(start), EndedAt: at(start + length)},
+		Status: v1alpha1.NodeClaimStatus{
+			Phase:      v1alpha1.Terminated,
+			Reason:     outcome,
+			InstanceID: id,
+			StartedAt:  &metav1.MicroTime{Time: start},
+			EndedAt:    &metav1.MicroTime{Time: start.Add(length)},
+		},
 	}
-	for _, change := range changes {
-		change(&claim)
-	}
-	return claim
 }
 
-func sampleHistory(monday time.Time) []v1alpha1.NodeClaim {
-	const done, day, week = v1alpha1.ReasonCompleted, 24, 168
-	var (
-		nightly = sample{"CronJob/nightly-train", "vision", "training", "H100:8", "31.2", v1alpha1.OnDemand}
-		large   = sample{"Job/large-model", "language", "training", "H100:8", "31.2", v1alpha1.OnDemand}
-		sweep   = sample{"Job/sweep", "speech", "training", "A100-80GB:4", "5", v1alpha1.Spot}
-		serve   = sample{"Deployment/transcribe", "speech", "serving", "A100-80GB:2", "5", v1alpha1.OnDemand}
-		scratch = sample{"Pod/notebook", "", "serving", "L4:1", "0.8", v1alpha1.OnDemand}
-		unknown = sample{"Job/try-b200", "language", "training", "B200:1", "", v1alpha1.OnDemand}
-	)
+// sampleHistory returns two weeks of runs. The second week has the waste and the doubts that a report can show.
+func sampleHistory(firstMonday time.Time) []v1alpha1.NodeClaim {
+	secondMonday := firstMonday.Add(week)
+
+	refused := largeModel.run(secondMonday.Add(2*day+9*hour), 0, v1alpha1.ReasonNoCapacity)
+	refused.Status.StartedAt = nil
+	refused.Status.InstanceID = ""
+
+	slowTeardown := largeModel.run(secondMonday.Add(3*day+12*hour), 22*hour, v1alpha1.ReasonCompleted)
+	slowTeardown.Status.FinishedAt = &metav1.MicroTime{Time: slowTeardown.Status.EndedAt.Add(-25 * time.Minute)}
+
+	unknownEnd := parameterSweep.run(secondMonday.Add(21*hour), 14*hour, v1alpha1.ReasonLost)
+	unknownEnd.Status.EndEstimated = true
+	unknownEnd.Status.LastSeenAt = &metav1.MicroTime{Time: unknownEnd.Status.EndedAt.Add(-2 * hour)}
+
+	stalePrice := notebook.run(secondMonday.Add(notebookStart), 8*hour, v1alpha1.ReasonClaimDeleted)
+	stalePrice.Spec.PriceDate = firstMonday.AddDate(0, -5, 0).Format(time.DateOnly)
+
 	claims := []v1alpha1.NodeClaim{
-		serve.run(monday, 0, 2*week, v1alpha1.ReasonPodDeleted),
-		sweep.run(monday, 2*day+9, 60, done),
-		large.run(monday, week+day+10, 9, v1alpha1.ReasonError),
-		large.run(monday, week+2*day+9, 0, v1alpha1.ReasonNoCapacity, func(c *v1alpha1.NodeClaim) { c.Status.StartedAt, c.Status.InstanceID = nil, "" }),
-		large.run(monday, week+2*day+10, 0.2, v1alpha1.ReasonStartError),
-		large.run(monday, week+2*day+11, 23, done),
-		large.run(monday, week+3*day+12, 22, done, func(c *v1alpha1.NodeClaim) {
-			c.Status.FinishedAt = &metav1.MicroTime{Time: c.Status.EndedAt.Add(-25 * time.Minute)}
-		}),
-		unknown.run(monday, week+4*day+15, 1, done),
-		sweep.run(monday, week+9, 11, v1alpha1.ReasonPreempted),
-		sweep.run(monday, week+21, 14, v1alpha1.ReasonLost, func(c *v1alpha1.NodeClaim) {
-			c.Status.EndEstimated, c.Status.LastSeenAt = true, &metav1.MicroTime{Time: c.Status.EndedAt.Add(-2 * time.Hour)}
-		}),
-		scratch.run(monday, week+3*day+9, 8, v1alpha1.ReasonClaimDeleted, func(c *v1alpha1.NodeClaim) { c.Spec.PriceDate = monday.AddDate(0, -5, 0).Format(time.DateOnly) }),
+		transcription.run(firstMonday, 2*week, v1alpha1.ReasonPodDeleted),
+		parameterSweep.run(firstMonday.Add(2*day+9*hour), 60*hour, v1alpha1.ReasonCompleted),
+		largeModel.run(secondMonday.Add(day+10*hour), 9*hour, v1alpha1.ReasonError),
+		refused,
+		largeModel.run(secondMonday.Add(2*day+10*hour), 12*time.Minute, v1alpha1.ReasonStartError),
+		largeModel.run(secondMonday.Add(2*day+11*hour), 23*hour, v1alpha1.ReasonCompleted),
+		slowTeardown,
+		unpricedTrial.run(secondMonday.Add(4*day+15*hour), hour, v1alpha1.ReasonCompleted),
+		parameterSweep.run(secondMonday.Add(9*hour), 11*hour, v1alpha1.ReasonPreempted),
+		unknownEnd,
+		stalePrice,
 	}
 	for night := range 14 {
-		claims = append(claims, nightly.run(monday, float64(night*day+1), 6+float64(night%3), done))
+		start := firstMonday.Add(time.Duration(night)*day + hour)
+		length := time.Duration(6+night%3) * hour
+		claims = append(claims, nightlyTraining.run(start, length, v1alpha1.ReasonCompleted))
 	}
 	return claims
 }
 
-// sampleOrphan is the notebook, which ran on after its claim.
+// sampleOrphan is the notebook's instance, which kept running after its claim was deleted.
 func sampleOrphan(secondMonday time.Time) accrual.Run {
-	start := secondMonday.Add((3*24 + 9) * time.Hour)
-	id := fmt.Sprintf("sample--%d", start.Unix())
+	start := secondMonday.Add(notebookStart)
+	id := notebook.id(start)
 	return accrual.Run{
-		Claim: types.UID(id), Provider: "local", InstanceID: id, Outcome: v1alpha1.ReasonOrphan, Billing: accrual.Billing{Start: start, Through: start.Add(14 * time.Hour)},
+		Claim:      types.UID(id),
+		Provider:   "local",
+		InstanceID: id,
+		Outcome:    v1alpha1.ReasonOrphan,
+		Billing:    accrual.Billing{Start: start, Through: start.Add(14 * hour)},
 	}
 }
 
-func sampleLateRun(monday time.Time) []v1alpha1.NodeClaim {
-	return []v1alpha1.NodeClaim{sample{"Job/sweep", "speech", "training", "A100-80GB:4", "5", v1alpha1.Spot}.run(monday, 6*24+20, 3, v1alpha1.ReasonCompleted)}
+// sampleLateRun is a run of the first week that the ledger learns of only after the week is closed.
+func sampleLateRun(firstMonday time.Time) []v1alpha1.NodeClaim {
+	return []v1alpha1.NodeClaim{
+		parameterSweep.run(firstMonday.Add(6*day+20*hour), 3*hour, v1alpha1.ReasonCompleted),
+	}
+}
+
+func lastWeek() accrual.Period {
+	return accrual.PeriodAt(v1alpha1.Weekly, time.Now().UTC()).Previous()
+}
+
+// bookSamples books made-up claims and the sample orphan. Booking the orphan a second time changes nothing.
+func (s *story) bookSamples(ctx context.Context, claims []v1alpha1.NodeClaim) (err error) {
+	ledger, err := accrual.Create(ctx, s.DataDir())
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, ledger.Close()) }()
+
+	if _, err := ledger.Book(ctx, time.Now(), claims...); err != nil {
+		return err
+	}
+	return ledger.BookOrphan(ctx, sampleOrphan(lastWeek().From))
 }
