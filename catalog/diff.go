@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-// Change is a row that two catalogs disagree on. A side that lacks it is empty.
+// Change is a row that differs between two catalogs. Before or After is empty if that catalog lacks the row.
 type Change struct {
 	Provider string `json:"provider"`
 	// Item is as in "H100 Spot us".
@@ -16,66 +16,124 @@ type Change struct {
 	After  string `json:"after,omitempty"`
 }
 
-// Diff returns what differs in the terms of sale. A new date alone is no change.
+// Diff returns the rows whose terms of sale differ. A new date alone is no change.
 func Diff(before, after *Catalog) []Change {
-	type key struct {
-		provider string
-		rowKey
-	}
-	sides := map[key]*[2]*row{}
-	for side, c := range []*Catalog{before, after} {
-		for provider, card := range c.cards {
-			for _, r := range card.rows {
-				k := key{provider, r.rowKey}
-				if r.gpus == perGPU {
-					k.rowKey = r.anyID()
-				}
-				sides[k] = cmp.Or(sides[k], new([2]*row))
-				sides[k][side] = &r
-			}
-		}
-	}
+	oldRows := before.rowsByIdentity()
+	newRows := after.rowsByIdentity()
+
 	changes := []Change{}
-	for k, rows := range sides {
-		old, current := rows[0].terms(), rows[1].terms()
-		if slices.Equal(old, current) {
-			continue
+	compare := func(key catalogKey, item string) {
+		oldTerms := termsOf(oldRows[key])
+		newTerms := termsOf(newRows[key])
+		if slices.Equal(oldTerms, newTerms) {
+			return
 		}
-		// After the price, only what differs.
-		for i := 1; i < min(len(old), len(current)); i++ {
-			if old[i] == current[i] {
-				old[i], current[i] = "", ""
-			}
-		}
-		changes = append(changes, Change{k.provider, cmp.Or(rows[0], rows[1]).item(), join(old, ", "), join(current, ", ")})
+		blankSharedTerms(oldTerms, newTerms)
+		changes = append(changes, Change{
+			Provider: key.provider,
+			Item:     item,
+			Before:   joinNonEmpty(oldTerms, ", "),
+			After:    joinNonEmpty(newTerms, ", "),
+		})
 	}
+	for key, r := range oldRows {
+		compare(key, r.item())
+	}
+	for key, r := range newRows {
+		if oldRows[key] == nil {
+			compare(key, r.item())
+		}
+	}
+
 	slices.SortFunc(changes, func(a, b Change) int {
-		return slices.Compare([]string{a.Provider, a.Item, a.Before, a.After}, []string{b.Provider, b.Item, b.Before, b.After})
+		return cmp.Or(
+			cmp.Compare(a.Provider, b.Provider),
+			cmp.Compare(a.Item, b.Item),
+			cmp.Compare(a.Before, b.Before),
+			cmp.Compare(a.After, b.After),
+		)
 	})
 	return changes
 }
 
-func join(parts []string, separator string) string {
-	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), separator)
+// catalogKey identifies a row among those of all providers.
+type catalogKey struct {
+	provider string
+	identity rowKey
 }
 
+func (c *Catalog) rowsByIdentity() map[catalogKey]*row {
+	rows := map[catalogKey]*row{}
+	for provider, card := range c.cards {
+		for _, r := range card.rows {
+			rows[catalogKey{provider: provider, identity: r.identity()}] = &r
+		}
+	}
+	return rows
+}
+
+// item names the row in a Change.
 func (r row) item() string {
-	return join([]string{cmp.Or(string(r.meter), r.describe()), string(r.capacityType), r.region}, " ")
+	subject := cmp.Or(string(r.meter), r.describe())
+	return joinNonEmpty([]string{subject, string(r.capacityType), r.region}, " ")
 }
 
-// terms has the price first, and each other term in a place of its own.
-func (r *row) terms() []string {
+// termsOf describes a row's terms of sale, the price first. Each term has a fixed
+// position, and is empty if it does not apply. A nil row has no terms.
+func termsOf(r *row) []string {
 	if r == nil {
 		return nil
 	}
-	when := func(holds bool, text string) string { return map[bool]string{true: text}[holds] }
-	return []string{
-		cmp.Or(when(r.meter == regionFactor, "× "+Money(r.multiplier).String()), when(r.rate.Priced(), "$"+r.rate.String()), "unpriced"),
-		when(!r.available, "unavailable"),
-		when(r.gpus == perGPU && r.acceleratorID != "", "as "+r.acceleratorID),
-		when(r.maxGPUs > 0, fmt.Sprint("at most ", r.maxGPUs)),
-		when(r.minimum > 0, "at least "+Money(r.minimum).String()),
-		when(r.cpuMillis+r.memoryBytes > 0, strings.TrimPrefix(Shape{CPUMillis: r.cpuMillis, MemoryBytes: r.memoryBytes}.String(), "no GPU, ")),
-		when(len(r.aliases) > 0, "also "+strings.Join(slices.Compact(slices.Sorted(slices.Values(r.aliases))), " ")),
+
+	var availability, id, gpuLimit, minimum, size, aliases string
+	if !r.available {
+		availability = "unavailable"
 	}
+	if r.gpus == perGPU && r.acceleratorID != "" {
+		id = "as " + r.acceleratorID
+	}
+	if r.maxGPUs > 0 {
+		gpuLimit = fmt.Sprintf("at most %d", r.maxGPUs)
+	}
+	if r.minimum > 0 {
+		minimum = "at least " + formatBillionths(r.minimum)
+	}
+	if r.hasSize() {
+		size = strings.Join(describeSize(r.cpuMillis, r.memoryBytes), ", ")
+	}
+	if len(r.aliases) > 0 {
+		aliases = "also " + strings.Join(sortedSet(r.aliases), " ")
+	}
+	return []string{r.describePrice(), availability, id, gpuLimit, minimum, size, aliases}
+}
+
+func (r row) describePrice() string {
+	switch {
+	case r.meter == regionFactor:
+		return "× " + formatBillionths(r.multiplier)
+	case r.rate.Priced():
+		return "$" + r.rate.String()
+	default:
+		return "unpriced"
+	}
+}
+
+// blankSharedTerms empties the terms that did not change. The price is always kept.
+func blankSharedTerms(before, after []string) {
+	for i := 1; i < min(len(before), len(after)); i++ {
+		if before[i] == after[i] {
+			before[i] = ""
+			after[i] = ""
+		}
+	}
+}
+
+func joinNonEmpty(parts []string, separator string) string {
+	parts = slices.DeleteFunc(parts, func(part string) bool { return part == "" })
+	return strings.Join(parts, separator)
+}
+
+// sortedSet returns a sorted copy of names, without repeats.
+func sortedSet(names []string) []string {
+	return slices.Compact(slices.Sorted(slices.Values(names)))
 }

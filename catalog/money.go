@@ -9,13 +9,18 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/nebula-gitops/nebula/catalog/internal/sheet"
 )
 
 // Money is an amount in billionths of a US dollar, fine enough for per-second rates.
 type Money int64
 
 // Dollar is one US dollar.
-const Dollar Money = 1_000_000_000
+const Dollar Money = billion
+
+// billion is the number 1 in billionths, in which amounts and the other numbers of a rate card are kept.
+const billion = sheet.Billion
 
 var decimal = regexp.MustCompile(`^([0-9]{1,9})(?:\.([0-9]{1,9}))?$`)
 
@@ -25,14 +30,17 @@ func ParseMoney(text string) (Money, error) {
 	if parts == nil {
 		return 0, fmt.Errorf("%q is not an amount such as 3.95, with at most 9 digits on each side of the point", text)
 	}
-	n, err := strconv.ParseInt(parts[1]+parts[2]+strings.Repeat("0", 9-len(parts[2])), 10, 64)
-	return Money(n), err
+
+	whole := parts[1]
+	fraction := parts[2] + strings.Repeat("0", 9-len(parts[2]))
+	billionths, err := strconv.ParseInt(whole+fraction, 10, 64)
+	return Money(billionths), err
 }
 
-// MoneyOf reads an amount from a spec, whose schema lets no other kind through.
+// MoneyOf reads an amount from a spec. The CRD's schema has already checked that it is valid.
 func MoneyOf(amount intstr.IntOrString) Money {
-	m, _ := ParseMoney(amount.String())
-	return m
+	money, _ := ParseMoney(amount.String())
+	return money
 }
 
 // Float is the amount in dollars, for a metric or a chart.
@@ -48,15 +56,18 @@ func (m Money) Round(decimals int) string {
 	if m < 0 {
 		return "-" + (-m).Round(decimals)
 	}
-	unit := Dollar
+
+	lastDigit := Dollar
 	for range decimals {
-		unit /= 10
+		lastDigit /= 10
 	}
-	m += unit / 2
-	return fmt.Sprintf("%d.%0*d", int64(m/Dollar), decimals, int64(m%Dollar/unit))
+	rounded := m + lastDigit/2
+	whole := int64(rounded / Dollar)
+	fraction := int64(rounded % Dollar / lastDigit)
+	return fmt.Sprintf("%d.%0*d", whole, decimals, fraction)
 }
 
-// MarshalText makes money a decimal string in JSON, which no reader can round.
+// MarshalText makes money a decimal string in JSON, so that no reader rounds it to a float.
 func (m Money) MarshalText() ([]byte, error) { return []byte(m.String()), nil }
 
 // Rate is a price per hour. No real price is zero, so the zero Rate means unpriced.
@@ -67,11 +78,14 @@ func ParseRate(text string) (Rate, error) {
 	if text == "" {
 		return 0, nil
 	}
-	m, err := ParseMoney(text)
-	if err == nil && m == 0 {
-		err = fmt.Errorf("%q is not above zero; leave the price empty if it is unknown", text)
+	amount, err := ParseMoney(text)
+	if err != nil {
+		return 0, err
 	}
-	return Rate(m), err
+	if amount == 0 {
+		return 0, fmt.Errorf("%q is not above zero; leave the price empty if it is unknown", text)
+	}
+	return Rate(amount), nil
 }
 
 // Priced reports whether the rate is known.
@@ -102,15 +116,26 @@ func (r Rate) Compare(other Rate) int {
 
 // For is the cost of d at this rate, by the millisecond and rounded down.
 func (r Rate) For(d time.Duration) Money {
-	const hour = 3_600_000
-	ms := Money(d.Milliseconds())
-	// In two parts, because the plain product overflows within a day.
-	return Money(r)/hour*ms + Money(r)%hour*ms/hour
+	const millisPerHour = 3_600_000
+	millis := Money(d.Milliseconds())
+
+	// The rate is divided first, because rate times milliseconds can overflow within a day.
+	perMilli := Money(r) / millisPerHour
+	remainder := Money(r) % millisPerHour
+	return perMilli*millis + remainder*millis/millisPerHour
 }
 
 // scale is n times numerator over denominator, rounded up. None may be negative.
 func scale(n, numerator, denominator int64) int64 {
 	high, low := bits.Mul64(uint64(n), uint64(numerator))
 	quotient, remainder := bits.Div64(high, low, uint64(denominator))
-	return int64(quotient + min(remainder, 1))
+	if remainder > 0 {
+		quotient++
+	}
+	return int64(quotient)
+}
+
+// formatBillionths writes a number that is kept in billionths as an exact decimal.
+func formatBillionths(n int64) string {
+	return Money(n).String()
 }

@@ -90,7 +90,8 @@ func (s saver) table() (clean, spelt [][]string) {
 func (s saver) save(table [][]string) []byte {
 	var text strings.Builder
 	writer := csv.NewWriter(&text)
-	writer.Comma, writer.UseCRLF = rune(s.pick(",", ";", "\t")[0]), s.IntN(2) == 0
+	writer.Comma = rune(s.pick(",", ";", "\t")[0])
+	writer.UseCRLF = s.IntN(2) == 0
 	text.WriteString(s.pick("", "sep="+string(writer.Comma)+"\n") + s.pick("", "Our 19\" \"prices\", 2026\n\n"))
 	order := s.Perm(len(table[0]) + 1)
 	for i, cells := range table {
@@ -132,7 +133,7 @@ func TestAFileMeansTheSameHoweverItIsSaved(t *testing.T) {
 }
 
 func FuzzOverride(f *testing.F) {
-	for _, card := range embedded() {
+	for _, card := range builtInFiles() {
 		f.Add(card.Data)
 	}
 	for seed := range uint64(10) {
@@ -142,7 +143,7 @@ func FuzzOverride(f *testing.F) {
 	}
 	base := New().cards["modal"]
 	f.Fuzz(func(t *testing.T, data []byte) {
-		changed, err := base.with(File{Data: data})
+		changed, err := base.withOverrides(File{Data: data})
 		if err != nil {
 			if !strings.HasPrefix(err.Error(), "line ") && len(data) <= MaxFileSize {
 				t.Fatalf("the error names no line: %v", err)

@@ -4,138 +4,144 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
-	"time"
 )
 
-// staleAfter is the age at which a list price is no longer to be trusted.
-const staleAfter = 90 * 24 * time.Hour
+// price returns the offer of one row in a region, with its metered CPU and memory
+// and the region's multiplier. It returns false if the row is not sold there,
+// which is so if the card lists its regions and leaves this one out.
+func (c card) price(r row, shape Shape, region string) (Offer, bool) {
+	offer := Offer{Region: region, CapacityType: r.capacityType}
 
-// Part is one row's share of an offer's rate.
-type Part struct {
-	// Item says what is bought, as in "8 × H100 at 3.9492".
-	Item string
-	// Amount is per hour. It is negative for a region that makes things cheaper.
-	Amount   Money
-	Unpriced bool
-
-	Source string
-	// Updated is zero if the row has no date.
-	Updated    time.Time
-	Negotiated bool
-}
-
-// Stale reports whether the part rests on a list price that is over 90 days old.
-func (p Part) Stale(now time.Time) bool {
-	return !p.Negotiated && !p.Updated.IsZero() && now.Sub(p.Updated) > staleAfter
-}
-
-// Stale reports whether any of the offer's parts is.
-func (o Offer) Stale(now time.Time) bool {
-	return slices.ContainsFunc(o.Parts, func(p Part) bool { return p.Stale(now) })
-}
-
-// Date is that of the offer's oldest list price, as in 2026-12-25, or empty.
-func (o Offer) Date() (oldest string) {
-	for _, part := range o.Parts {
-		if date := part.Updated.Format(time.DateOnly); !part.Negotiated && !part.Updated.IsZero() {
-			oldest = min(cmp.Or(oldest, date), date)
-		}
-	}
-	return oldest
-}
-
-// Source says where the offer's rows came from.
-func (o Offer) Source() string {
-	var sources []string
-	for _, part := range o.Parts {
-		if !slices.Contains(sources, part.Source) {
-			sources = append(sources, part.Source)
-		}
-	}
-	return strings.Join(sources, "; ")
-}
-
-// price adds a machine's metered parts, and its region's. It is not sold in a
-// region that the card's list of regions leaves out.
-func (c card) price(r row, shape Shape, region string) (_ Offer, sold bool) {
-	offer := Offer{Region: region, CapacityType: r.capacityType, Available: true}
-	// A row for one region is that region's own price, and is not multiplied.
-	var total, general Money
-	// discount is how far each of those two is below list prices.
-	var discount, generalDiscount Money
-	add := func(r row, item string, amount Money) {
-		unpriced := r.meter != regionFactor && !r.rate.Priced()
-		offer.Parts = append(offer.Parts, Part{item, amount, unpriced, r.source, r.updated, r.negotiated})
-		offer.Available, total = offer.Available && r.available, total+amount
-		if r.region == "" {
-			general += amount
-		}
-	}
-	// buy takes n small units, of which size make the one that is priced.
-	buy := func(r row, n, size int64, what string) {
-		n = max(n, scale(r.minimum, size, billion))
-		item := fmt.Sprintf("%s × %s at %s", Money(scale(n, billion, size)), what, cmp.Or(r.rate.String(), "an unknown price"))
-		amount := Money(scale(int64(r.rate), n, size))
-		add(r, item, amount)
-		saved := Money(scale(int64(cmp.Or(r.listRate, r.rate)), n, size)) - amount
-		if discount += saved; r.region == "" {
-			generalDiscount += saved
-		}
-	}
-
+	var items bill
 	if r.meter == machine {
 		offer.AcceleratorID = r.acceleratorID
-		buy(r, r.units(shape), 1, r.describe())
+		items.buy(r, r.quantity(shape), 1, r.describe())
 	}
-	if cpu, metered := c.meter(cpuCore, offer); metered {
-		buy(cpu, shape.MilliCores(), 1000, "core")
+	if cpu, metered := c.meterFor(cpuCore, offer); metered {
+		items.buy(cpu, shape.MilliCores(), 1000, "core")
 	}
-	if memory, metered := c.meter(memoryGiB, offer); metered {
-		buy(memory, shape.MiB(), 1024, "GiB")
+	if memory, metered := c.meterFor(memoryGiB, offer); metered {
+		items.buy(memory, shape.MiB(), 1024, "GiB")
 	}
-	if factor, listed := c.meter(regionFactor, offer); listed {
-		list := general + generalDiscount
-		discount += Money(scale(int64(list), factor.multiplier, billion)-scale(int64(general), factor.multiplier, billion)) - generalDiscount
-		add(factor, fmt.Sprintf("region %s × %s", region, Money(factor.multiplier)), Money(scale(int64(general), factor.multiplier, billion))-general)
-	} else if region != "" && r.region == "" && slices.ContainsFunc(c.rows, func(r row) bool { return r.meter == regionFactor }) {
+
+	factor, listed := c.meterFor(regionFactor, offer)
+	if !listed && region != "" && r.region == "" && c.listsRegions() {
 		return Offer{}, false
 	}
-	if !slices.ContainsFunc(offer.Parts, func(p Part) bool { return p.Unpriced }) {
-		if offer.Rate = Rate(total); discount != 0 {
-			offer.ListRate = Rate(total + discount)
-		}
+	if listed {
+		items.applyRegion(factor, region)
+	}
+
+	offer.Parts = items.parts
+	offer.Available = !items.unavailable
+	if items.unpriced {
+		return offer, true
+	}
+	offer.Rate = Rate(items.total.actual)
+	if items.total.list != items.total.actual {
+		offer.ListRate = Rate(items.total.list)
 	}
 	return offer, true
 }
 
-// meter returns the row that meters an offer: the one that fits its region, and
-// then its tier, most closely. Another tier's will do, as that beats calling it free.
-func (c card) meter(kind meter, offer Offer) (best row, found bool) {
-	closest := -1
-	for i := range c.rows {
-		r := &c.rows[i]
-		if r.meter != kind || r.region != "" && r.region != offer.Region {
-			continue
-		}
-		fit := 2 * min(len(r.region), 1)
-		if r.capacityType == offer.CapacityType {
-			fit++
-		}
-		if fit > closest {
-			best, closest = *r, fit
-		}
-	}
-	return best, closest >= 0
+func (c card) listsRegions() bool {
+	return slices.ContainsFunc(c.rows, func(r row) bool { return r.meter == regionFactor })
 }
 
-func (r row) describe() string {
-	switch r.gpus {
-	case perGPU:
-		return r.name
-	case 0:
-		return cmp.Or(r.acceleratorID, "machine")
-	default:
-		return fmt.Sprintf("%s (%s:%d)", cmp.Or(r.acceleratorID, "machine"), r.name, r.gpus)
+// meterFor returns the row of a meter that best fits an offer: first by region, and then by
+// capacity type. A row of another capacity type will do, as that is better than charging nothing.
+func (c card) meterFor(kind meter, offer Offer) (row, bool) {
+	var best row
+	bestScore := -1
+	for i := range c.rows {
+		r := &c.rows[i]
+		otherRegion := r.region != "" && r.region != offer.Region
+		if r.meter != kind || otherRegion {
+			continue
+		}
+
+		score := 0
+		if r.region != "" {
+			score += 2
+		}
+		if r.capacityType == offer.CapacityType {
+			score++
+		}
+		if score > bestScore {
+			best = *r
+			bestScore = score
+		}
+	}
+	return best, bestScore >= 0
+}
+
+// charge is an hourly amount, and what it would be at list prices.
+type charge struct {
+	actual Money
+	list   Money
+}
+
+func (c *charge) add(other charge) {
+	c.actual += other.actual
+	c.list += other.list
+}
+
+// bill adds up the parts of an offer.
+type bill struct {
+	parts []Part
+	total charge
+	// global is the share of the total that comes from rows with no region. A region's
+	// multiplier applies only to that, as a regional row already has the region's price.
+	global charge
+
+	// unpriced and unavailable are set if any part is so.
+	unpriced    bool
+	unavailable bool
+}
+
+// buy adds a quantity of what a row prices, or the row's minimum if that is more.
+// The quantity is in small units, such as MiB, of which perUnit make the unit that is priced.
+func (b *bill) buy(r row, quantity, perUnit int64, unit string) {
+	quantity = max(quantity, scale(r.minimum, perUnit, billion))
+
+	units := formatBillionths(scale(quantity, billion, perUnit))
+	item := fmt.Sprintf("%s × %s at %s", units, unit, cmp.Or(r.rate.String(), "an unknown price"))
+
+	listRate := cmp.Or(r.listRate, r.rate)
+	b.add(r, item, charge{
+		actual: Money(scale(int64(r.rate), quantity, perUnit)),
+		list:   Money(scale(int64(listRate), quantity, perUnit)),
+	})
+}
+
+// applyRegion adds the difference that a region's multiplier makes.
+func (b *bill) applyRegion(factor row, region string) {
+	surcharge := func(amount Money) Money {
+		return Money(scale(int64(amount), factor.multiplier, billion)) - amount
+	}
+	item := fmt.Sprintf("region %s × %s", region, formatBillionths(factor.multiplier))
+	b.add(factor, item, charge{actual: surcharge(b.global.actual), list: surcharge(b.global.list)})
+}
+
+func (b *bill) add(r row, item string, amount charge) {
+	part := Part{
+		Item:       item,
+		Amount:     amount.actual,
+		Unpriced:   r.meter != regionFactor && !r.rate.Priced(),
+		Source:     r.source,
+		Updated:    r.updated,
+		Negotiated: r.negotiated,
+	}
+	b.parts = append(b.parts, part)
+
+	b.total.add(amount)
+	if r.region == "" {
+		b.global.add(amount)
+	}
+	if part.Unpriced {
+		b.unpriced = true
+	}
+	if !r.available {
+		b.unavailable = true
 	}
 }

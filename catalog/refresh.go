@@ -1,9 +1,7 @@
 package catalog
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/csv"
 	"fmt"
 	"slices"
 	"strconv"
@@ -11,10 +9,17 @@ import (
 	"time"
 
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
+	"github.com/nebula-gitops/nebula/catalog/internal/sheet"
 )
 
-// Quote is a list price that a provider has just published, for one GPU or one
-// machine, as its rate card counts them.
+// redateAfter is the age at which a refresh gives an unchanged price a new date, well before it is stale.
+const redateAfter = staleAfter / 3
+
+// newFileHeader begins a file that a refresh creates.
+const newFileHeader = "accelerator_type,accelerator_id,gpu_count,capacity_type,price_per_hour,available,region,updated,negotiated\n"
+
+// Quote is a list price that a provider has just published. It is for one GPU or
+// for one machine, whichever the provider's rate card prices.
 type Quote struct {
 	AcceleratorID string
 	CapacityType  v1alpha1.CapacityType
@@ -22,160 +27,176 @@ type Quote struct {
 	Rate          Rate
 }
 
-// IDs returns the provider's own names for all that a file and its rate card price.
-func (f File) IDs() (ids []string) {
-	for _, r := range New(f.orEmpty()).cards[f.Provider()].rows {
+// IDs returns the provider's own names for all that the file and its built-in rate card price.
+func (f File) IDs() []string {
+	var ids []string
+	for _, r := range f.orNew().mergedCard().rows {
 		if r.acceleratorID != "" {
 			ids = append(ids, r.acceleratorID)
 		}
 	}
-	return slices.Compact(slices.Sorted(slices.Values(ids)))
+	return sortedSet(ids)
 }
 
-// Refresh returns the file with the quotes in it, or unchanged if they change no price.
-// It removes no row, and leaves alone what a negotiated one covers. The file may be empty.
+// Refresh returns the file with the quotes written into it, or unchanged if they change no price.
+// It removes no row, and leaves alone what a negotiated row covers. Data is nil for a new file.
 func (f File) Refresh(quotes []Quote, today time.Time) (File, error) {
-	old := f.orEmpty()
+	old := f.orNew()
 	if err := old.Check(); err != nil {
 		return f, fmt.Errorf("%s: %w", f.Source, err)
 	}
-	s, _ := readSheet(old.Data)
-	current, changed := New(old).cards[f.Provider()], false
-	slices.SortFunc(quotes, func(a, b Quote) int {
-		return cmp.Or(cmp.Compare(a.Region, b.Region), cmp.Compare(a.CapacityType, b.CapacityType), cmp.Compare(a.AcceleratorID, b.AcceleratorID))
-	})
-	// An override with no id can stand for several machines, and is then not ours to change.
-	machines := map[int]int{}
-	for _, r := range current.rows {
-		if r.source == f.Source {
-			machines[r.line]++
-		}
+	table, err := readSheet(old.Data)
+	if err != nil {
+		return f, fmt.Errorf("%s: %w", f.Source, err)
 	}
-	for _, quote := range quotes {
-		r, listed := current.quoted(quote)
-		own := listed && r.source == f.Source
-		if r == nil || !quote.Rate.Priced() || own && machines[r.line] > 1 {
-			continue
-		}
-		moved := !listed || r.rate != quote.Rate
-		// A price that still holds gets a new date before it would go stale, but only beside a real change.
-		if changed = changed || moved; !moved && today.Sub(r.updated) < staleAfter/3 {
-			continue
-		}
-		at := slices.IndexFunc(s.records, func(record record) bool { return own && record.line == r.line })
-		if at < 0 {
-			at = s.add(*r, quote, !listed || r.available)
-		}
-		s.set(at, "price_per_hour", quote.Rate.String())
-		s.set(at, "updated", today.Format(time.DateOnly))
-	}
-	if !changed {
+
+	// New dates alone are not worth a commit.
+	pricesChanged := old.writeQuotes(table, quotes, today)
+	if !pricesChanged {
 		return f, nil
 	}
-	next := File{Name: f.Name, Source: f.Source, Data: s.encode(old.Data)}
-	if err := next.Check(); err != nil {
+
+	refreshed := File{Name: f.Name, Source: f.Source, Data: table.Encode()}
+	if err := refreshed.Check(); err != nil {
 		return f, fmt.Errorf("%s would not be valid with the new prices: %w", f.Source, err)
 	}
-	return next, nil
+	return refreshed, nil
 }
 
-func (f File) orEmpty() File {
+// orNew gives a file that does not exist yet a header row.
+func (f File) orNew() File {
 	if f.Data == nil {
-		f.Data = []byte("accelerator_type,accelerator_id,gpu_count,capacity_type,price_per_hour,available,region,updated,negotiated\n")
+		f.Data = []byte(newFileHeader)
 	}
 	return f
 }
 
-// quoted returns the row that a quote is for, or else another of its machine. It
-// returns nil if the machine is unknown, or if a person has settled its price or withdrawn it.
-func (c card) quoted(quote Quote) (found *row, listed bool) {
-	settled := false
-	for i := range c.rows {
-		r := &c.rows[i]
-		if r.meter != machine || !strings.EqualFold(r.acceleratorID, quote.AcceleratorID) || r.gpus != perGPU && !c.sellsMachines() {
+// mergedCard returns the provider's built-in rate card with the file applied.
+func (f File) mergedCard() card {
+	return New(f).cards[f.Provider()]
+}
+
+// writeQuotes writes quotes into the file's sheet, and reports whether any price changed.
+func (f File) writeQuotes(table *sheet.Sheet, quotes []Quote, today time.Time) bool {
+	current := f.mergedCard()
+	machinesOnLine := map[int]int{}
+	for _, r := range current.rows {
+		if r.source == f.Source {
+			machinesOnLine[r.line]++
+		}
+	}
+
+	slices.SortFunc(quotes, compareQuotes)
+	pricesChanged := false
+	for _, quote := range quotes {
+		quoted, exact := current.rowFor(quote)
+		if quoted == nil || !quote.Rate.Priced() {
 			continue
 		}
+		inFile := exact && quoted.source == f.Source
+		if inFile && machinesOnLine[quoted.line] > 1 {
+			// An override with no ID can price several machines, and one machine's quote must not change them all.
+			continue
+		}
+
+		samePrice := exact && quoted.rate == quote.Rate
+		if samePrice && today.Sub(quoted.updated) < redateAfter {
+			continue
+		}
+		if !samePrice {
+			pricesChanged = true
+		}
+
+		var record *sheet.Record
+		if inFile {
+			record = table.RecordAt(quoted.line)
+		}
+		if record == nil {
+			withdrawn := exact && !quoted.available
+			record = appendMachine(table, *quoted, quote, withdrawn)
+		}
+		table.Set(record, "price_per_hour", quote.Rate.String())
+		table.Set(record, "updated", today.Format(time.DateOnly))
+	}
+	return pricesChanged
+}
+
+func compareQuotes(a, b Quote) int {
+	return cmp.Or(
+		cmp.Compare(a.Region, b.Region),
+		cmp.Compare(a.CapacityType, b.CapacityType),
+		cmp.Compare(a.AcceleratorID, b.AcceleratorID),
+	)
+}
+
+// rowFor returns the row that a quote is for, and true. Failing that, it returns another row of
+// the same machine, and false. The row is nil if the quote must be ignored: the machine is
+// unknown, its price was negotiated, or it was withdrawn from an area around the quote's region.
+func (c card) rowFor(quote Quote) (*row, bool) {
+	var exact, sameMachine *row
+	settledByUser := false
+	for i := range c.rows {
+		r := &c.rows[i]
+		if r.meter != machine || !strings.EqualFold(r.acceleratorID, quote.AcceleratorID) {
+			continue
+		}
+		if r.gpus != perGPU && !c.sellsMachines() {
+			// This provider's quotes are per GPU.
+			continue
+		}
+
 		covers := r.capacityType == quote.CapacityType && within(quote.Region, r.region)
 		if covers && r.region == quote.Region {
-			found, listed = r, true
-		} else if found = cmp.Or(found, r); covers {
-			// A row for the one region would take its place.
-			settled = settled || r.negotiated || !r.available
+			exact = r
+			continue
+		}
+		if sameMachine == nil {
+			sameMachine = r
+		}
+		if covers && (r.negotiated || !r.available) {
+			// A new row for the quote's region would take precedence over this one.
+			settledByUser = true
 		}
 	}
-	if listed && found.negotiated || !listed && settled {
+
+	switch {
+	case exact != nil && exact.negotiated:
 		return nil, false
+	case exact != nil:
+		return exact, true
+	case settledByUser:
+		return nil, false
+	default:
+		return sameMachine, false
 	}
-	return found, listed
 }
 
-// add appends a record for a machine, and returns its index.
-func (s *sheet) add(r row, quote Quote, available bool) int {
-	at := len(s.records)
-	s.records = append(s.records, record{})
-	s.set(at, "accelerator_type", r.name)
-	s.set(at, "accelerator_id", r.acceleratorID)
-	s.set(at, "capacity_type", string(quote.CapacityType))
-	s.set(at, "region", quote.Region)
+// appendMachine adds a record for a row's machine, in the quote's region and capacity type.
+func appendMachine(table *sheet.Sheet, r row, quote Quote, withdrawn bool) *sheet.Record {
+	record := table.Append()
+	table.Set(record, "accelerator_type", r.name)
+	table.Set(record, "accelerator_id", r.acceleratorID)
+	table.Set(record, "capacity_type", string(quote.CapacityType))
+	table.Set(record, "region", quote.Region)
 	if r.gpus != perGPU {
-		s.set(at, "gpu_count", strconv.Itoa(r.gpus))
+		table.Set(record, "gpu_count", strconv.Itoa(r.gpus))
 	}
-	if !available {
-		s.set(at, "available", "false")
+	if withdrawn {
+		table.Set(record, "available", "false")
 	}
-	// A machine that only this file knows has no built-in row to take its size from.
-	if !strings.HasPrefix(r.source, builtIn) && r.cpuMillis+r.memoryBytes > 0 {
-		s.set(at, "vcpus", Rate(scale(r.cpuMillis, billion, 1000)).String())
-		s.set(at, "memory_gib", Rate(scale(r.memoryBytes, billion, 1<<30)).String())
+
+	// A machine that only this file knows has no built-in row to inherit its size from.
+	if !strings.HasPrefix(r.source, builtInPrefix) && r.hasSize() {
+		table.Set(record, "vcpus", sizeCell(r.cpuMillis, 1000))
+		table.Set(record, "memory_gib", sizeCell(r.memoryBytes, 1<<30))
 	}
-	return at
+	return record
 }
 
-// set adds the column if the sheet lacks it.
-func (s *sheet) set(at int, column, cell string) {
-	if !slices.Contains(s.header, column) {
-		if cell == "" {
-			return
-		}
-		s.header = append(s.header, column)
-		s.lines[s.at] += string(s.delimiter) + column
+// sizeCell writes a size in its column's unit. An unknown size is an empty cell.
+func sizeCell(size, perUnit int64) string {
+	if size == 0 {
+		return ""
 	}
-	s.records[at].cells = s.padded(s.records[at].cells)
-	s.records[at].cells[slices.Index(s.header, column)] = cell
-}
-
-func (s sheet) padded(cells []string) []string {
-	return append(cells, make([]string, max(len(s.header)-len(cells), 0))...)
-}
-
-// encode writes UTF-8, with the comments, the delimiter and the line ends of the original.
-func (s sheet) encode(original []byte) []byte {
-	var out bytes.Buffer
-	if !bytes.HasPrefix(original, []byte(s.lines[0][:min(len(s.lines[0]), 1)])) {
-		// It had a BOM, without which a spreadsheet misreads it.
-		out.WriteString("\ufeff")
-	}
-	writer := csv.NewWriter(&out)
-	writer.Comma = s.delimiter
-	lines, done := s.lines, 0
-	if lines[len(lines)-1] == "" {
-		lines = lines[:len(lines)-1]
-	}
-	copyTo := func(end int) {
-		for ; done < end; done++ {
-			out.WriteString(lines[done] + "\n")
-		}
-	}
-	for _, r := range s.records {
-		copyTo(cmp.Or(r.line, len(lines)+1) - 1)
-		// Writing to memory cannot fail.
-		_ = writer.Write(s.padded(r.cells))
-		writer.Flush()
-		done = max(done, r.last)
-	}
-	copyTo(len(lines))
-	if bytes.Contains(original, []byte("\r")) {
-		return bytes.ReplaceAll(out.Bytes(), []byte("\n"), []byte("\r\n"))
-	}
-	return out.Bytes()
+	return formatBillionths(scale(size, billion, perUnit))
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
 )
 
-// The most that one instance can have, which keeps every price in range.
+// These are the most that one instance can have. They keep every price within the range of Money.
 const (
 	MaxGPUs  = 1024
 	MaxCPU   = 4096
@@ -30,18 +30,25 @@ func ParseAccelerator(text string) (Accelerator, error) {
 	if text == "" {
 		return Accelerator{}, nil
 	}
-	name, count, counted := strings.Cut(text, ":")
-	if !counted {
-		count = "1"
-	}
-	n, err := strconv.Atoi(count)
-	if _, onlyCount := strconv.Atoi(name); name == "" || onlyCount == nil && !counted {
+
+	name, countText, hasCount := strings.Cut(text, ":")
+	if name == "" || (!hasCount && isInteger(name)) {
 		return Accelerator{}, fmt.Errorf("%q is a count with no GPU type: write both, as in H100:8", text)
 	}
-	if err != nil || n < 1 || n > MaxGPUs {
+	if !hasCount {
+		countText = "1"
+	}
+
+	count, err := strconv.Atoi(countText)
+	if err != nil || count < 1 || count > MaxGPUs {
 		return Accelerator{}, fmt.Errorf("%q is not a GPU type and a count from 1 to %d, such as H100:8", text, MaxGPUs)
 	}
-	return Accelerator{Type: strings.ToUpper(name), Count: n}, nil
+	return Accelerator{Type: strings.ToUpper(name), Count: count}, nil
+}
+
+func isInteger(text string) bool {
+	_, err := strconv.Atoi(text)
+	return err == nil
 }
 
 // String is the inverse of ParseAccelerator.
@@ -59,22 +66,23 @@ type Shape struct {
 	MemoryBytes int64
 }
 
-// ShapeOf returns the shape that a claim holds.
+// ShapeOf returns the shape that a claim asks for.
 func ShapeOf(claim v1alpha1.NodeClaimSpec) (Shape, error) {
 	accelerator, err := ParseAccelerator(claim.Accelerator)
 	return Shape{Accelerator: accelerator, CPUMillis: claim.CPUMillis, MemoryBytes: claim.MemoryBytes}, err
 }
 
-// Check refuses a shape that must not be priced.
+// Check refuses a shape that is out of range, or has a GPU count with no type.
 func (s Shape) Check() error {
-	switch a := s.Accelerator; {
+	gpus := s.Accelerator
+	switch {
 	case s.CPUMillis < 0 || s.CPUMillis > MaxCPU*1000:
 		return fmt.Errorf("the CPU must be from 0 to %d", MaxCPU)
 	case s.MemoryBytes < 0 || s.MemoryBytes > MaxBytes:
 		return errors.New("the memory must be from 0 to 64Ti")
-	case a.Type == "" && a.Count != 0:
+	case gpus.Type == "" && gpus.Count != 0:
 		return errors.New("a GPU count needs a GPU type")
-	case a.Type != "" && (a.Count < 1 || a.Count > MaxGPUs):
+	case gpus.Type != "" && (gpus.Count < 1 || gpus.Count > MaxGPUs):
 		return fmt.Errorf("the GPU count must be from 1 to %d", MaxGPUs)
 	default:
 		return nil
@@ -90,11 +98,18 @@ func (s Shape) MiB() int64 { return scale(s.MemoryBytes, 1, 1<<20) }
 // String describes the shape to a person.
 func (s Shape) String() string {
 	parts := []string{cmp.Or(s.Accelerator.String(), "no GPU")}
-	if s.CPUMillis > 0 {
-		parts = append(parts, resource.NewMilliQuantity(s.CPUMillis, resource.DecimalSI).String()+" CPU")
-	}
-	if s.MemoryBytes > 0 {
-		parts = append(parts, resource.NewQuantity(s.MemoryBytes, resource.BinarySI).String())
-	}
+	parts = append(parts, describeSize(s.CPUMillis, s.MemoryBytes)...)
 	return strings.Join(parts, ", ")
+}
+
+// describeSize writes CPU and memory as Kubernetes quantities, and leaves out either if it is zero.
+func describeSize(cpuMillis, memoryBytes int64) []string {
+	var parts []string
+	if cpuMillis > 0 {
+		parts = append(parts, resource.NewMilliQuantity(cpuMillis, resource.DecimalSI).String()+" CPU")
+	}
+	if memoryBytes > 0 {
+		parts = append(parts, resource.NewQuantity(memoryBytes, resource.BinarySI).String())
+	}
+	return parts
 }
