@@ -9,32 +9,57 @@ import (
 	"github.com/nebula-gitops/nebula/sources"
 )
 
-// Parse is all that sync checks without a cluster: the files, the schema, and what
-// no schema can, such as a time zone. An error is a sources.Faults.
+// Parse makes every check of a sync that needs no cluster: of the files, of the schema,
+// and of values that a schema cannot judge, such as time zones. Its error is a sources.Faults.
 func Parse(folder sources.Folder) (sources.Snapshot, error) {
 	snapshot, faults := folder.Parse()
 	for _, object := range snapshot.Objects {
-		check := func(field string, err error) {
-			if err != nil {
-				faults = append(faults, object.Fault(field, field+": "+err.Error()))
-			}
-		}
-		var pool v1alpha1.NodePool
-		var report v1alpha1.CostReport
-		// What does not decode has its faults already.
-		if object.GetKind() == "NodePool" && object.Decode(&pool) == nil {
-			_, err := metav1.LabelSelectorAsSelector(pool.Spec.NamespaceSelector)
-			check("spec.namespaceSelector", err)
-			if budget := pool.Spec.Budget; budget != nil {
-				_, err = schedule.LoadZone(budget.TimeZone)
-				check("spec.budget.timeZone", err)
-			}
-		} else if object.GetKind() == "CostReport" && object.Decode(&report) == nil {
-			_, err := schedule.LoadZone(report.Spec.TimeZone)
-			check("spec.timeZone", err)
-			_, err = schedule.Parse(report.Spec.Schedule)
-			check("spec.schedule", err)
+		switch object.GetKind() {
+		case "NodePool":
+			faults = append(faults, checkPool(object)...)
+		case "CostReport":
+			faults = append(faults, checkReport(object)...)
 		}
 	}
 	return snapshot, faults.Err()
+}
+
+func checkPool(object sources.Object) sources.Faults {
+	var pool v1alpha1.NodePool
+	if object.Decode(&pool) != nil {
+		// The schema's check has already reported why.
+		return nil
+	}
+
+	var faults sources.Faults
+	if _, err := metav1.LabelSelectorAsSelector(pool.Spec.NamespaceSelector); err != nil {
+		faults = append(faults, fieldFault(object, "spec.namespaceSelector", err))
+	}
+	if budget := pool.Spec.Budget; budget != nil {
+		if _, err := schedule.LoadZone(budget.TimeZone); err != nil {
+			faults = append(faults, fieldFault(object, "spec.budget.timeZone", err))
+		}
+	}
+	return faults
+}
+
+func checkReport(object sources.Object) sources.Faults {
+	var report v1alpha1.CostReport
+	if object.Decode(&report) != nil {
+		// The schema's check has already reported why.
+		return nil
+	}
+
+	var faults sources.Faults
+	if _, err := schedule.LoadZone(report.Spec.TimeZone); err != nil {
+		faults = append(faults, fieldFault(object, "spec.timeZone", err))
+	}
+	if _, err := schedule.Parse(report.Spec.Schedule); err != nil {
+		faults = append(faults, fieldFault(object, "spec.schedule", err))
+	}
+	return faults
+}
+
+func fieldFault(object sources.Object, field string, err error) sources.Fault {
+	return object.Fault(field, field+": "+err.Error())
 }

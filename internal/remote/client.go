@@ -1,4 +1,5 @@
-// Package remote keeps credentials safe around a Git server: out of its errors, and away from other hosts.
+// Package remote keeps the credentials of a Git server or a forge out of error
+// messages, and away from other hosts.
 package remote
 
 import (
@@ -7,12 +8,26 @@ import (
 	"time"
 )
 
-// APIClient follows no redirect to another host, as GitHub's SDK would send the token along.
-func APIClient(through http.RoundTripper) *http.Client {
-	return &http.Client{Transport: through, Timeout: time.Minute, CheckRedirect: func(next *http.Request, earlier []*http.Request) error {
-		if first := earlier[0].URL; next.URL.Host != first.Host || next.URL.Scheme != first.Scheme || len(earlier) >= 10 {
-			return fmt.Errorf("the forge redirects to %s://%s, which is not trusted with its credentials", next.URL.Scheme, next.URL.Host)
-		}
-		return nil
-	}}
+const (
+	requestTimeout = time.Minute
+	maxRedirects   = 10
+)
+
+// APIClient returns an HTTP client for a forge's API. It follows no redirect to
+// another host or scheme, because GitHub's SDK would send the token there too.
+func APIClient(transport http.RoundTripper) *http.Client {
+	return &http.Client{
+		Transport:     transport,
+		Timeout:       requestTimeout,
+		CheckRedirect: checkRedirect,
+	}
+}
+
+func checkRedirect(next *http.Request, earlier []*http.Request) error {
+	first := earlier[0].URL
+	sameOrigin := next.URL.Host == first.Host && next.URL.Scheme == first.Scheme
+	if !sameOrigin || len(earlier) >= maxRedirects {
+		return fmt.Errorf("the forge redirects to %s://%s, which is not trusted with its credentials", next.URL.Scheme, next.URL.Host)
+	}
+	return nil
 }

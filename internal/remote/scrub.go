@@ -6,20 +6,30 @@ import (
 	"strings"
 )
 
-// echoed is what a server or a proxy may quote back: a header, or a URL's login or query.
-var echoed = regexp.MustCompile(`\b((?:Basic|Bearer|token) )[\w+/=.-]{16,}|(://)(?:[^/@\s]+@)?([^\s"?]*)(?:\?[^\s"]*)?`)
+// A server or a proxy may quote a request back. The groups of these patterns capture what is safe to keep.
+const (
+	// authorizationPattern matches an Authorization header, and captures its scheme.
+	authorizationPattern = `\b((?:Basic|Bearer|token) )[\w+/=.-]{16,}`
+	// urlPattern matches a URL from "://" on, and captures all but its login and its query.
+	urlPattern = `(://)(?:[^/@\s]+@)?([^\s"?]*)(?:\?[^\s"]*)?`
+)
 
-// Scrub makes an error from a server fit for a status or a log: one short line,
-// with no credential in it.
+var quotedRequest = regexp.MustCompile(authorizationPattern + "|" + urlPattern)
+
+// Scrub makes a server's error fit for a status or a log: one short line, with no
+// credential in it. The result does not wrap err, and is nil if err is.
 func Scrub(err error, credential string) error {
 	if err == nil {
 		return nil
 	}
+
 	text := err.Error()
 	if credential != "" {
 		text = strings.ReplaceAll(text, credential, "")
 	}
-	// The rest can be a whole web page.
-	line, _, _ := strings.Cut(echoed.ReplaceAllString(text, "$1$2$3"), "\n")
-	return fmt.Errorf("%.300s", strings.TrimRight(line, ": \r"))
+	text = quotedRequest.ReplaceAllString(text, "$1$2$3")
+
+	// What follows the first line can be a whole web page.
+	firstLine, _, _ := strings.Cut(text, "\n")
+	return fmt.Errorf("%.300s", strings.TrimRight(firstLine, ": \r"))
 }

@@ -22,10 +22,11 @@ func LoadZone(name string) (*time.Location, error) {
 // Parse reads a five-field cron expression, or a descriptor such as
 // "@every 1m". The schedule follows the zone of the time given to its Next.
 func Parse(text string) (cron.Schedule, error) {
-	// The library panics on some of these.
+	// The cron library panics on some schedules that name a zone.
 	if strings.Contains(text, "TZ=") {
 		return nil, fmt.Errorf("schedule %q: a schedule cannot name its own time zone", text)
 	}
+
 	schedule, err := cron.ParseStandard(text)
 	if err != nil {
 		return nil, fmt.Errorf("schedule %q: %w", text, err)

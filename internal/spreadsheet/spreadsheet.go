@@ -7,9 +7,12 @@ import (
 	"github.com/nebula-gitops/nebula/catalog"
 )
 
+// formulaStarts has the characters with which a spreadsheet's formula can begin.
+const formulaStarts = "=+-@\t\r"
+
 // Inert keeps a spreadsheet from taking a cell's text for a formula. A number stays as it is.
 func Inert(text string) string {
-	if text == "" || !strings.ContainsAny(text[:1], "=+-@\t\r") {
+	if text == "" || !strings.ContainsAny(text[:1], formulaStarts) {
 		return text
 	}
 	if _, err := catalog.ParseMoney(strings.TrimPrefix(text, "-")); err == nil {
