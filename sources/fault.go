@@ -11,7 +11,7 @@ import (
 
 // Fault is one reason to refuse a revision.
 type Fault struct {
-	// File is empty, and Line is 0, if the fault has no such place.
+	// File is empty, and Line is 0, if the fault has no such location.
 	File    string `json:"file,omitempty"`
 	Line    int    `json:"line,omitempty"`
 	Message string `json:"message"`
@@ -39,25 +39,32 @@ func (f Faults) Error() string {
 	return strings.Join(lines, "\n")
 }
 
-// Err returns the faults in the order of their places, or nil if there are none.
+// Err returns the faults sorted by file and line, without repeats, or nil if there are none.
 func (f Faults) Err() error {
 	if len(f) == 0 {
 		return nil
 	}
-	slices.SortStableFunc(f, func(a, b Fault) int { return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line)) })
+	slices.SortStableFunc(f, func(a, b Fault) int {
+		return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line))
+	})
 	return slices.Compact(f)
 }
 
-var lineNumber = regexp.MustCompile(`^\s*(?:yaml: )?(?:line ([0-9]+)[:,] )?`)
+// locationPrefix matches how the YAML and CSV parsers begin a message, and captures
+// the line number. All of it is optional, so it matches every message.
+var locationPrefix = regexp.MustCompile(`^\s*(?:yaml: )?(?:line ([0-9]+)[:,] )?`)
 
-// add takes an error of the YAML or the CSV parser, which has a fault on each line.
-func (f *Faults) add(file string, line int, err error) {
-	if err == nil {
-		return
-	}
-	for text := range strings.Lines(strings.TrimPrefix(err.Error(), "yaml: unmarshal errors:\n")) {
-		match := lineNumber.FindStringSubmatch(text)
-		own, _ := strconv.Atoi(match[1])
-		*f = append(*f, Fault{file, cmp.Or(own, line), strings.TrimSpace(text[len(match[0]):])})
+// addError adds a fault for each line of an error's text. A line number in the text wins over defaultLine.
+func (f *Faults) addError(file string, defaultLine int, err error) {
+	messages := strings.TrimPrefix(err.Error(), "yaml: unmarshal errors:\n")
+	for message := range strings.Lines(messages) {
+		match := locationPrefix.FindStringSubmatch(message)
+		// The line is 0 if the message names none.
+		line, _ := strconv.Atoi(match[1])
+		*f = append(*f, Fault{
+			File:    file,
+			Line:    cmp.Or(line, defaultLine),
+			Message: strings.TrimSpace(strings.TrimPrefix(message, match[0])),
+		})
 	}
 }

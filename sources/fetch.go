@@ -1,5 +1,8 @@
 // Package sources turns a GitSource into a revision, and a revision into a
 // snapshot of what to apply.
+//
+// Client fetches a revision, from a Git server or from Flux, as a Tree of files.
+// Folder parses a Tree into a Snapshot. Receiver takes a forge's webhooks.
 package sources
 
 import (
@@ -7,7 +10,6 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"sync"
 	"time"
 
 	"k8s.io/utils/clock"
@@ -22,14 +24,16 @@ type Revision struct {
 	Name string
 	// Digest changes whenever the name or the content does.
 	Digest string
-	// Behind is set if this is only the last revision that could be had, and says why.
+	// Behind is set if Flux cannot fetch anything newer than this revision, and says why.
 	Behind error
 	// Tree is nil if the caller already has this digest.
 	Tree Tree
 }
 
 // CommitOf returns the commit in a revision's name.
-func CommitOf(revision string) string { return revision[strings.LastIndex(revision, ":")+1:] }
+func CommitOf(revision string) string {
+	return revision[strings.LastIndex(revision, ":")+1:]
+}
 
 // Client reaches the repositories of GitSources. It is safe for concurrent use.
 type Client struct {
@@ -37,33 +41,34 @@ type Client struct {
 	Cluster client.Reader
 	Clock   clock.PassiveClock
 
-	mu     sync.Mutex
-	tokens map[app]appToken
+	appTokens tokenCache
 }
 
-// Fetch reads what the source points at into memory, unless that has the known digest.
-func (c *Client) Fetch(ctx context.Context, source v1alpha1.GitSourceSpec, known string) (Revision, error) {
-	return within(ctx, source.Timeout.Duration, func(ctx context.Context) (Revision, error) {
+// Fetch reads the source's current revision into memory. It skips the download if that has the known digest.
+func (c *Client) Fetch(ctx context.Context, source v1alpha1.GitSourceSpec, knownDigest string) (Revision, error) {
+	return withTimeout(ctx, source.Timeout.Duration, func(ctx context.Context) (Revision, error) {
 		if source.SourceRef != nil {
-			return c.fetchArtifact(ctx, *source.SourceRef, known)
+			return c.fetchArtifact(ctx, *source.SourceRef, knownDigest)
 		}
-		origin, err := c.remoteOf(ctx, source)
+
+		origin, err := c.originOf(ctx, source)
 		if err != nil {
 			return Revision{}, err
 		}
-		return origin.fetch(ctx, source.Ref, known)
+		return origin.fetch(ctx, source.Ref, knownDigest)
 	})
 }
 
-// FetchCommit reads any commit of the source's repository. Flux's credentials are
-// not ours to read, so with a sourceRef it signs in as the forge's user.
+// FetchCommit reads any commit of the source's repository. Nebula may not read Flux's
+// credentials, so for a source with a sourceRef it signs in as the forge's user.
 func (c *Client) FetchCommit(ctx context.Context, source v1alpha1.GitSourceSpec, commit string) (Tree, error) {
-	revision, err := within(ctx, source.Timeout.Duration, func(ctx context.Context) (Revision, error) {
-		connect := c.remoteOf
-		if source.SourceRef != nil {
-			connect = c.forgeRemoteOf
-		}
-		origin, err := connect(ctx, source)
+	originOf := c.originOf
+	if source.SourceRef != nil {
+		originOf = c.forgeOriginOf
+	}
+
+	revision, err := withTimeout(ctx, source.Timeout.Duration, func(ctx context.Context) (Revision, error) {
+		origin, err := originOf(ctx, source)
 		if err != nil {
 			return Revision{}, err
 		}
@@ -72,9 +77,11 @@ func (c *Client) FetchCommit(ctx context.Context, source v1alpha1.GitSourceSpec,
 	return revision.Tree, err
 }
 
-func within(ctx context.Context, timeout time.Duration, fetch func(context.Context) (Revision, error)) (Revision, error) {
+// withTimeout runs a fetch, and names spec.timeout as the cause if the fetch runs out of time.
+func withTimeout(ctx context.Context, timeout time.Duration, fetch func(context.Context) (Revision, error)) (Revision, error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
+
 	revision, err := fetch(ctx)
 	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
 		err = fmt.Errorf("the fetch took longer than spec.timeout, which is %s", timeout)

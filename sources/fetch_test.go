@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"compress/gzip"
 	"crypto/ed25519"
+	"crypto/sha256"
 	"crypto/sha512"
 	"encoding/pem"
 	"fmt"
@@ -52,10 +53,14 @@ func newHost(t *testing.T) *host {
 	server.Config.ErrorLog = log.New(io.Discard, "", 0)
 	server.StartTLS()
 	t.Cleanup(server.Close)
-	h.ca, h.token = string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})), h.Token("bot")
+	h.ca = string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}))
+	h.token = h.Token("bot")
 	h.client = &Client{Clock: h.clock}
 	h.spec = v1alpha1.GitSourceSpec{
-		URL: server.URL + "/acme/fleet.git/", Ref: v1alpha1.GitRef{Branch: "main"}, SecretRef: &meta.LocalObjectReference{Name: "git"}, Timeout: &metav1.Duration{Duration: time.Minute},
+		URL:       server.URL + "/acme/fleet.git/",
+		Ref:       v1alpha1.GitRef{Branch: "main"},
+		SecretRef: &meta.LocalObjectReference{Name: "git"},
+		Timeout:   &metav1.Duration{Duration: time.Minute},
 	}
 	h.secret(keys{"username": "bot", "password": h.token + "\n", "ca.crt": h.ca})
 	return h
@@ -94,7 +99,8 @@ func (h *host) fetch(known string) string {
 	revision, err := h.client.Fetch(h.Context(), h.spec, known)
 	if err != nil {
 		return err.Error()
-	} else if revision.Tree == nil {
+	}
+	if revision.Tree == nil {
 		return "known"
 	}
 	data, err := revision.Tree.read("a")
@@ -184,7 +190,8 @@ func TestAGitHubAppsTokenIsKeptUntilNearItsEnd(t *testing.T) {
 		minted int
 	}{{0, 1}, {40 * time.Minute, 1}, {10 * time.Minute, 2}} {
 		h.clock.Step(step.wait)
-		if h.expect(" 1 <nil>"); h.Minted() != step.minted {
+		h.expect(" 1 <nil>")
+		if h.Minted() != step.minted {
 			t.Errorf("%d tokens, want %d", h.Minted(), step.minted)
 		}
 	}
@@ -198,9 +205,9 @@ func TestSizeLimits(t *testing.T) {
 	h.commit(h.blob("a", "1") + large)
 	h.expect(" 1 <nil>")
 	h.git("", "config", "uploadpack.allowFilter", "false")
-	h.expect(errUnpacked.Error())
+	h.expect(errRevisionTooLarge.Error())
 	h.commit(h.blob("a", strings.Repeat("x", maxFile+1)))
-	h.expect(errFile.Error())
+	h.expect(errFileTooLarge.Error())
 
 	// Ten folders that each hold the last ten times over.
 	entries := h.blob("a", "1")
@@ -212,7 +219,7 @@ func TestSizeLimits(t *testing.T) {
 		}
 	}
 	h.commit(entries)
-	h.expect(errUnpacked.Error())
+	h.expect(errRevisionTooLarge.Error())
 }
 
 func TestAServerThatSaysNothingTimesOut(t *testing.T) {
@@ -240,27 +247,48 @@ func TestAnArtifactIsUnpackedWithinLimits(t *testing.T) {
 		entries := tar.NewWriter(zipped)
 		_ = entries.WriteHeader(&header)
 		_, _ = entries.Write(make([]byte, header.Size))
-		_, _ = entries.Close(), zipped.Close()
+		_ = entries.Close()
+		_ = zipped.Close()
 		return archive.Bytes()
 	}
 	for want, header := range map[string]tar.Header{
-		"<nil>":                  {Name: "./a", Size: 1},
-		"outside the repository": {Name: "../a"},
-		errSymlink.Error():       {Name: "a", Typeflag: tar.TypeSymlink, Linkname: "/etc/hostname"},
-		errFile.Error():          {Name: "a", Size: maxFile + 1},
-		errUnpacked.Error():      {Name: "a", Size: maxUnpacked},
+		"<nil>":                     {Name: "./a", Size: 1},
+		"outside the repository":    {Name: "../a"},
+		errSymlink.Error():          {Name: "a", Typeflag: tar.TypeSymlink, Linkname: "/etc/hostname"},
+		errFileTooLarge.Error():     {Name: "a", Size: maxFile + 1},
+		errRevisionTooLarge.Error(): {Name: "a", Size: maxUnpacked},
 	} {
 		archive := pack(header)
 		tree, err := untar(archive)
 		if err == nil {
 			_, err = tree.read("a")
 		}
-		if !strings.Contains(fmt.Sprint(err), want) || verify(archive, fmt.Sprintf("sha512:%x", sha512.Sum512(archive))) != nil {
+		if !strings.Contains(fmt.Sprint(err), want) || verifyDigest(archive, fmt.Sprintf("sha512:%x", sha512.Sum512(archive))) != nil {
 			t.Errorf("%+v gave %v", header, err)
 		}
 	}
-	if _, err := io.Copy(io.Discard, limit(io.NopCloser(bytes.NewReader(make([]byte, maxDownload+1))))); err == nil {
+	if _, err := io.Copy(io.Discard, limitDownload(io.NopCloser(bytes.NewReader(make([]byte, maxDownload+1))))); err == nil {
 		t.Error("a download past the limit went through")
+	}
+}
+
+func TestAnArtifactMustMatchItsDigest(t *testing.T) {
+	archive := []byte("an archive")
+	const mismatch = "does not match the digest"
+	const unsupported = "is none of sha256, sha384 and sha512"
+	for digest, want := range map[string]string{
+		fmt.Sprintf("sha256:%x", sha256.Sum256(archive)): "<nil>",
+		fmt.Sprintf("sha384:%x", sha512.Sum384(archive)): "<nil>",
+		fmt.Sprintf("sha512:%x", sha512.Sum512(archive)): "<nil>",
+		fmt.Sprintf("sha256:%x", sha256.Sum256(nil)):     mismatch,
+		"sha256:":   mismatch,
+		"sha256":    mismatch,
+		"blake3:00": unsupported,
+		"":          unsupported,
+	} {
+		if got := fmt.Sprint(verifyDigest(archive, digest)); !strings.Contains(got, want) {
+			t.Errorf("%q gave %s, want %s", digest, got, want)
+		}
 	}
 }
 

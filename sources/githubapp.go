@@ -3,12 +3,14 @@ package sources
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"net/http"
 	"net/url"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/golang-jwt/jwt/v5"
@@ -17,83 +19,148 @@ import (
 	"github.com/nebula-gitops/nebula/internal/remote"
 )
 
-// renewal is how long a token must still last: longer than any pass that uses it.
-const renewal = 15 * time.Minute
+// minTokenLife is how long a token must still be valid to be reused. It is longer than any pass that uses one.
+const minTokenLife = 15 * time.Minute
 
-// app is one installation of a GitHub App.
-type app struct{ api, id, key, installation, owner string }
+// installation is one installation of a GitHub App, as a Secret describes it.
+type installation struct {
+	api        string
+	appID      string
+	privateKey string
+	// Exactly one of id and owner is set.
+	id    string
+	owner string
+}
 
-type appToken struct {
+// expiringToken is an installation's access token.
+type expiringToken struct {
 	value   string
 	expires time.Time
 }
 
-func (s secret) isApp() bool { return s.text("githubAppID") != "" }
+func (s secret) isGitHubApp() bool {
+	return s.has("githubAppID")
+}
 
-// appToken returns an installation token, and makes a new one only near the end of the last.
-func (c *Client) appToken(ctx context.Context, s secret, api string, transport http.RoundTripper) (string, error) {
-	a := app{
-		api: cmp.Or(strings.TrimRight(s.text("githubAppBaseURL"), "/"), api), id: s.text("githubAppID"), key: s.text("githubAppPrivateKey"),
-		installation: s.text("githubAppInstallationID"), owner: s.text("githubAppInstallationOwner"),
+// installationToken returns a token for the GitHub App of a Secret. It asks GitHub
+// for a new one only when the last is about to expire.
+func (c *Client) installationToken(ctx context.Context, credentials secret, api string, transport http.RoundTripper) (string, error) {
+	app, err := readInstallation(credentials, api)
+	if err != nil {
+		return "", err
 	}
-	if a.id == "" || a.key == "" || (a.installation == "") == (a.owner == "") {
-		return "", s.needs("githubAppID, githubAppPrivateKey, and one of githubAppInstallationID and githubAppInstallationOwner")
-	}
+
 	now := c.Clock.Now()
-	c.mu.Lock()
-	maps.DeleteFunc(c.tokens, func(_ app, t appToken) bool { return t.expires.Sub(now) < renewal })
-	token, fresh := c.tokens[a]
-	c.mu.Unlock()
-	if fresh {
+	if token, cached := c.appTokens.get(app, now); cached {
 		return token.value, nil
 	}
-	token, err := a.signIn(ctx, transport, now)
+
+	token, err := app.createToken(ctx, transport, now)
 	if err != nil {
-		return "", fmt.Errorf("sign in as the GitHub App of Secret %s: %w", s.name, err)
+		return "", fmt.Errorf("sign in as the GitHub App of Secret %s: %w", credentials.name, err)
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.tokens == nil {
-		c.tokens = map[app]appToken{}
-	}
-	c.tokens[a] = token
+	c.appTokens.put(app, token)
 	return token.value, nil
 }
 
-func (a app) signIn(ctx context.Context, transport http.RoundTripper, now time.Time) (appToken, error) {
-	key, err := jwt.ParseRSAPrivateKeyFromPEM([]byte(a.key))
-	if err != nil {
-		return appToken{}, fmt.Errorf("githubAppPrivateKey: %w", err)
+func readInstallation(credentials secret, defaultAPI string) (installation, error) {
+	app := installation{
+		api:        cmp.Or(strings.TrimRight(credentials.text("githubAppBaseURL"), "/"), defaultAPI),
+		appID:      credentials.text("githubAppID"),
+		privateKey: credentials.text("githubAppPrivateKey"),
+		id:         credentials.text("githubAppInstallationID"),
+		owner:      credentials.text("githubAppInstallationOwner"),
 	}
-	// GitHub allows ten minutes, by a clock that may differ from ours.
-	claims := jwt.RegisteredClaims{Issuer: a.id, IssuedAt: jwt.NewNumericDate(now.Add(-time.Minute)), ExpiresAt: jwt.NewNumericDate(now.Add(8 * time.Minute))}
-	signed, err := jwt.NewWithClaims(jwt.SigningMethodRS256, claims).SignedString(key)
-	if err != nil {
-		return appToken{}, err
+
+	hasID := app.id != ""
+	hasOwner := app.owner != ""
+	if app.appID == "" || app.privateKey == "" || hasID == hasOwner {
+		const keys = "githubAppID, githubAppPrivateKey, and one of githubAppInstallationID and githubAppInstallationOwner"
+		return installation{}, credentials.needs(keys)
 	}
-	api := github.NewClient(remote.APIClient(transport)).WithAuthToken(signed)
-	if api.BaseURL, err = url.Parse(a.api + "/"); err != nil {
-		return appToken{}, fmt.Errorf("githubAppBaseURL: %w", err)
-	}
-	id, err := a.find(ctx, api)
-	if err != nil {
-		return appToken{}, err
-	}
-	token, _, err := api.Apps.CreateInstallationToken(ctx, id, nil)
-	return appToken{token.GetToken(), token.GetExpiresAt().Time}, remote.Scrub(err, signed)
+	return app, nil
 }
 
-func (a app) find(ctx context.Context, api *github.Client) (int64, error) {
-	if a.owner == "" {
-		id, err := strconv.ParseInt(a.installation, 10, 64)
-		if err != nil {
-			err = fmt.Errorf("githubAppInstallationID is not a number")
-		}
-		return id, err
-	}
-	found, _, err := api.Apps.FindOrganizationInstallation(ctx, a.owner)
+func (i installation) createToken(ctx context.Context, transport http.RoundTripper, now time.Time) (expiringToken, error) {
+	appJWT, err := i.signJWT(now)
 	if err != nil {
-		found, _, err = api.Apps.FindUserInstallation(ctx, a.owner)
+		return expiringToken{}, err
+	}
+
+	api := github.NewClient(remote.APIClient(transport)).WithAuthToken(appJWT)
+	api.BaseURL, err = url.Parse(i.api + "/")
+	if err != nil {
+		return expiringToken{}, fmt.Errorf("githubAppBaseURL: %w", err)
+	}
+
+	id, err := i.findID(ctx, api)
+	if err != nil {
+		return expiringToken{}, err
+	}
+	token, _, err := api.Apps.CreateInstallationToken(ctx, id, nil)
+	if err != nil {
+		return expiringToken{}, remote.Scrub(err, appJWT)
+	}
+	return expiringToken{value: token.GetToken(), expires: token.GetExpiresAt().Time}, nil
+}
+
+// signJWT returns the token with which the app itself signs in.
+func (i installation) signJWT(now time.Time) (string, error) {
+	key, err := jwt.ParseRSAPrivateKeyFromPEM([]byte(i.privateKey))
+	if err != nil {
+		return "", fmt.Errorf("githubAppPrivateKey: %w", err)
+	}
+
+	// GitHub allows ten minutes. The margins are for a clock that differs from GitHub's.
+	claims := jwt.RegisteredClaims{
+		Issuer:    i.appID,
+		IssuedAt:  jwt.NewNumericDate(now.Add(-time.Minute)),
+		ExpiresAt: jwt.NewNumericDate(now.Add(8 * time.Minute)),
+	}
+	return jwt.NewWithClaims(jwt.SigningMethodRS256, claims).SignedString(key)
+}
+
+// findID returns the installation's ID. If the Secret names only the owner, it asks GitHub.
+func (i installation) findID(ctx context.Context, api *github.Client) (int64, error) {
+	if i.owner == "" {
+		id, err := strconv.ParseInt(i.id, 10, 64)
+		if err != nil {
+			return 0, errors.New("githubAppInstallationID is not a number")
+		}
+		return id, nil
+	}
+
+	found, _, err := api.Apps.FindOrganizationInstallation(ctx, i.owner)
+	if err != nil {
+		found, _, err = api.Apps.FindUserInstallation(ctx, i.owner)
 	}
 	return found.GetID(), remote.Scrub(err, "")
+}
+
+// tokenCache keeps each installation's token between passes. The zero value is ready to use.
+type tokenCache struct {
+	mu     sync.Mutex
+	tokens map[installation]expiringToken
+}
+
+// get drops all tokens that are about to expire, and returns the installation's if it is left.
+func (c *tokenCache) get(app installation, now time.Time) (expiringToken, bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+
+	maps.DeleteFunc(c.tokens, func(_ installation, token expiringToken) bool {
+		return token.expires.Sub(now) < minTokenLife
+	})
+	token, found := c.tokens[app]
+	return token, found
+}
+
+func (c *tokenCache) put(app installation, token expiringToken) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+
+	if c.tokens == nil {
+		c.tokens = map[installation]expiringToken{}
+	}
+	c.tokens[app] = token
 }

@@ -3,8 +3,6 @@ package sources
 import (
 	"errors"
 	"fmt"
-	"io/fs"
-	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -12,9 +10,9 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/json"
-	"sigs.k8s.io/kustomize/api/konfig"
 	"sigs.k8s.io/kustomize/api/krusty"
 	"sigs.k8s.io/kustomize/api/resmap"
+	"sigs.k8s.io/kustomize/api/resource"
 	"sigs.k8s.io/kustomize/kyaml/filesys"
 
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
@@ -23,91 +21,82 @@ import (
 // originAnnotation carries an object's index in stage.resources through the build.
 const originAnnotation = v1alpha1.Group + "/origin"
 
-// building guards kustomize's own global state.
-var building sync.Mutex
+// kustomizeMu guards kustomize's global state.
+var kustomizeMu sync.Mutex
 
-func isKustomization(name string) bool {
-	return slices.Contains(konfig.RecognizedKustomizationFileNames(), path.Base(name))
-}
+// kustomize builds a folder's kustomization. If that has a fault, it returns no objects.
+func (p *parser) kustomize(folder string) []Object {
+	faultsBefore := len(p.faults)
+	staged := &stage{parser: p, disk: filesys.MakeFsInMemory()}
 
-// kustomize builds a folder's kustomization. After a fault it returns nothing.
-func (p *parser) kustomize(folder string) (objects []Object) {
-	s, before := &stage{parser: p, disk: filesys.MakeFsInMemory()}, len(p.faults)
-	root, top, err := s.kustomization(folder)
-	if err == nil && p.Untrusted && !s.modest() {
+	stagedDir, kustomization, err := staged.addKustomization(folder)
+	if err == nil && p.folder.Untrusted && !staged.cost.isSafe(len(staged.resources), p.yamlSize) {
 		err = errors.New("a fork's kustomization is not built if it is large, or has replacements, field specs or copies in a JSON patch")
 	}
-	if p.faults.add(top.file, 1, err); len(p.faults) > before {
-		return nil
-	}
-	built, err := build(s.disk, root)
 	if err != nil {
-		text := strings.NewReplacer(s.names...).Replace(strings.Join(strings.Fields(err.Error()), " "))
-		p.faults = append(p.faults, top.fault("", "kustomize: "+text))
+		p.faults.addError(kustomization.file, 1, err)
+	}
+	if len(p.faults) > faultsBefore {
 		return nil
 	}
-	for _, resource := range built.Resources() {
-		object := Object{Unstructured: &unstructured.Unstructured{}, documents: []document{top}}
-		data, err := resource.MarshalJSON()
-		if err == nil {
-			err = json.Unmarshal(data, &object.Object)
+
+	built, err := runKustomize(staged.disk, stagedDir)
+	if err != nil {
+		oneLine := strings.Join(strings.Fields(err.Error()), " ")
+		p.faults = append(p.faults, kustomization.fault("", "kustomize: "+staged.restoreNames(oneLine)))
+		return nil
+	}
+
+	var objects []Object
+	for _, output := range built.Resources() {
+		object, err := staged.objectOf(output, kustomization)
+		if err != nil {
+			p.faults.addError(kustomization.file, 1, err)
+			continue
 		}
-		if p.faults.add(top.file, 1, err); err == nil {
-			objects = append(objects, s.trace(object))
-		}
+		objects = append(objects, object)
 	}
 	return objects
 }
 
-// modest bounds the time and the memory of a build, which cannot be stopped. Each
-// step goes over every object, and can add to each.
-func (s *stage) modest() bool {
-	objects := len(s.resources)
-	return !s.multiplies && objects <= 250 && s.steps*objects <= 2000 && s.added*objects <= 4<<20 && s.weight <= 512<<10
-}
-
-func build(disk filesys.FileSystem, root string) (built resmap.ResMap, err error) {
-	building.Lock()
-	defer building.Unlock()
+// runKustomize turns a panic into an error, because kustomize panics on some input.
+func runKustomize(disk filesys.FileSystem, dir string) (built resmap.ResMap, err error) {
+	kustomizeMu.Lock()
+	defer kustomizeMu.Unlock()
 	defer func() {
-		// It panics on some input.
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("%v", cause)
 		}
 	}()
-	return krusty.MakeKustomizer(krusty.MakeDefaultOptions()).Run(disk, "/"+root)
+	return krusty.MakeKustomizer(krusty.MakeDefaultOptions()).Run(disk, "/"+dir)
 }
 
-// trace leads a built object back to the documents that it came from.
-func (s *stage) trace(object Object) Object {
-	text, _, _ := unstructured.NestedString(object.Object, "metadata", "annotations", originAnnotation)
-	unstructured.RemoveNestedField(object.Object, "metadata", "annotations", originAnnotation)
-	if index, err := strconv.Atoi(text); err == nil && index >= 0 && index < len(s.resources) {
-		object.documents = []document{s.resources[index]}
+// objectOf converts one output of the build, and links it to the documents that it came from.
+// An output whose origin is unknown is linked to the kustomization.
+func (s *stage) objectOf(output *resource.Resource, kustomization document) (Object, error) {
+	data, err := output.MarshalJSON()
+	if err != nil {
+		return Object{}, err
 	}
-	ids := []string{object.ID(), objectOf(object.documents[0]).ID()}
+	object := Object{Unstructured: &unstructured.Unstructured{}}
+	if err := json.Unmarshal(data, &object.Object); err != nil {
+		return Object{}, err
+	}
+
+	definition := kustomization
+	origin, _, _ := unstructured.NestedString(object.Object, "metadata", "annotations", originAnnotation)
+	unstructured.RemoveNestedField(object.Object, "metadata", "annotations", originAnnotation)
+	if index, err := strconv.Atoi(origin); err == nil && index >= 0 && index < len(s.resources) {
+		definition = s.resources[index]
+	}
+	object.documents = []document{definition}
+
+	// A patch may use the name from before or after a prefix or a suffix was added.
+	ids := []string{object.ID(), newObject(definition).ID()}
 	for _, patch := range s.patches {
-		if slices.Contains(ids, objectOf(patch).ID()) {
+		if slices.Contains(ids, newObject(patch).ID()) {
 			object.documents = append(object.documents, patch)
 		}
 	}
-	return object
-}
-
-// kustomizationFile returns the name of a folder's one kustomization.
-func (p *parser) kustomizationFile(folder string) (string, error) {
-	var found []string
-	for _, name := range konfig.RecognizedKustomizationFileNames() {
-		if _, err := p.Tree.read(path.Join(folder, name)); !errors.Is(err, fs.ErrNotExist) {
-			found = append(found, path.Join(folder, name))
-		}
-	}
-	switch len(found) {
-	case 0:
-		return "", fmt.Errorf("%s is neither a file nor a folder with a kustomization.yaml", folder)
-	case 1:
-		return found[0], nil
-	default:
-		return "", fmt.Errorf("there is more than one kustomization in %s", strings.Join(found, " and "))
-	}
+	return object, nil
 }

@@ -18,10 +18,11 @@ const link = "->"
 func (f files) tree() Tree {
 	tree := memoryTree{}
 	for name, text := range f {
-		if tree[name] = nil; text == link {
+		if text == link {
+			tree.addLink(name)
 			continue
 		}
-		tree[name] = func() ([]byte, error) { return readFile(io.NopCloser(strings.NewReader(text))) }
+		tree[name] = func() ([]byte, error) { return readLimited(io.NopCloser(strings.NewReader(text))) }
 	}
 	return tree
 }

@@ -23,9 +23,11 @@ import (
 func TestEachDeliveryIsToldWhatCameOfIt(t *testing.T) {
 	type spec = v1alpha1.GitSourceSpec
 	const push = `{"ref": "refs/heads/master", "repository": {"full_name": "Acme/Fleet"}}`
-	form, tag := "payload="+url.QueryEscape(push), strings.Replace(push, "heads/master", "tags/v1.0.0", 1)
+	form := "payload=" + url.QueryEscape(push)
+	tag := strings.Replace(push, "heads/master", "tags/v1.0.0", 1)
 	scheme := runtime.NewScheme()
-	_, _ = corev1.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)
+	_ = corev1.AddToScheme(scheme)
+	_ = v1alpha1.AddToScheme(scheme)
 	for name, tc := range map[string]struct {
 		spec                     spec
 		event, body, signed, key string
@@ -47,13 +49,15 @@ func TestEachDeliveryIsToldWhatCameOfIt(t *testing.T) {
 		"no JSON":                  {body: "{", want: "400 refused"},
 		"too much":                 {body: strings.Repeat(" ", maxDelivery) + push, want: "413 refused"},
 	} {
-		tc.spec.URL, tc.spec.WebhookSecretRef = cmp.Or(tc.spec.URL, "https://git.example/acme/fleet"), &meta.LocalObjectReference{Name: "hook"}
+		tc.spec.URL = cmp.Or(tc.spec.URL, "https://git.example/acme/fleet")
+		tc.spec.WebhookSecretRef = &meta.LocalObjectReference{Name: "hook"}
 		woken := ""
 		receiver := Receiver{
 			Cluster: fake.NewClientBuilder().WithScheme(scheme).WithObjects(
 				&v1alpha1.GitSource{ObjectMeta: metav1.ObjectMeta{Name: "fleet"}, Spec: tc.spec},
 				&corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: v1alpha1.Namespace, Name: "hook"}, Data: map[string][]byte{"token": []byte("key\n")}}).Build(),
-			Pushed: func(*v1alpha1.GitSource) { woken += "202 syncing" }, Proposed: func(*v1alpha1.GitSource) { woken += "202 planning" },
+			Pushed:   func(*v1alpha1.GitSource) { woken += "202 syncing" },
+			Proposed: func(*v1alpha1.GitSource) { woken += "202 planning" },
 		}
 		mac := hmac.New(sha256.New, []byte(cmp.Or(tc.key, "key")))
 		mac.Write([]byte(cmp.Or(tc.signed, tc.body, push)))

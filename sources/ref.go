@@ -14,21 +14,28 @@ import (
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
 )
 
-const branches, tags = "refs/heads/", "refs/tags/"
+const (
+	branchPrefix = "refs/heads/"
+	tagPrefix    = "refs/tags/"
+	// defaultBranch is followed if a ref sets no field, as in Flux.
+	defaultBranch = "master"
+)
 
-// followedBranch returns the branch whose tip the ref is, or nothing.
+// followedBranch returns the branch whose tip a ref follows, or "" if it follows none.
 func followedBranch(ref v1alpha1.GitRef) string {
-	switch name, isBranch := strings.CutPrefix(ref.Name, branches); {
-	case ref.Commit == "" && isBranch:
-		return name
-	case ref.Commit+ref.Name+ref.SemVer+ref.Tag == "":
-		return cmp.Or(ref.Branch, "master")
-	default:
+	if ref.Commit != "" {
 		return ""
 	}
+	if name, isBranch := strings.CutPrefix(ref.Name, branchPrefix); isBranch {
+		return name
+	}
+	if ref.Name != "" || ref.SemVer != "" || ref.Tag != "" {
+		return ""
+	}
+	return cmp.Or(ref.Branch, defaultBranch)
 }
 
-// follows reports whether a push to the full reference can move the ref.
+// follows reports whether a push to a full reference, such as refs/heads/main, can move a ref.
 func follows(ref v1alpha1.GitRef, pushed string) bool {
 	switch {
 	case ref.Commit != "":
@@ -36,20 +43,21 @@ func follows(ref v1alpha1.GitRef, pushed string) bool {
 	case ref.Name != "":
 		return pushed == ref.Name
 	case ref.SemVer != "":
-		return strings.HasPrefix(pushed, tags)
+		return strings.HasPrefix(pushed, tagPrefix)
 	case ref.Tag != "":
-		return pushed == tags+ref.Tag
+		return pushed == tagPrefix+ref.Tag
 	default:
-		return pushed == branches+followedBranch(ref)
+		return pushed == branchPrefix+followedBranch(ref)
 	}
 }
 
-// target is a ref, resolved.
+// target is the commit that a ref resolves to.
 type target struct {
-	// label is what comes before the commit in the revision's name, if anything.
+	// label is the branch, tag or reference in the revision's name. It may be empty.
 	label string
-	// want is the commit, or an annotated tag of it.
-	want, commit plumbing.Hash
+	// want is what to ask the server for: the commit, or an annotated tag of it.
+	want   plumbing.Hash
+	commit plumbing.Hash
 }
 
 func (t target) revision() Revision {
@@ -57,53 +65,68 @@ func (t target) revision() Revision {
 	return Revision{Name: name, Digest: name}
 }
 
-func pinned(ref v1alpha1.GitRef) target {
+// pinnedTarget returns the target of a ref that names a commit.
+func pinnedTarget(ref v1alpha1.GitRef) target {
 	commit := plumbing.NewHash(ref.Commit)
-	return target{ref.Branch, commit, commit}
+	return target{label: ref.Branch, want: commit, commit: commit}
 }
 
+// resolve finds a ref among the server's. The ref's fields take precedence in the same order as in Flux.
 func resolve(ref v1alpha1.GitRef, advertised *packp.AdvRefs) (target, error) {
-	find := func(prefix, name, kind string) (target, error) {
+	find := func(kind, prefix, name string) (target, error) {
 		hash, found := advertised.References[prefix+name]
 		if !found {
 			return target{}, fmt.Errorf("the repository has no %s %q: check spec.ref", kind, name)
 		}
-		return target{name, hash, cmp.Or(advertised.Peeled[prefix+name], hash)}, nil
+		commit := cmp.Or(advertised.Peeled[prefix+name], hash)
+		return target{label: name, want: hash, commit: commit}, nil
 	}
+
 	switch {
 	case ref.Commit != "":
-		return pinned(ref), nil
+		return pinnedTarget(ref), nil
 	case ref.Name != "":
-		return find("", ref.Name, "reference")
+		return find("reference", "", ref.Name)
 	case ref.SemVer != "":
 		tag, err := highestTag(ref.SemVer, slices.Sorted(maps.Keys(advertised.References)))
 		if err != nil {
 			return target{}, err
 		}
-		return find(tags, tag, "tag")
+		return find("tag", tagPrefix, tag)
 	case ref.Tag != "":
-		return find(tags, ref.Tag, "tag")
+		return find("tag", tagPrefix, ref.Tag)
 	default:
-		return find(branches, followedBranch(ref), "branch")
+		return find("branch", branchPrefix, followedBranch(ref))
 	}
 }
 
-func highestTag(wanted string, references []string) (tag string, err error) {
-	allowed, err := semver.NewConstraint(wanted)
+// highestTag returns the tag with the highest version in a range. Of equal versions, the last wins.
+func highestTag(versionRange string, references []string) (string, error) {
+	allowed, err := semver.NewConstraint(versionRange)
 	if err != nil {
 		return "", fmt.Errorf("spec.ref.semver: %w", err)
 	}
+
+	var tag string
 	var highest *semver.Version
 	for _, reference := range references {
-		name, isTag := strings.CutPrefix(reference, tags)
-		// Strictly, or a tag such as 20261225 would pass for a version.
+		name, isTag := strings.CutPrefix(reference, tagPrefix)
+		if !isTag {
+			continue
+		}
+		// Lenient parsing would take a tag such as 20261225 for a version.
 		version, err := semver.StrictNewVersion(strings.TrimPrefix(name, "v"))
-		if isTag && err == nil && allowed.Check(version) && (highest == nil || !version.LessThan(highest)) {
-			tag, highest = name, version
+		if err != nil || !allowed.Check(version) {
+			continue
+		}
+		if highest == nil || !version.LessThan(highest) {
+			tag = name
+			highest = version
 		}
 	}
+
 	if highest == nil {
-		return "", fmt.Errorf("the repository has no tag in the range %q: check spec.ref", wanted)
+		return "", fmt.Errorf("the repository has no tag in the range %q: check spec.ref", versionRange)
 	}
 	return tag, nil
 }

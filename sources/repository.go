@@ -8,51 +8,73 @@ import (
 	"github.com/nebula-gitops/nebula/internal/remote"
 )
 
-// Repository is where a forge keeps a repository.
+// These are the paths of the APIs of Gitea and of GitHub Enterprise Server.
+const (
+	giteaAPIPath      = "/api/v1"
+	enterpriseAPIPath = "/api/v3"
+)
+
+// Repository names a repository on a forge.
 type Repository struct {
 	// Forge is the forge's web address, with no slash at the end.
-	Forge       string
-	Owner, Name string
+	Forge string
+	Owner string
+	Name  string
 }
 
-// parseRepository reads a clone URL. What comes before its last two parts is the forge's.
+// parseRepository reads a clone URL. The last two segments of its path are the
+// owner and the name, and all before them is the forge's address.
 func parseRepository(cloneURL string) (Repository, error) {
-	u, err := url.Parse(cloneURL)
+	parsed, err := url.Parse(cloneURL)
 	if err != nil {
 		return Repository{}, remote.Scrub(err, "")
 	}
-	parts := strings.Split(strings.TrimSuffix(strings.TrimRight(u.Path, "/"), ".git"), "/")
-	last := len(parts) - 1
-	if last < 2 {
-		return Repository{}, fmt.Errorf("the URL's path %q does not end in an owner and a repository", u.Path)
+
+	path := strings.TrimSuffix(strings.TrimRight(parsed.Path, "/"), ".git")
+	segments := strings.Split(path, "/")
+	// The first segment is empty, as the path begins with a slash.
+	if len(segments) < 3 {
+		return Repository{}, fmt.Errorf("the URL's path %q does not end in an owner and a repository", parsed.Path)
 	}
-	forge := url.URL{Scheme: u.Scheme, Host: strings.ToLower(u.Host), Path: strings.Join(parts[:last-1], "/")}
-	if u.Scheme == "ssh" {
-		forge.Scheme, forge.Host = "https", strings.ToLower(u.Hostname())
+	ownerIndex := len(segments) - 2
+
+	forge := url.URL{
+		Scheme: parsed.Scheme,
+		Host:   strings.ToLower(parsed.Host),
+		Path:   strings.Join(segments[:ownerIndex], "/"),
+	}
+	if parsed.Scheme == "ssh" {
+		forge.Scheme = "https"
+		forge.Host = strings.ToLower(parsed.Hostname())
 	}
 	if strings.HasSuffix(forge.Host, ".github.com") {
-		// Such as ssh.github.com.
+		// A host such as ssh.github.com is only another way in.
 		forge.Host = "github.com"
 	}
-	return Repository{Forge: forge.String(), Owner: parts[last-1], Name: parts[last]}, nil
+	return Repository{Forge: forge.String(), Owner: segments[ownerIndex], Name: segments[ownerIndex+1]}, nil
 }
 
-// hosted tells GitHub's own services, whose API has a host of its own, from an Enterprise Server.
-func hosted(forge string) bool {
+// hostedByGitHub tells GitHub's own services, whose API has a host of its own, from an Enterprise Server.
+func hostedByGitHub(forge string) bool {
 	return forge == "https://github.com" || strings.HasSuffix(forge, ".ghe.com")
 }
 
 func (r Repository) gitHubAPI() string {
-	if hosted(r.Forge) {
+	if hostedByGitHub(r.Forge) {
 		return strings.Replace(r.Forge, "://", "://api.", 1)
 	}
-	return r.Forge + "/api/v3"
+	return r.Forge + enterpriseAPIPath
 }
 
-// forgeOfAPI takes the address of a forge or of its API, and returns the first.
+func (r Repository) giteaAPI() string {
+	return r.Forge + giteaAPIPath
+}
+
+// forgeOfAPI returns a forge's web address, given that or the address of its API.
 func forgeOfAPI(address string) string {
-	if web := strings.Replace(address, "://api.", "://", 1); hosted(web) {
+	if web := strings.Replace(address, "://api.", "://", 1); hostedByGitHub(web) {
 		return web
 	}
-	return strings.TrimSuffix(strings.TrimSuffix(address, "/api/v1"), "/api/v3")
+	address = strings.TrimSuffix(address, giteaAPIPath)
+	return strings.TrimSuffix(address, enterpriseAPIPath)
 }

@@ -28,68 +28,109 @@ import (
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
 )
 
-// rules is a CRD's schema, in the API server's own validators.
-type rules struct {
+// crdSchema is a CRD's schema, loaded into the API server's own validators.
+type crdSchema struct {
 	structure *structural.Structural
 	openAPI   validation.SchemaValidator
 	cel       *cel.Validator
 }
 
-// schemas has the kinds that a source may apply. They are embedded, so a fault is a bug.
-var schemas = sync.OnceValue(func() map[string]*rules {
-	all := map[string]*rules{}
-	for _, plural := range []string{"nodepools", "costreports"} {
-		data, err := fs.ReadFile(v1alpha1.CRDs(), "crds/"+v1alpha1.Group+"_"+plural+".yaml")
-		utilruntime.Must(err)
-		var crd apiextensionsv1.CustomResourceDefinition
-		utilruntime.Must(yaml.Unmarshal(data, &crd))
-		var schema apiextensions.JSONSchemaProps
-		utilruntime.Must(apiextensionsv1.Convert_v1_JSONSchemaProps_To_apiextensions_JSONSchemaProps(crd.Spec.Versions[0].Schema.OpenAPIV3Schema, &schema, nil))
-		structure, err := structural.NewStructural(&schema)
-		utilruntime.Must(err)
-		openAPI, _, err := validation.NewSchemaValidator(&schema)
-		utilruntime.Must(err)
-		all[crd.Spec.Names.Kind] = &rules{structure, openAPI, cel.NewValidator(structure, true, celconfig.PerCallLimit)}
+// crdSchemas returns the schema of each kind that a source may apply.
+var crdSchemas = sync.OnceValue(func() map[string]*crdSchema {
+	return map[string]*crdSchema{
+		"NodePool":   mustLoadSchema("nodepools"),
+		"CostReport": mustLoadSchema("costreports"),
 	}
-	return all
 })
 
-// admit does to an object what the API server would, and sets its Stored form.
-func (r *rules) admit(o *Object) (faults Faults) {
-	delete(o.Object, "status")
-	unknown := pruning.PruneWithOptions(o.Object, r.structure, true, structural.UnknownFieldPathOptions{TrackUnknownFieldPaths: true})
-	defaulting.PruneNonNullableNullsWithoutDefaults(o.Object, r.structure)
+// mustLoadSchema panics on an error, because the CRDs are embedded and only a bug can break them.
+func mustLoadSchema(plural string) *crdSchema {
+	data, err := fs.ReadFile(v1alpha1.CRDs(), "crds/"+v1alpha1.Group+"_"+plural+".yaml")
+	utilruntime.Must(err)
+	var crd apiextensionsv1.CustomResourceDefinition
+	utilruntime.Must(yaml.Unmarshal(data, &crd))
 
+	versioned := crd.Spec.Versions[0].Schema.OpenAPIV3Schema
+	var properties apiextensions.JSONSchemaProps
+	utilruntime.Must(apiextensionsv1.Convert_v1_JSONSchemaProps_To_apiextensions_JSONSchemaProps(versioned, &properties, nil))
+
+	structure, err := structural.NewStructural(&properties)
+	utilruntime.Must(err)
+	openAPI, _, err := validation.NewSchemaValidator(&properties)
+	utilruntime.Must(err)
+
+	return &crdSchema{
+		structure: structure,
+		openAPI:   openAPI,
+		cel:       cel.NewValidator(structure, true, celconfig.PerCallLimit),
+	}
+}
+
+// admit prunes, defaults and validates an object as the API server would, and sets its Stored form.
+func (s *crdSchema) admit(object *Object) Faults {
+	unknownFields := s.prune(object)
+
+	var faults Faults
 	var invalid field.ErrorList
-	metadata, _, more, err := objectmeta.GetObjectMetaWithOptions(o.Object, objectmeta.ObjectMetaOptions{ReturnUnknownFieldPaths: true})
+	options := objectmeta.ObjectMetaOptions{ReturnUnknownFieldPaths: true}
+	metadata, _, unknownMetadata, err := objectmeta.GetObjectMetaWithOptions(object.Object, options)
 	switch {
 	case err != nil:
-		faults = append(faults, o.Fault("metadata", "metadata: "+err.Error()))
+		faults = append(faults, object.Fault("metadata", "metadata: "+err.Error()))
 	case metadata == nil || metadata.Name == "":
-		faults = append(faults, o.Fault("metadata", "metadata.name is missing"))
+		faults = append(faults, object.Fault("metadata", "metadata.name is missing"))
 	default:
-		// This drops what `kubectl get` adds, and the namespace that a kustomization gives to all.
-		metadata = &metav1.ObjectMeta{Name: metadata.Name, Labels: metadata.Labels, Annotations: metadata.Annotations}
-		// And Flux's mark of ownership, which would lock us out of the object.
-		maps.DeleteFunc(metadata.Labels, func(key, _ string) bool { return strings.Contains(key, ".toolkit.fluxcd.io/") })
+		metadata = metadataToApply(metadata)
 		invalid = metavalidation.ValidateObjectMeta(metadata, false, metavalidation.NameIsDNSSubdomain, field.NewPath("metadata"))
-		// It has just been read from this form.
-		_ = objectmeta.SetObjectMeta(o.Object, metadata)
+		// This cannot fail, as the metadata was just read from the same form.
+		_ = objectmeta.SetObjectMeta(object.Object, metadata)
 	}
-	for _, name := range append(unknown, more...) {
-		faults = append(faults, o.Fault(name, fmt.Sprintf("unknown field %q", name)))
+	for _, name := range slices.Concat(unknownFields, unknownMetadata) {
+		faults = append(faults, object.Fault(name, fmt.Sprintf("unknown field %q", name)))
 	}
 
-	o.Stored = o.DeepCopy()
-	defaulting.Default(o.Stored.Object, r.structure)
-	invalid = slices.Concat(invalid, validation.ValidateCustomResource(nil, o.Stored.Object, r.openAPI), listtype.ValidateListSetsAndMaps(nil, r.structure, o.Stored.Object))
-	broken, _ := r.cel.Validate(context.Background(), nil, r.structure, o.Stored.Object, nil, celconfig.RuntimeCELCostBudget)
-	if len(invalid)+len(faults) > 0 {
-		// The API server would stop here. We go on, less the rules that trip over what is already reported.
-		broken = slices.DeleteFunc(broken, func(e *field.Error) bool { return strings.Contains(e.Detail, "evaluating rule") })
-	}
-	for _, e := range slices.Concat(invalid, broken) {
-		faults = append(faults, o.Fault(e.Field, strings.TrimPrefix(e.Error(), "<nil>: ")))
+	object.Stored = object.DeepCopy()
+	stored := object.Stored.Object
+	defaulting.Default(stored, s.structure)
+	invalid = append(invalid, validation.ValidateCustomResource(nil, stored, s.openAPI)...)
+	invalid = append(invalid, listtype.ValidateListSetsAndMaps(nil, s.structure, stored)...)
+
+	alreadyInvalid := len(invalid) > 0 || len(faults) > 0
+	invalid = append(invalid, s.checkRules(stored, alreadyInvalid)...)
+	for _, fieldErr := range invalid {
+		faults = append(faults, object.Fault(fieldErr.Field, strings.TrimPrefix(fieldErr.Error(), "<nil>: ")))
 	}
 	return faults
+}
+
+// prune removes an object's status, nulls and unknown fields, and returns the paths of the unknown fields.
+func (s *crdSchema) prune(object *Object) []string {
+	delete(object.Object, "status")
+	options := structural.UnknownFieldPathOptions{TrackUnknownFieldPaths: true}
+	unknownFields := pruning.PruneWithOptions(object.Object, s.structure, true, options)
+	defaulting.PruneNonNullableNullsWithoutDefaults(object.Object, s.structure)
+	return unknownFields
+}
+
+// metadataToApply keeps only the name, the labels and the annotations. That drops what
+// `kubectl get` adds, and the namespace that a kustomization gives to every object.
+func metadataToApply(written *metav1.ObjectMeta) *metav1.ObjectMeta {
+	// Flux's ownership labels would make Nebula treat the object as Flux's, and refuse to change it.
+	maps.DeleteFunc(written.Labels, func(key, _ string) bool {
+		return strings.Contains(key, ".toolkit.fluxcd.io/")
+	})
+	return &metav1.ObjectMeta{Name: written.Name, Labels: written.Labels, Annotations: written.Annotations}
+}
+
+// checkRules evaluates the schema's CEL rules. Unlike the API server, it does so for an object that
+// is already invalid too, so that the author sees all faults at once. It then leaves out the rules
+// that could not be evaluated, as they only repeat what is already reported.
+func (s *crdSchema) checkRules(stored map[string]any, alreadyInvalid bool) field.ErrorList {
+	broken, _ := s.cel.Validate(context.Background(), nil, s.structure, stored, nil, celconfig.RuntimeCELCostBudget)
+	if !alreadyInvalid {
+		return broken
+	}
+	return slices.DeleteFunc(broken, func(err *field.Error) bool {
+		return strings.Contains(err.Detail, "evaluating rule")
+	})
 }

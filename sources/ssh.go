@@ -19,71 +19,100 @@ import (
 	"golang.org/x/crypto/ssh"
 )
 
-// sshRemote dials by itself, as go-git's handshake has no deadline, and would
-// also read the host's own SSH settings.
-func sshRemote(address string, s secret) (origin, error) {
-	u, err := url.Parse(address)
-	if err != nil {
-		return origin{}, err
-	} else if s.text("identity") == "" || s.text("known_hosts") == "" {
-		return origin{}, s.needs("the keys identity and known_hosts")
-	}
-	key, err := ssh.ParsePrivateKey(s.data["identity"])
-	if _, encrypted := errors.AsType[*ssh.PassphraseMissingError](err); encrypted {
-		key, err = ssh.ParsePrivateKeyWithPassphrase(s.data["identity"], []byte(s.text("password")))
-	}
-	if err != nil {
-		return origin{}, s.needs("a private key in identity, and its passphrase in password if it has one")
-	}
-	hosts, err := readKnownHosts(s)
+// sshOrigin returns a repository that is reached over SSH. It does not use go-git's
+// transport, whose handshake has no deadline, and which reads the host's own SSH settings.
+func sshOrigin(address string, credentials secret) (origin, error) {
+	parsed, err := url.Parse(address)
 	if err != nil {
 		return origin{}, err
 	}
-	host := net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), "22"))
-	config := &ssh.ClientConfig{
-		User: cmp.Or(u.User.Username(), "git"), Auth: []ssh.AuthMethod{ssh.PublicKeys(key)},
-		HostKeyCallback: hosts.HostKeyCallback(), HostKeyAlgorithms: hosts.HostKeyAlgorithms(host),
+	host := net.JoinHostPort(parsed.Hostname(), cmp.Or(parsed.Port(), "22"))
+	config, err := sshConfig(cmp.Or(parsed.User.Username(), "git"), host, credentials)
+	if err != nil {
+		return origin{}, err
 	}
-	if len(config.HostKeyAlgorithms) == 0 {
-		return origin{}, s.needs("a line for " + knownhosts.Normalize(host) + " in known_hosts")
-	}
-	return origin{open: func(ctx context.Context) (session, error) {
-		connection, err := new(net.Dialer).DialContext(ctx, "tcp", host)
+
+	connect := func(ctx context.Context) (session, error) {
+		var dialer net.Dialer
+		connection, err := dialer.DialContext(ctx, "tcp", host)
 		if err != nil {
 			return nil, err
 		}
-		// The context of a fetch always ends.
+		// The context of a fetch always ends, so the connection is always closed.
 		context.AfterFunc(ctx, func() { _ = connection.Close() })
-		started, err := startUploadPack(connection, host, config, strings.TrimRight(u.Path, "/"))
+
+		started, err := startUploadPack(connection, host, config, strings.TrimRight(parsed.Path, "/"))
 		if knownhosts.IsHostKeyChanged(err) {
-			err = fmt.Errorf("the key of %s is not the one in the known_hosts of Secret %s", host, s.name)
+			return nil, fmt.Errorf("the key of %s is not the one in the known_hosts of Secret %s", host, credentials.name)
 		}
 		return started, err
-	}}, nil
+	}
+	return origin{connect: connect}, nil
 }
 
-// readKnownHosts goes through a file, which is all that the library reads.
-func readKnownHosts(s secret) (*knownhosts.HostKeyDB, error) {
+func sshConfig(user, host string, credentials secret) (*ssh.ClientConfig, error) {
+	if !credentials.has("identity") || !credentials.has("known_hosts") {
+		return nil, credentials.needs("the keys identity and known_hosts")
+	}
+	key, err := readIdentity(credentials)
+	if err != nil {
+		return nil, err
+	}
+	hosts, err := readKnownHosts(credentials)
+	if err != nil {
+		return nil, err
+	}
+	algorithms := hosts.HostKeyAlgorithms(host)
+	if len(algorithms) == 0 {
+		return nil, credentials.needs("a line for " + knownhosts.Normalize(host) + " in known_hosts")
+	}
+
+	return &ssh.ClientConfig{
+		User:              user,
+		Auth:              []ssh.AuthMethod{ssh.PublicKeys(key)},
+		HostKeyCallback:   hosts.HostKeyCallback(),
+		HostKeyAlgorithms: algorithms,
+	}, nil
+}
+
+func readIdentity(credentials secret) (ssh.Signer, error) {
+	identity := credentials.data["identity"]
+	key, err := ssh.ParsePrivateKey(identity)
+	if _, encrypted := errors.AsType[*ssh.PassphraseMissingError](err); encrypted {
+		key, err = ssh.ParsePrivateKeyWithPassphrase(identity, []byte(credentials.text("password")))
+	}
+	if err != nil {
+		return nil, credentials.needs("a private key in identity, and its passphrase in password if it has one")
+	}
+	return key, nil
+}
+
+// readKnownHosts uses a temporary file, because the library reads only files.
+func readKnownHosts(credentials secret) (*knownhosts.HostKeyDB, error) {
 	file, err := os.CreateTemp("", "known_hosts")
 	if err != nil {
 		return nil, err
 	}
 	defer os.Remove(file.Name())
-	_, err = file.Write(s.data["known_hosts"])
-	if err := errors.Join(err, file.Close()); err != nil {
+
+	_, writeErr := file.Write(credentials.data["known_hosts"])
+	closeErr := file.Close()
+	if err := errors.Join(writeErr, closeErr); err != nil {
 		return nil, err
 	}
+
 	hosts, err := knownhosts.NewDB(file.Name())
 	if err != nil {
-		return nil, s.needs("lines as ssh-keyscan prints them in known_hosts")
+		return nil, credentials.needs("lines as ssh-keyscan prints them in known_hosts")
 	}
 	return hosts, nil
 }
 
+// sshSession is a session with a git-upload-pack command that runs over SSH.
 type sshSession struct {
-	*ssh.Session
-	in  io.Writer
-	out io.ReadCloser
+	command *ssh.Session
+	stdin   io.Writer
+	stdout  io.ReadCloser
 }
 
 func startUploadPack(connection net.Conn, host string, config *ssh.ClientConfig, path string) (session, error) {
@@ -91,42 +120,61 @@ func startUploadPack(connection net.Conn, host string, config *ssh.ClientConfig,
 	if err != nil {
 		return nil, err
 	}
-	s, err := ssh.NewClient(secured, channels, requests).NewSession()
+	command, err := ssh.NewClient(secured, channels, requests).NewSession()
 	if err != nil {
 		return nil, err
 	}
-	// These fail only on a session that has started.
-	in, _ := s.StdinPipe()
-	out, _ := s.StdoutPipe()
-	return sshSession{s, in, limit(io.NopCloser(out))}, s.Start("git-upload-pack '" + strings.ReplaceAll(path, "'", `'\''`) + "'")
+
+	// These fail only after the command has started.
+	stdin, _ := command.StdinPipe()
+	stdout, _ := command.StdoutPipe()
+	if err := command.Start("git-upload-pack " + shellQuote(path)); err != nil {
+		return nil, err
+	}
+	return sshSession{command: command, stdin: stdin, stdout: limitDownload(io.NopCloser(stdout))}, nil
+}
+
+func shellQuote(text string) string {
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 }
 
 func (s sshSession) AdvertisedReferencesContext(context.Context) (*packp.AdvRefs, error) {
 	advertised := packp.NewAdvRefs()
-	switch err := advertised.Decode(s.out); {
+	err := advertised.Decode(s.stdout)
+	switch {
 	case errors.Is(err, packp.ErrEmptyAdvRefs):
 		return nil, transport.ErrEmptyRemoteRepository
 	case errors.Is(err, packp.ErrEmptyInput):
 		return nil, transport.ErrRepositoryNotFound
-	default:
-		transport.FilterUnsupportedCapabilities(advertised.Capabilities)
-		return advertised, err
+	case err != nil:
+		return nil, err
 	}
+	transport.FilterUnsupportedCapabilities(advertised.Capabilities)
+	return advertised, nil
 }
 
 func (s sshSession) UploadPack(_ context.Context, request *packp.UploadPackRequest) (*packp.UploadPackResponse, error) {
-	var text bytes.Buffer
-	if err := errors.Join(request.UploadRequest.Encode(&text), pktline.NewEncoder(&text).EncodeString("done\n")); err != nil {
+	var message bytes.Buffer
+	if err := request.UploadRequest.Encode(&message); err != nil {
 		return nil, err
 	}
-	if _, err := text.WriteTo(s.in); err != nil {
+	if err := pktline.NewEncoder(&message).EncodeString("done\n"); err != nil {
 		return nil, err
 	}
+	if _, err := message.WriteTo(s.stdin); err != nil {
+		return nil, err
+	}
+
 	response := packp.NewUploadPackResponse(request)
-	return response, response.Decode(s.out)
+	if err := response.Decode(s.stdout); err != nil {
+		return nil, err
+	}
+	return response, nil
 }
 
-// Close says that we want nothing more, or the server would log an error at each poll.
+// Close first tells the server that nothing more is wanted. Without that, the server logs an error at each poll.
 func (s sshSession) Close() error {
-	return errors.Join(pktline.NewEncoder(s.in).Flush(), s.Session.Close())
+	flushErr := pktline.NewEncoder(s.stdin).Flush()
+	closeErr := s.command.Close()
+	return errors.Join(flushErr, closeErr)
 }

@@ -12,203 +12,307 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/kustomize/api/konfig"
 	"sigs.k8s.io/kustomize/api/types"
 	"sigs.k8s.io/kustomize/kyaml/filesys"
 
 	"github.com/nebula-gitops/nebula/internal/remote"
 )
 
-// maxStaged bounds the files of one build. A base counts each time that it is used.
-const maxStaged = 3000
-
-// stage copies a kustomization, and all that it names, to a disk in memory, under
-// names of our own. Kustomize would fetch any name that looks remote, and here it sees none.
+// stage copies a kustomization, and every file that it names, to a disk in memory, under
+// generated names. Kustomize would fetch any name that looks remote, so it is never shown a real one.
 type stage struct {
 	*parser
 	disk filesys.FileSystem
-	// names pairs each staged name with the real one.
-	names []string
-	// open has the folders that are being staged, outermost first.
-	open               []string
-	resources, patches []document
 
-	staged, bytes int
-	// added is the most that the steps can add to an object, unless one multiplies it.
-	steps, added int
-	multiplies   bool
+	// renames has each generated name, followed by the real one.
+	renames   []string
+	fileCount int
+	byteCount int
+	// ancestors has the folders that are being staged, outermost first. It reveals a cycle.
+	ancestors []string
+
+	// resources and patches are kept to find the line behind a fault in a built object.
+	resources []document
+	patches   []document
+
+	cost buildCost
 }
 
-// supported lists the fields that neither run a plugin nor make another kind.
-func supported() []string {
-	return strings.Fields(`apiVersion kind metadata resources bases components namespace namePrefix nameSuffix labels commonLabels
-		commonAnnotations patches patchesStrategicMerge patchesJson6902 replacements configurations images replicas sortOptions buildMetadata`)
+// stagedKustomization is a kustomization whose paths are being replaced with generated names.
+type stagedKustomization struct {
+	source document
+	// dir is its folder on the stage's disk.
+	dir string
 }
 
-func (s *stage) name(real string) string {
-	s.staged++
-	name := fmt.Sprintf("staged%05d", s.staged)
-	s.names = append(s.names, name, real)
-	return name
-}
+// addFunc stages one file or folder of the tree for the kustomization in dir, and returns its path from there.
+type addFunc func(dir, name string) (string, error)
 
-// kustomization stages a folder, and returns its name on the disk.
-func (s *stage) kustomization(folder string) (dir string, d document, err error) {
-	if slices.Contains(s.open, folder) {
-		return "", d, fmt.Errorf("%s includes itself", folder)
+// isSupportedField reports whether a kustomization's field neither runs a plugin nor generates another kind.
+func isSupportedField(field string) bool {
+	switch field {
+	case "apiVersion", "kind", "metadata", "buildMetadata", "sortOptions",
+		"resources", "bases", "components", "configurations",
+		"namespace", "namePrefix", "nameSuffix", "labels", "commonLabels", "commonAnnotations",
+		"patches", "patchesStrategicMerge", "patchesJson6902", "replacements", "images", "replicas":
+		return true
+	default:
+		return false
 	}
-	s.open = append(s.open, folder)
-	defer func() { s.open = s.open[:len(s.open)-1] }()
-	if d.file, err = s.kustomizationFile(folder); err != nil {
-		return "", d, err
+}
+
+// addKustomization stages a folder. It returns the folder's name on the disk, and its kustomization.
+func (s *stage) addKustomization(folder string) (string, document, error) {
+	if slices.Contains(s.ancestors, folder) {
+		return "", document{}, fmt.Errorf("%s includes itself", folder)
 	}
-	dir, before := s.name(folder), len(s.faults)
-	documents := s.documents(d.file)
+	s.ancestors = append(s.ancestors, folder)
+	defer func() { s.ancestors = s.ancestors[:len(s.ancestors)-1] }()
+
+	file, err := s.findKustomization(folder)
+	if err != nil {
+		return "", document{}, err
+	}
+	dir := s.generateName(folder)
+
+	faultsBefore := len(s.faults)
+	documents := s.readDocuments(file)
 	if len(documents) != 1 {
-		if len(s.faults) == before {
-			s.faults.add(d.file, 1, errors.New("a kustomization must be one YAML document"))
+		if len(s.faults) == faultsBefore {
+			s.faults.addError(file, 1, errors.New("a kustomization must be one YAML document"))
 		}
-		return dir, d, nil
+		return dir, document{file: file}, nil
 	}
-	d = documents[0]
-	k := s.fields(d)
-	s.rewrite(&k, d, dir)
-	// It was decoded from JSON.
-	data, _ := json.Marshal(k)
-	s.added, s.steps = s.added+len(data), s.steps+1+len(k.Labels)
-	s.multiplies = s.multiplies || len(k.Replacements)+len(k.Configurations)+len(k.Images)+len(k.Replicas) > 0 ||
-		slices.ContainsFunc(k.Labels, func(l types.Label) bool { return len(l.FieldSpecs) > 0 })
-	return dir, d, s.disk.WriteFile("/"+dir+"/kustomization.yaml", data)
+	source := documents[0]
+
+	spec := s.decodeKustomization(source)
+	s.addPaths(stagedKustomization{source: source, dir: dir}, &spec)
+
+	// Encoding cannot fail, as the value was decoded from JSON.
+	data, _ := json.Marshal(spec)
+	s.cost.addKustomization(spec, len(data))
+	return dir, source, s.disk.WriteFile("/"+dir+"/kustomization.yaml", data)
 }
 
-func (s *stage) fields(d document) (k types.Kustomization) {
-	content := maps.Clone(d.content)
-	for _, field := range slices.Sorted(maps.Keys(content)) {
-		if !slices.Contains(supported(), field) {
-			s.faults = append(s.faults, d.fault(field, fmt.Sprintf("%q is not a kustomization field that Nebula supports; it runs no generator or plugin", field)))
-			delete(content, field)
+// findKustomization returns the name of a folder's one kustomization file.
+func (s *stage) findKustomization(folder string) (string, error) {
+	var found []string
+	for _, base := range konfig.RecognizedKustomizationFileNames() {
+		if name := path.Join(folder, base); s.isFile(name) {
+			found = append(found, name)
 		}
 	}
-	data, _ := json.Marshal(content)
-	s.faults.add(d.file, d.node.Line, k.Unmarshal(data))
-	return k
-}
 
-// rewrite stages every path of a kustomization, and puts the staged name in its place.
-func (s *stage) rewrite(k *types.Kustomization, d document, dir string) {
-	replace := func(list string, index int, written *string, stage func(dir, name string) (string, error)) {
-		if *written == "" {
-			return
-		}
-		name, err := s.resolve(path.Dir(d.file), *written)
-		if err == nil {
-			*written, err = stage(dir, name)
-		}
-		if err != nil {
-			s.faults = append(s.faults, d.fault(fmt.Sprintf("%s[%d]", list, index), err.Error()))
-		}
-	}
-	for _, list := range []struct {
-		field string
-		paths []string
-		stage func(dir, name string) (string, error)
-	}{
-		{"resources", k.Resources, s.resource}, {"components", k.Components, s.resource}, {"configurations", k.Configurations, s.patch},
-		{"bases", k.Bases, s.resource}, //nolint:staticcheck // Deprecated, and still in use.
-	} {
-		for i := range list.paths {
-			replace(list.field, i, &list.paths[i], list.stage)
-		}
-	}
-	for field, patches := range map[string][]types.Patch{"patches": k.Patches, "patchesJson6902": k.PatchesJson6902} { //nolint:staticcheck // As above.
-		for i := range patches {
-			replace(field, i, &patches[i].Path, s.patch)
-			s.inspect(d.file, []byte(patches[i].Patch), false)
-		}
-	}
-	for i := range k.Replacements {
-		replace("replacements", i, &k.Replacements[i].Path, s.patch)
-	}
-	for i, patches := 0, k.PatchesStrategicMerge; i < len(patches); i++ { //nolint:staticcheck // As above.
-		if text := string(patches[i]); strings.ContainsAny(text, "{\n") {
-			staged, _ := s.write(dir, d.file, []byte(text))
-			patches[i] = types.PatchStrategicMerge(staged)
-			s.inspect(d.file, []byte(text), false)
-		} else {
-			replace("patchesStrategicMerge", i, (*string)(&patches[i]), s.patch)
-		}
+	switch len(found) {
+	case 0:
+		return "", fmt.Errorf("%s is neither a file nor a folder with a kustomization.yaml", folder)
+	case 1:
+		return found[0], nil
+	default:
+		return "", fmt.Errorf("there is more than one kustomization in %s", strings.Join(found, " and "))
 	}
 }
 
-// resolve returns the name in the tree of a path that was written in a folder.
-func (s *stage) resolve(folder, written string) (string, error) {
+// isFile is true for a file that cannot be read too, so that the attempt to read it reports why.
+func (s *stage) isFile(name string) bool {
+	_, err := s.folder.Tree.read(name)
+	return !errors.Is(err, fs.ErrNotExist)
+}
+
+// decodeKustomization reports the fields that are not supported, and decodes the rest.
+func (s *stage) decodeKustomization(source document) types.Kustomization {
+	supported := map[string]any{}
+	for _, field := range slices.Sorted(maps.Keys(source.content)) {
+		if !isSupportedField(field) {
+			message := fmt.Sprintf("%q is not a kustomization field that Nebula supports; it runs no generator or plugin", field)
+			s.faults = append(s.faults, source.fault(field, message))
+			continue
+		}
+		supported[field] = source.content[field]
+	}
+
+	// Encoding cannot fail, as the value was decoded from JSON.
+	data, _ := json.Marshal(supported)
+	var spec types.Kustomization
+	if err := spec.Unmarshal(data); err != nil {
+		s.faults.addError(source.file, source.node.Line, err)
+	}
+	return spec
+}
+
+// addPaths stages all that a kustomization names, and puts the generated names into spec.
+//
+//nolint:staticcheck // Bases, PatchesJson6902 and PatchesStrategicMerge are deprecated, but still in use.
+func (s *stage) addPaths(owner stagedKustomization, spec *types.Kustomization) {
+	addList := func(field string, paths []string, add addFunc) {
+		for i, written := range paths {
+			paths[i] = s.addPath(owner, field, i, written, add)
+		}
+	}
+	addList("resources", spec.Resources, s.addResource)
+	addList("components", spec.Components, s.addResource)
+	addList("configurations", spec.Configurations, s.addPatchFile)
+	addList("bases", spec.Bases, s.addResource)
+
+	addPatches := func(field string, patches []types.Patch) {
+		for i, patch := range patches {
+			patches[i].Path = s.addPath(owner, field, i, patch.Path, s.addPatchFile)
+			s.inspectInlinePatch(owner.source.file, patch.Patch)
+		}
+	}
+	addPatches("patches", spec.Patches)
+	addPatches("patchesJson6902", spec.PatchesJson6902)
+
+	for i, replacement := range spec.Replacements {
+		spec.Replacements[i].Path = s.addPath(owner, "replacements", i, replacement.Path, s.addPatchFile)
+	}
+	for i, patch := range spec.PatchesStrategicMerge {
+		spec.PatchesStrategicMerge[i] = types.PatchStrategicMerge(s.addStrategicMergePatch(owner, i, string(patch)))
+	}
+}
+
+// addStrategicMergePatch stages an item of patchesStrategicMerge, which is a path or a patch.
+// A patch is moved to a file, so that kustomize cannot take its text for a path.
+func (s *stage) addStrategicMergePatch(owner stagedKustomization, index int, written string) string {
+	inline := strings.ContainsAny(written, "{\n")
+	if !inline {
+		return s.addPath(owner, "patchesStrategicMerge", index, written, s.addPatchFile)
+	}
+
+	// If the write fails, the build reports the missing file.
+	generated, _ := s.writeFile(owner.dir, owner.source.file, []byte(written))
+	s.inspectInlinePatch(owner.source.file, written)
+	return generated
+}
+
+// addPath stages the path that is written at field[index], and returns the path to write in its place.
+// If that fails, it reports a fault, and the build does not run.
+func (s *stage) addPath(owner stagedKustomization, field string, index int, written string, add addFunc) string {
+	if written == "" {
+		return ""
+	}
+	report := func(err error) {
+		s.faults = append(s.faults, owner.source.fault(fmt.Sprintf("%s[%d]", field, index), err.Error()))
+	}
+
+	name, err := s.resolvePath(path.Dir(owner.source.file), written)
+	if err != nil {
+		report(err)
+		return written
+	}
+	generated, err := add(owner.dir, name)
+	if err != nil {
+		report(err)
+	}
+	return generated
+}
+
+// resolvePath returns the name in the tree of a path that was written in a folder.
+func (s *stage) resolvePath(folder, written string) (string, error) {
 	name := path.Join(folder, written)
 	switch {
 	case strings.ContainsAny(written, ":?") || strings.HasPrefix(strings.ToLower(written), "github.com/"):
 		return "", remote.Scrub(fmt.Errorf("%s is remote, and Nebula reads only this repository", written), "")
 	case path.IsAbs(written) || name == ".." || strings.HasPrefix(name, "../"):
 		return "", fmt.Errorf("%s is outside the repository", written)
-	case s.staged > maxStaged || len(s.resources) > maxObjects || s.bytes > maxDownload:
+	case s.fileCount > maxStaged || len(s.resources) > maxObjects || s.byteCount > maxDownload:
 		return "", fmt.Errorf("the build is larger than the limit of %d files, %d objects or 64 MiB", maxStaged, maxObjects)
 	default:
-		return clean(name), nil
+		return cleanPath(name), nil
 	}
 }
 
-func (s *stage) write(dir, real string, data []byte) (string, error) {
-	name := s.name(real)
-	s.bytes += len(data)
-	return name, s.disk.WriteFile("/"+dir+"/"+name, data)
-}
-
-// resource stages a file of objects, each marked with its origin, or else a base.
-func (s *stage) resource(dir, name string) (string, error) {
-	if _, err := s.Tree.read(name); errors.Is(err, fs.ErrNotExist) {
-		base, _, err := s.kustomization(name)
-		return "../" + base, err
+// addResource stages a base or a component, or else a file of objects, each annotated with its origin.
+func (s *stage) addResource(dir, name string) (string, error) {
+	if !s.isFile(name) {
+		baseDir, _, err := s.addKustomization(name)
+		return "../" + baseDir, err
 	}
-	var text []byte
-	for _, d := range s.documents(name) {
-		object := objectOf(d)
+
+	var stream []byte
+	for _, doc := range s.readDocuments(name) {
+		object := newObject(doc)
 		if object.GetKind() == "" || object.GetName() == "" {
-			s.faults = append(s.faults, d.fault("", "the object needs a kind and a metadata.name"))
+			s.faults = append(s.faults, doc.fault("", "the object needs a kind and a metadata.name"))
 		}
-		marked := object.DeepCopy()
-		// Annotations that are no map lose the mark, and are reported after the build.
-		_ = unstructured.SetNestedField(marked.Object, strconv.Itoa(len(s.resources)), "metadata", "annotations", originAnnotation)
-		s.resources = append(s.resources, d)
-		data, _ := json.Marshal(marked.Object)
-		text = slices.Concat(text, []byte("---\n"), data, []byte("\n"))
+
+		annotated := object.DeepCopy()
+		origin := strconv.Itoa(len(s.resources))
+		// This fails if the annotations are not a map, which is reported after the build.
+		_ = unstructured.SetNestedField(annotated.Object, origin, "metadata", "annotations", originAnnotation)
+		s.resources = append(s.resources, doc)
+
+		// Encoding cannot fail, as the value was decoded from JSON.
+		data, _ := json.Marshal(annotated.Object)
+		stream = fmt.Appendf(stream, "---\n%s\n", data)
 	}
-	return s.write(dir, name, text)
+	return s.writeFile(dir, name, stream)
 }
 
-// patch stages a file as it is.
-func (s *stage) patch(dir, name string) (string, error) {
-	data, err := s.read(name)
+// addPatchFile stages a file of patches, replacements or configuration, unchanged.
+func (s *stage) addPatchFile(dir, name string) (string, error) {
+	data, err := s.readFile(name)
 	if errors.Is(err, fs.ErrNotExist) {
 		return "", fmt.Errorf("there is no file %s", name)
-	} else if err != nil {
+	}
+	if err != nil {
 		return "", fmt.Errorf("%s: %w", name, err)
 	}
-	s.inspect(name, data, true)
-	return s.write(dir, name, data)
+
+	s.patches = append(s.patches, s.inspectPatch(name, data)...)
+	return s.writeFile(dir, name, data)
 }
 
-// inspect checks and weighs a patch. Only in a file of its own can a line be pointed at.
-func (s *stage) inspect(file string, data []byte, own bool) {
-	weight, faults := s.weight, len(s.faults)
-	for _, node := range s.nodes(file, data) {
-		s.steps++
+// inspectInlinePatch checks a patch that is written inside a kustomization. Its line numbers
+// are not the file's, so they go into the messages of its faults.
+func (s *stage) inspectInlinePatch(file, patch string) {
+	faultsBefore := len(s.faults)
+	s.inspectPatch(file, []byte(patch))
+
+	for i := faultsBefore; i < len(s.faults); i++ {
+		fault := s.faults[i]
+		s.faults[i] = Fault{File: file, Message: fmt.Sprintf("line %d of an inline patch: %s", fault.Line, fault.Message)}
+	}
+}
+
+// inspectPatch checks a patch's YAML, and adds it to the cost of the build. It returns
+// the documents that are mappings, as strategic merge patches are.
+func (s *stage) inspectPatch(file string, data []byte) []document {
+	sizeBefore := s.yamlSize
+	nodes := s.parseYAML(file, data)
+	s.cost.addedBytes += s.yamlSize - sizeBefore
+	s.cost.steps += len(nodes)
+
+	var mappings []document
+	for _, node := range nodes {
 		var operations []map[string]any
-		if d := (document{file: file, node: node}); node.Decode(&operations) == nil {
-			s.steps += len(operations)
-			s.multiplies = s.multiplies || slices.ContainsFunc(operations, func(o map[string]any) bool { return o["op"] == "copy" })
-		} else if own && d.decode() == nil {
-			s.patches = append(s.patches, d)
+		if err := node.Decode(&operations); err == nil {
+			s.cost.addOperations(operations)
+			continue
+		}
+		if doc, err := newDocument(file, node); err == nil {
+			mappings = append(mappings, doc)
 		}
 	}
-	s.added += s.weight - weight
-	for i := faults; !own && i < len(s.faults); i++ {
-		s.faults[i] = Fault{File: file, Message: fmt.Sprintf("line %d of an inline patch: %s", s.faults[i].Line, s.faults[i].Message)}
-	}
+	return mappings
+}
+
+// writeFile writes a file into a folder of the disk, and returns its generated name.
+func (s *stage) writeFile(dir, realName string, data []byte) (string, error) {
+	generated := s.generateName(realName)
+	s.byteCount += len(data)
+	return generated, s.disk.WriteFile("/"+dir+"/"+generated, data)
+}
+
+func (s *stage) generateName(realName string) string {
+	s.fileCount++
+	generated := fmt.Sprintf("staged%05d", s.fileCount)
+	s.renames = append(s.renames, generated, realName)
+	return generated
+}
+
+// restoreNames puts the real names back into a message of kustomize's.
+func (s *stage) restoreNames(message string) string {
+	return strings.NewReplacer(s.renames...).Replace(message)
 }

@@ -5,9 +5,7 @@ import (
 	"io"
 	"io/fs"
 	"maps"
-	"os"
 	"path"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -16,51 +14,73 @@ import (
 	"github.com/go-git/go-git/v5/plumbing/object"
 )
 
-// Tree is the files of a repository. Names are slash-separated, from its root.
+// Tree is the files of a repository. Names are slash-separated, and relative to its root.
 type Tree interface {
-	// files lists, in order, what is under a folder, which is empty for the root.
-	files(folder string) ([]entry, error)
-	// read returns fs.ErrNotExist for a folder too.
+	// list returns all that is under a folder, at any depth, sorted by name. The root folder is "".
+	list(folder string) ([]entry, error)
+	// read returns a file's content. For a folder it returns fs.ErrNotExist.
 	read(name string) ([]byte, error)
 }
 
-// entry is a file, or a link or a submodule, which may stand for a whole folder.
+// entry is one file of a Tree.
 type entry struct {
 	name string
+	// link is set for a symbolic link or a submodule. Either may stand for a whole folder.
 	link bool
 }
 
 var errSymlink = errors.New("it is a symbolic link or a submodule, which Nebula does not follow")
 
-// inside returns a name as seen from a folder that holds it.
-func inside(folder, name string) (string, bool) {
-	return strings.CutPrefix(name, strings.TrimPrefix(folder+"/", "/"))
+// relativeTo returns a name relative to a folder, and whether the folder holds it.
+func relativeTo(folder, name string) (string, bool) {
+	if folder == "" {
+		return name, true
+	}
+	return strings.CutPrefix(name, folder+"/")
 }
 
-// clean returns a folder's name as a Tree has it.
-func clean(folder string) string { return path.Clean("/" + folder)[1:] }
+// cleanPath returns a path as a Tree names it: clean, with no slash at either end.
+func cleanPath(name string) string {
+	return strings.TrimPrefix(path.Clean("/"+name), "/")
+}
 
-// memoryTree has a way to read each file, and nil for each link.
+// parentOf returns the folder that holds a file or a folder.
+func parentOf(name string) string {
+	return cleanPath(path.Dir(name))
+}
+
+// readLimited reads and closes a file of at most maxFile bytes.
+func readLimited(content io.ReadCloser) ([]byte, error) {
+	defer content.Close()
+	return io.ReadAll(limitReader(content, maxFile, errFileTooLarge))
+}
+
+// memoryTree is a Tree that has a function to read each file. A link has nil instead.
 type memoryTree map[string]func() ([]byte, error)
 
-func (t memoryTree) files(folder string) (entries []entry, _ error) {
+func (t memoryTree) addLink(name string) {
+	t[name] = nil
+}
+
+func (t memoryTree) list(folder string) ([]entry, error) {
+	var entries []entry
 	for _, name := range slices.Sorted(maps.Keys(t)) {
-		if _, ok := inside(folder, name); ok {
-			entries = append(entries, entry{name, t[name] == nil})
+		if _, inFolder := relativeTo(folder, name); inFolder {
+			entries = append(entries, entry{name: name, link: t[name] == nil})
 		}
 	}
 	return entries, nil
 }
 
 func (t memoryTree) read(name string) ([]byte, error) {
-	switch read, found := t[name]; {
-	case !found:
+	read, found := t[name]
+	if !found {
 		return nil, fs.ErrNotExist
-	case read == nil:
-		return nil, errSymlink
-	default:
-		return read()
 	}
+	if read == nil {
+		return nil, errSymlink
+	}
+	return read()
 }
 
 // CommitTree returns the files of a commit.
@@ -69,83 +89,45 @@ func CommitTree(commit *object.Commit) (Tree, error) {
 	if err != nil {
 		return nil, err
 	}
-	tree, walker := memoryTree{}, object.NewTreeWalker(root, true, nil)
+	walker := object.NewTreeWalker(root, true, nil)
 	defer walker.Close()
-	for entries, names := 0, 0; entries <= maxEntries && names <= maxUnpacked; entries++ {
+
+	// Git stores equal folders once, so a small commit can have very many paths.
+	tree := memoryTree{}
+	nameBytes := 0
+	for count := 0; count <= maxEntries && nameBytes <= maxUnpacked; count++ {
 		name, entry, err := walker.Next()
 		if errors.Is(err, io.EOF) {
 			return tree, nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return nil, err
 		}
-		if names += len(name); entry.Mode == filemode.Symlink || entry.Mode == filemode.Submodule {
-			tree[name] = nil
-		} else if entry.Mode.IsFile() {
+
+		nameBytes += len(name)
+		switch {
+		case entry.Mode == filemode.Symlink || entry.Mode == filemode.Submodule:
+			tree.addLink(name)
+		case entry.Mode.IsFile():
 			tree[name] = func() ([]byte, error) { return readBlob(root, entry) }
 		}
 	}
-	return nil, errUnpacked
+	return nil, errRevisionTooLarge
 }
 
 func readBlob(root *object.Tree, entry object.TreeEntry) ([]byte, error) {
 	file, err := root.TreeEntryFile(&entry)
-	switch {
-	case errors.Is(err, plumbing.ErrObjectNotFound):
-		// The server was asked to leave such files out.
-		return nil, errFile
-	case err != nil:
+	if errors.Is(err, plumbing.ErrObjectNotFound) {
+		// The fetch asked the server to leave out large files.
+		return nil, errFileTooLarge
+	}
+	if err != nil {
 		return nil, err
 	}
+
 	content, err := file.Reader()
 	if err != nil {
 		return nil, err
 	}
-	return readFile(content)
-}
-
-func readFile(content io.ReadCloser) ([]byte, error) {
-	defer content.Close()
-	return io.ReadAll(&limited{content, maxFile, errFile})
-}
-
-// Dir is a Tree on disk. Its path must have no symbolic link in it.
-type Dir string
-
-func (d Dir) files(folder string) (entries []entry, err error) {
-	err = filepath.WalkDir(filepath.Join(string(d), folder), func(name string, found fs.DirEntry, err error) error {
-		if err != nil {
-			return err
-		}
-		_, plain := os.Lstat(filepath.Join(name, ".git"))
-		name, err = filepath.Rel(string(d), name)
-		_, below := inside(folder, filepath.ToSlash(name))
-		submodule := below && name != "." && found.IsDir() && plain == nil
-		if submodule || below && !found.IsDir() {
-			entries = append(entries, entry{filepath.ToSlash(name), submodule || found.Type() == fs.ModeSymlink})
-		}
-		if submodule || found.IsDir() && found.Name() == ".git" {
-			return fs.SkipDir
-		}
-		return err
-	})
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	}
-	slices.SortFunc(entries, func(a, b entry) int { return strings.Compare(a.name, b.name) })
-	return entries, err
-}
-
-func (d Dir) read(name string) ([]byte, error) {
-	name = filepath.Join(string(d), name)
-	if target, err := filepath.EvalSymlinks(name); err == nil && target != name {
-		return nil, errSymlink
-	}
-	if info, err := os.Stat(name); err == nil && !info.Mode().IsRegular() {
-		return nil, fs.ErrNotExist
-	}
-	file, err := os.Open(name)
-	if err != nil {
-		return nil, err
-	}
-	return readFile(file)
+	return readLimited(content)
 }
