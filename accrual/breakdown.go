@@ -6,72 +6,44 @@ import (
 	"strings"
 	"time"
 
-	"github.com/nebula-gitops/nebula/api/v1alpha1"
 	"github.com/nebula-gitops/nebula/catalog"
 )
-
-// Unallocated stands for a cost label that a run does not have. No label value
-// can be spelt this way.
-const Unallocated = "(unallocated)"
-
-// Dimension returns the run's value for pool, provider, region, capacityType,
-// accelerator, namespace, workload or outcome. Any other name is a cost label.
-func (r Run) Dimension(name string) string {
-	value, _ := r.dimension(name)
-	return cmp.Or(value, Unallocated)
-}
-
-func (r Run) dimension(name string) (value string, builtIn bool) {
-	switch name {
-	case "pool":
-		return r.Pool, true
-	case "provider":
-		return r.Provider, true
-	case "region":
-		return cmp.Or(r.Region, "any"), true
-	case "capacityType":
-		return string(r.CapacityType), true
-	case "accelerator":
-		return cmp.Or(r.Shape.Accelerator.Type, "none"), true
-	case "namespace":
-		return r.Pod.Namespace, true
-	case "workload":
-		return strings.Trim(r.Pod.Namespace+"/"+r.Workload, "/"), true
-	case "outcome":
-		return cmp.Or(when(r.Orphan, string(v1alpha1.ReasonOrphan)), string(r.Outcome), "Running"), true
-	default:
-		return r.Labels[name], name == Day
-	}
-}
-
-// Day is the one dimension that a run can have several values in.
-const Day = "day"
 
 // Total is a sum of charges.
 type Total struct {
 	Cost     catalog.Money
 	GPUHours float64
-	// Runs got a machine, and FailedStarts did not.
-	Runs, FailedStarts int
+	// Runs counts the attempts that got a machine.
+	Runs int
+	// FailedStarts counts the attempts that got none.
+	FailedStarts int
 	// Unpriced counts the runs at an unknown rate. Cost leaves them out.
 	Unpriced int
-	// Estimated counts the runs whose end is unknown, and Doubt is what more they may have cost.
+	// Estimated counts the runs whose end is unknown.
 	Estimated int
-	Doubt     catalog.Money
+	// Doubt is how much more the estimated runs may have cost.
+	Doubt catalog.Money
 }
 
 // Add counts a charge.
-func (t *Total) Add(c Charge) {
-	t.Cost, t.GPUHours, t.Doubt = t.Cost+c.Cost, t.GPUHours+c.GPUHours(), t.Doubt+c.Doubt
-	count := func(n *int, holds bool) {
-		if holds {
-			*n++
-		}
+func (t *Total) Add(charge Charge) {
+	t.Cost += charge.Cost
+	t.GPUHours += charge.GPUHours()
+	t.Doubt += charge.Doubt
+	if charge.Estimated {
+		t.Estimated++
 	}
-	count(&t.Runs, c.Started && !c.Adjustment)
-	count(&t.FailedStarts, !c.Started)
-	count(&t.Unpriced, c.Started && !c.Rate.Priced())
-	count(&t.Estimated, c.Estimated)
+
+	if !charge.Started {
+		t.FailedStarts++
+		return
+	}
+	if !charge.Adjustment {
+		t.Runs++
+	}
+	if !charge.Rate.Priced() {
+		t.Unpriced++
+	}
 }
 
 // Group is the total of the charges that share a value in each dimension.
@@ -80,46 +52,72 @@ type Group struct {
 	Total
 }
 
-// Breakdown sums charges, in all and by some dimensions.
+// Breakdown sums charges, in all and grouped by some dimensions.
 type Breakdown struct {
 	Total
-	// Zone is that of the dimension Day. Nil means UTC.
-	Zone   *time.Location
-	by     []string
+	// Zone is the time zone of the dimension Day. Nil means UTC.
+	Zone *time.Location
+
+	dimensions []string
+	// groups is keyed by groupKey.
 	groups map[string]*Group
 }
 
-// NewBreakdown returns an empty Breakdown by Day, or the names that Run.Dimension takes.
-func NewBreakdown(by ...string) *Breakdown { return &Breakdown{by: by, groups: map[string]*Group{}} }
+// NewBreakdown returns an empty Breakdown. Each dimension is Day, or a name that Run.Dimension takes.
+func NewBreakdown(dimensions ...string) *Breakdown {
+	return &Breakdown{dimensions: dimensions, groups: map[string]*Group{}}
+}
 
 // Add counts a charge.
-func (b *Breakdown) Add(c Charge) {
-	b.Total.Add(c)
-	zone, parts := cmp.Or(b.Zone, time.UTC), []Charge{c}
-	if slices.Contains(b.by, Day) {
-		parts = c.Split(func(t time.Time) time.Time { return NextDay(t.In(zone)) })
+func (b *Breakdown) Add(charge Charge) {
+	b.Total.Add(charge)
+	if !slices.Contains(b.dimensions, Day) {
+		b.groupOf(charge).Add(charge)
+		return
 	}
-	for _, part := range parts {
-		values := make([]string, len(b.by))
-		for i, name := range b.by {
-			if values[i] = part.Dimension(name); name == Day {
-				values[i] = part.Span.From.In(zone).Format(time.DateOnly)
-			}
-		}
-		key := strings.Join(values, "\x00")
-		if b.groups[key] == nil {
-			b.groups[key] = &Group{Values: values}
-		}
-		b.groups[key].Add(part)
+
+	endOfDay := func(t time.Time) time.Time { return NextDay(b.inZone(t)) }
+	for _, part := range charge.Split(endOfDay) {
+		b.groupOf(part).Add(part)
 	}
 }
 
-// Of returns the total of the group with these values.
+// groupOf returns the group that a charge belongs to, and makes it if it is new.
+func (b *Breakdown) groupOf(charge Charge) *Group {
+	values := make([]string, len(b.dimensions))
+	for i, name := range b.dimensions {
+		if name == Day {
+			values[i] = b.inZone(charge.Span.From).Format(time.DateOnly)
+		} else {
+			values[i] = charge.Dimension(name)
+		}
+	}
+
+	key := groupKey(values)
+	if b.groups[key] == nil {
+		b.groups[key] = &Group{Values: values}
+	}
+	return b.groups[key]
+}
+
+func (b *Breakdown) inZone(t time.Time) time.Time {
+	return t.In(cmp.Or(b.Zone, time.UTC))
+}
+
+func groupKey(values []string) string {
+	return strings.Join(values, "\x00")
+}
+
+// Of returns the total of the group with these values, which is zero if there is no such group.
 func (b *Breakdown) Of(values ...string) Total {
-	return cmp.Or(b.groups[strings.Join(values, "\x00")], &Group{}).Total
+	group, ok := b.groups[groupKey(values)]
+	if !ok {
+		return Total{}
+	}
+	return group.Total
 }
 
-// Groups returns the groups, dearest first.
+// Groups returns the groups, the most expensive first.
 func (b *Breakdown) Groups() []Group {
 	groups := make([]Group, 0, len(b.groups))
 	for _, group := range b.groups {

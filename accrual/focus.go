@@ -3,7 +3,9 @@ package accrual
 import (
 	"cmp"
 	"encoding/csv"
+	"encoding/json"
 	"io"
+	"slices"
 	"strconv"
 	"time"
 
@@ -18,84 +20,221 @@ type FOCUS struct {
 	accounts map[string]string
 }
 
-// NewFOCUS writes the header. Accounts has the billing account's id by provider, and may be nil.
-func NewFOCUS(out io.Writer, accounts map[string]string) *FOCUS {
-	f := &FOCUS{csv.NewWriter(out), accounts}
-	f.write(f.cells(Charge{}), func(c cell) string { return c.column })
-	return f
+// cell is one value of a row, with the name of its column.
+type cell struct {
+	column string
+	value  string
 }
 
-// Add writes a row for each calendar month of a charge. FOCUS has no way to say
-// that a cost is unknown, so callers list unpriced runs apart; here their costs are empty.
-func (f *FOCUS) Add(c Charge) {
-	for _, part := range c.Split(func(t time.Time) time.Time { return PeriodAt(v1alpha1.Monthly, t.UTC()).To }) {
-		f.write(f.cells(part), func(c cell) string { return c.value })
+// NewFOCUS writes the header. accounts has the billing account's id for each provider, and may be nil.
+func NewFOCUS(out io.Writer, accounts map[string]string) *FOCUS {
+	focus := &FOCUS{out: csv.NewWriter(out), accounts: accounts}
+
+	var header []string
+	for _, cell := range focus.cells(Charge{}) {
+		header = append(header, cell.column)
+	}
+	// Flush reports a failed write.
+	_ = focus.out.Write(header)
+	return focus
+}
+
+// Add writes a row for each calendar month of a charge. FOCUS has no way to say that a
+// cost is unknown, so an unpriced run's costs are empty, and callers list such runs apart.
+func (f *FOCUS) Add(charge Charge) {
+	endOfMonth := func(t time.Time) time.Time { return billingPeriod(t).To }
+	for _, part := range charge.Split(endOfMonth) {
+		var row []string
+		for _, cell := range f.cells(part) {
+			row = append(row, spreadsheet.Inert(cell.value))
+		}
+		// Flush reports a failed write.
+		_ = f.out.Write(row)
 	}
 }
 
-// Flush returns the first error of any write.
+// Flush writes what is buffered, and returns the first error of any write.
 func (f *FOCUS) Flush() error {
 	f.out.Flush()
 	return f.out.Error()
 }
 
-type cell struct{ column, value string }
-
-func (f *FOCUS) write(cells []cell, pick func(cell) string) {
-	row := make([]string, len(cells))
-	for i, c := range cells {
-		row[i] = spreadsheet.Inert(pick(c))
-	}
-	_ = f.out.Write(row)
+// cells returns a charge's row. Every charge has the same columns in the same order.
+func (f *FOCUS) cells(charge Charge) []cell {
+	return slices.Concat(
+		accountCells(cmp.Or(f.accounts[charge.Provider], charge.Provider)),
+		periodCells(charge),
+		chargeCells(charge),
+		costCells(charge),
+		usageCells(charge),
+		serviceCells(charge),
+		resourceCells(charge),
+		customCells(charge),
+	)
 }
 
-func when(holds bool, text string) string {
-	if holds {
-		return text
+func accountCells(accountID string) []cell {
+	return []cell{
+		{"BillingAccountId", accountID},
+		{"BillingAccountName", ""},
+		{"BillingCurrency", "USD"},
+	}
+}
+
+func periodCells(charge Charge) []cell {
+	// The charge's span is rounded outwards to whole seconds, and is at least one second long.
+	start := charge.Span.From.Truncate(time.Second)
+	end := charge.Span.To.Add(time.Second - time.Nanosecond).Truncate(time.Second)
+	end = later(end, start.Add(time.Second))
+
+	month := billingPeriod(start)
+	return []cell{
+		{"BillingPeriodStart", formatTime(month.From)},
+		{"BillingPeriodEnd", formatTime(month.To)},
+		{"ChargePeriodStart", formatTime(start)},
+		{"ChargePeriodEnd", formatTime(end)},
+	}
+}
+
+func chargeCells(charge Charge) []cell {
+	description := "Estimated: " + charge.Shape.String()
+	if charge.CapacityType != "" {
+		description += ", " + string(charge.CapacityType)
+	}
+	return []cell{
+		{"ChargeCategory", "Usage"},
+		{"ChargeClass", onlyIf(charge.Adjustment, "Correction")},
+		{"ChargeFrequency", "Usage-Based"},
+		{"ChargeDescription", description},
+	}
+}
+
+func costCells(charge Charge) []cell {
+	priced := charge.Rate.Priced()
+	cost := onlyIf(priced, charge.Cost.String())
+
+	listRate := cmp.Or(charge.ListRate, charge.Rate)
+	listCost := charge.Cost
+	if priced && listRate != charge.Rate {
+		listCost = catalog.Money(float64(charge.Cost) * float64(listRate) / float64(charge.Rate))
+	}
+
+	category := "Standard"
+	if charge.CapacityType == v1alpha1.Spot {
+		category = "Dynamic"
+	}
+	return []cell{
+		{"BilledCost", cost},
+		{"EffectiveCost", cost},
+		{"ContractedCost", cost},
+		{"ListCost", onlyIf(priced, listCost.String())},
+		{"ListUnitPrice", onlyIf(!charge.Adjustment, listRate.String())},
+		{"ContractedUnitPrice", onlyIf(!charge.Adjustment, charge.Rate.String())},
+		{"PricingCategory", category},
+	}
+}
+
+// usageCells are empty for an adjustment, which corrects only a cost.
+func usageCells(charge Charge) []cell {
+	hours := charge.Length.Hours()
+	consumed := hours
+	consumedUnit := "Hours"
+	if charge.Shape.Accelerator.Count > 0 {
+		consumed = charge.GPUHours()
+		consumedUnit = "GPU-Hours"
+	}
+
+	hasUsage := !charge.Adjustment
+	return []cell{
+		{"PricingQuantity", onlyIf(hasUsage, formatQuantity(hours))},
+		{"PricingUnit", onlyIf(hasUsage, "Hours")},
+		{"ConsumedQuantity", onlyIf(hasUsage, formatQuantity(consumed))},
+		{"ConsumedUnit", onlyIf(hasUsage, consumedUnit)},
+	}
+}
+
+func serviceCells(charge Charge) []cell {
+	vendor, service := vendorAndService(charge.Provider)
+	return []cell{
+		{"ProviderName", vendor},
+		{"PublisherName", vendor},
+		{"InvoiceIssuerName", vendor},
+		{"InvoiceId", ""},
+		{"ServiceCategory", "Compute"},
+		{"ServiceSubcategory", "Containers"},
+		{"ServiceName", service},
+		{"RegionId", charge.Region},
+		{"RegionName", charge.Region},
+	}
+}
+
+func vendorAndService(provider string) (string, string) {
+	switch provider {
+	case "modal":
+		return "Modal", "Modal Sandboxes"
+	case "runpod":
+		return "RunPod", "RunPod Pods"
+	case "aws":
+		return "AWS", "Amazon Elastic Compute Cloud"
+	default:
+		return provider, provider
+	}
+}
+
+func resourceCells(charge Charge) []cell {
+	hasInstance := charge.InstanceID != ""
+	sku := charge.Provider + "/" + cmp.Or(charge.Shape.Accelerator.String(), "cpu")
+	// A map of strings always encodes.
+	tags, _ := json.Marshal(charge.Labels)
+
+	return []cell{
+		{"ResourceId", charge.InstanceID},
+		{"ResourceName", onlyIf(hasInstance, charge.Pod.Name)},
+		{"ResourceType", onlyIf(hasInstance, "Instance")},
+		{"SkuId", sku},
+		{"SkuPriceId", sku + "/" + cmp.Or(charge.Region, "any") + "/" + string(charge.CapacityType)},
+		{"SkuMeter", "Compute Usage"},
+		{"SkuPriceDetails", ""},
+		{"Tags", onlyIf(len(charge.Labels) > 0, string(tags))},
+	}
+}
+
+// customCells are Nebula's own columns, whose names FOCUS has begin with x_.
+func customCells(charge Charge) []cell {
+	return []cell{
+		{"x_FocusVersion", "1.2"},
+		{"x_CostBasis", "Estimated"},
+		{"x_PriceSource", charge.PriceSource},
+		{"x_PriceDate", charge.PriceDate},
+		{"x_NodePool", charge.Pool},
+		{"x_PolicyRevision", charge.Revision},
+		{"x_Namespace", charge.Pod.Namespace},
+		{"x_Workload", charge.Workload},
+		{"x_GpuType", charge.Shape.Accelerator.Type},
+		{"x_GpuCount", strconv.Itoa(charge.Shape.Accelerator.Count)},
+		{"x_NodeClaimUid", string(charge.Claim)},
+		{"x_Outcome", charge.Dimension("outcome")},
+		{"x_LatestEnd", onlyIf(!charge.Latest.IsZero(), formatTime(charge.Latest))},
+	}
+}
+
+// billingPeriod returns the calendar month, in UTC, that holds t.
+func billingPeriod(t time.Time) Period {
+	return PeriodAt(v1alpha1.Monthly, t.UTC())
+}
+
+// onlyIf returns the value, or the empty cell that FOCUS reads as null.
+func onlyIf(applies bool, value string) string {
+	if applies {
+		return value
 	}
 	return ""
 }
 
-func (f *FOCUS) cells(c Charge) []cell {
-	stamp := func(t time.Time) string { return t.UTC().Format(time.RFC3339) }
-	quantity := func(n float64) string { return when(!c.Adjustment, strconv.FormatFloat(n, 'f', 12, 64)) }
-	// Whole seconds, rounded outwards.
-	from := c.Span.From.Truncate(time.Second)
-	to := later(c.Span.To.Add(time.Second-1).Truncate(time.Second), from.Add(time.Second))
-	month, priced, gpus := PeriodAt(v1alpha1.Monthly, from.UTC()), c.Rate.Priced(), c.Shape.Accelerator
-	cost, listRate, listCost := when(priced, c.Cost.String()), cmp.Or(c.ListRate, c.Rate), c.Cost
-	if listRate != c.Rate && priced {
-		listCost = catalog.Money(float64(c.Cost) * float64(listRate) / float64(c.Rate))
-	}
-	vendor, service := c.Provider, c.Provider
-	switch c.Provider {
-	case "modal":
-		vendor, service = "Modal", "Modal Sandboxes"
-	case "runpod":
-		vendor, service = "RunPod", "RunPod Pods"
-	case "aws":
-		vendor, service = "AWS", "Amazon Elastic Compute Cloud"
-	}
-	tags, _ := labelSet(c.Labels).Value()
-	sku := c.Provider + "/" + cmp.Or(gpus.String(), "cpu")
-	return []cell{
-		{"BillingAccountId", cmp.Or(f.accounts[c.Provider], c.Provider)}, {"BillingAccountName", ""}, {"BillingCurrency", "USD"},
-		{"BillingPeriodStart", stamp(month.From)}, {"BillingPeriodEnd", stamp(month.To)}, {"ChargePeriodStart", stamp(from)}, {"ChargePeriodEnd", stamp(to)},
-		{"ChargeCategory", "Usage"}, {"ChargeClass", when(c.Adjustment, "Correction")}, {"ChargeFrequency", "Usage-Based"},
-		{"ChargeDescription", "Estimated: " + c.Shape.String() + when(c.CapacityType != "", ", "+string(c.CapacityType))},
-		{"BilledCost", cost}, {"EffectiveCost", cost}, {"ContractedCost", cost}, {"ListCost", when(priced, listCost.String())},
-		{"ListUnitPrice", when(!c.Adjustment, listRate.String())}, {"ContractedUnitPrice", when(!c.Adjustment, c.Rate.String())},
-		{"PricingCategory", cmp.Or(when(c.CapacityType == v1alpha1.Spot, "Dynamic"), "Standard")},
-		{"PricingQuantity", quantity(c.Length.Hours())}, {"PricingUnit", when(!c.Adjustment, "Hours")},
-		{"ConsumedQuantity", quantity(c.Length.Hours() * float64(max(gpus.Count, 1)))}, {"ConsumedUnit", when(!c.Adjustment, when(gpus.Count > 0, "GPU-")+"Hours")},
-		{"ProviderName", vendor}, {"PublisherName", vendor}, {"InvoiceIssuerName", vendor}, {"InvoiceId", ""},
-		{"ServiceCategory", "Compute"}, {"ServiceSubcategory", "Containers"}, {"ServiceName", service}, {"RegionId", c.Region}, {"RegionName", c.Region},
-		{"ResourceId", c.InstanceID}, {"ResourceName", when(c.InstanceID != "", c.Pod.Name)}, {"ResourceType", when(c.InstanceID != "", "Instance")},
-		{"SkuId", sku}, {"SkuPriceId", sku + "/" + cmp.Or(c.Region, "any") + "/" + string(c.CapacityType)}, {"SkuMeter", "Compute Usage"}, {"SkuPriceDetails", ""},
-		{"Tags", when(len(c.Labels) > 0, tags.(string))},
-		{"x_FocusVersion", "1.2"}, {"x_CostBasis", "Estimated"}, {"x_PriceSource", c.PriceSource}, {"x_PriceDate", c.PriceDate},
-		{"x_NodePool", c.Pool}, {"x_PolicyRevision", c.Revision}, {"x_Namespace", c.Pod.Namespace}, {"x_Workload", c.Workload},
-		{"x_GpuType", gpus.Type}, {"x_GpuCount", strconv.Itoa(gpus.Count)}, {"x_NodeClaimUid", string(c.Claim)}, {"x_Outcome", c.Dimension("outcome")},
-		{"x_LatestEnd", when(!c.Latest.IsZero(), stamp(c.Latest))},
-	}
+func formatTime(t time.Time) string {
+	return t.UTC().Format(time.RFC3339)
+}
+
+func formatQuantity(quantity float64) string {
+	return strconv.FormatFloat(quantity, 'f', 12, 64)
 }

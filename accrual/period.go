@@ -8,23 +8,7 @@ import (
 	"github.com/nebula-gitops/nebula/internal/schedule"
 )
 
-// Span is the time from From up to, but not including, To.
-type Span struct{ From, To time.Time }
-
-// Within returns the part of s that is in other. Its length is negative if there is none.
-func (s Span) Within(other Span) Span {
-	return Span{later(s.From, other.From), earlier(s.To, other.To)}
-}
-
-// Length is the time from From to To.
-func (s Span) Length() time.Duration { return s.To.Sub(s.From) }
-
-// AllTime returns a span that holds every run.
-func AllTime() Span {
-	return Span{From: time.Unix(0, 0), To: time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC)}
-}
-
-// Period is one week or month on the wall clock of a time zone.
+// Period is one ISO week or one month, on the wall clock of a time zone.
 type Period struct {
 	// Name is as in 2026-W52 or 2026-12.
 	Name string
@@ -35,26 +19,25 @@ type Period struct {
 // PeriodAt returns the period that holds t, in t's time zone.
 func PeriodAt(kind v1alpha1.Period, t time.Time) Period {
 	year, month, day := t.Date()
+	zone := t.Location()
+
 	if kind == v1alpha1.Monthly {
-		return Period{t.Format("2006-01"), Span{midnight(year, month, 1, t.Location()), midnight(year, month+1, 1, t.Location())}, kind}
+		return Period{
+			Name: t.Format("2006-01"),
+			Span: Span{From: startOfDay(year, month, 1, zone), To: startOfDay(year, month+1, 1, zone)},
+			kind: kind,
+		}
 	}
-	monday := day - (int(t.Weekday())+6)%7
-	isoYear, week := t.ISOWeek()
-	span := Span{midnight(year, month, monday, t.Location()), midnight(year, month, monday+7, t.Location())}
-	return Period{fmt.Sprintf("%d-W%02d", isoYear, week), span, kind}
-}
 
-// midnight is a day's first moment, also where daylight saving skips 00:00.
-func midnight(year int, month time.Month, day int, zone *time.Location) time.Time {
-	t := time.Date(year, month, day, 0, 0, 0, 0, zone)
-	if t.Hour() > 12 {
-		_, t = t.ZoneBounds()
+	daysSinceMonday := (int(t.Weekday()) + 6) % 7
+	monday := day - daysSinceMonday
+	isoYear, isoWeek := t.ISOWeek()
+	return Period{
+		Name: fmt.Sprintf("%d-W%02d", isoYear, isoWeek),
+		Span: Span{From: startOfDay(year, month, monday, zone), To: startOfDay(year, month, monday+7, zone)},
+		kind: kind,
 	}
-	return t
 }
-
-// NextDay returns the first moment of the day after t's, in t's time zone.
-func NextDay(t time.Time) time.Time { return midnight(t.Year(), t.Month(), t.Day()+1, t.Location()) }
 
 // BudgetPeriod returns the period of a budget that holds t.
 func BudgetPeriod(budget *v1alpha1.Budget, t time.Time) (Period, error) {
@@ -66,10 +49,29 @@ func BudgetPeriod(budget *v1alpha1.Budget, t time.Time) (Period, error) {
 }
 
 // Next returns the period after p.
-func (p Period) Next() Period { return PeriodAt(p.kind, p.To) }
+func (p Period) Next() Period {
+	return PeriodAt(p.kind, p.To)
+}
 
 // Previous returns the period before p.
 func (p Period) Previous() Period {
-	// From may have been moved, to meet a period in another zone.
-	return PeriodAt(p.kind, PeriodAt(p.kind, p.To.Add(-time.Second)).From.Add(-time.Second))
+	// A report may have moved p.From to meet a period in another time zone, so the start is taken from p.To.
+	start := PeriodAt(p.kind, p.To.Add(-time.Second)).From
+	return PeriodAt(p.kind, start.Add(-time.Second))
+}
+
+// NextDay returns the first moment of the day after t's, in t's time zone.
+func NextDay(t time.Time) time.Time {
+	return startOfDay(t.Year(), t.Month(), t.Day()+1, t.Location())
+}
+
+// startOfDay returns a day's first moment, also where daylight saving skips 00:00.
+func startOfDay(year int, month time.Month, day int, zone *time.Location) time.Time {
+	midnight := time.Date(year, month, day, 0, 0, 0, 0, zone)
+	if midnight.Hour() <= 12 {
+		return midnight
+	}
+	// There was no 00:00, and time.Date chose the evening before. The day begins when the clocks change.
+	_, change := midnight.ZoneBounds()
+	return change
 }

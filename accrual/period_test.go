@@ -35,11 +35,3 @@ func TestPeriodsFollowTheWallClock(t *testing.T) {
 		}
 	}
 }
-
-func TestBadSchedulesAreErrors(t *testing.T) {
-	for _, text := range []string{"", "TZ=0", "CRON_TZ=UTC", "* * *", "0 0 30 2 *", "@often"} {
-		if _, err := schedule.Parse(text); err == nil {
-			t.Errorf("%q was accepted", text)
-		}
-	}
-}

@@ -8,24 +8,42 @@ import (
 	"time"
 )
 
-// columns are a run's, in the order of its fields method.
-const columns = `claim_uid, orphan, namespace, pod, pod_uid, workload, labels, pool, revision, provider, region, capacity_type,
-	gpu_type, gpus, cpu_millis, memory_bytes, instance_id, rate, list_rate, price_source, price_date, minimum,
-	started, started_at, through, latest, idle_from, outcome, exit_code`
+// runColumns are the columns of the runs table, line for line as Run.fields has them.
+const runColumns = `
+	claim_uid, orphan,
+	namespace, pod, pod_uid,
+	workload, labels, pool, revision,
+	provider, region, capacity_type,
+	gpu_type, gpus, cpu_millis, memory_bytes,
+	instance_id,
+	rate, list_rate, price_source, price_date, minimum,
+	started, started_at, through,
+	latest, idle_from,
+	outcome, exit_code`
 
-// fields serves both to write a run and to read one, so the two cannot differ.
+// fields returns a pointer for each of runColumns. It serves both to write a run and to read one, so the two cannot differ.
 func (r *Run) fields() []any {
 	return []any{
-		&r.Claim, orphanKey{r}, &r.Pod.Namespace, &r.Pod.Name, &r.Pod.UID, &r.Workload, (*labelSet)(&r.Labels), &r.Pool, &r.Revision, &r.Provider, &r.Region, &r.CapacityType,
-		&r.Shape.Accelerator.Type, &r.Shape.Accelerator.Count, &r.Shape.CPUMillis, &r.Shape.MemoryBytes, &r.InstanceID,
-		&r.Rate, &r.ListRate, &r.PriceSource, &r.PriceDate, (*length)(&r.Minimum),
-		&r.Started, (*millis)(&r.Start), (*millis)(&r.Through), (*millis)(&r.Latest), (*millis)(&r.IdleFrom), &r.Outcome, &r.ExitCode,
+		&r.Claim, orphanKey{run: r},
+		&r.Pod.Namespace, &r.Pod.Name, &r.Pod.UID,
+		&r.Workload, (*jsonLabels)(&r.Labels), &r.Pool, &r.Revision,
+		&r.Provider, &r.Region, &r.CapacityType,
+		&r.Shape.Accelerator.Type, &r.Shape.Accelerator.Count, &r.Shape.CPUMillis, &r.Shape.MemoryBytes,
+		&r.InstanceID,
+		&r.Rate, &r.ListRate, &r.PriceSource, &r.PriceDate, (*durationMillis)(&r.Minimum),
+		&r.Started, (*unixMillis)(&r.Start), (*unixMillis)(&r.Through),
+		(*unixMillis)(&r.Latest), (*unixMillis)(&r.IdleFrom),
+		&r.Outcome, &r.ExitCode,
 	}
 }
 
-func placeholders() string { return strings.Repeat("?, ", strings.Count(columns, ",")) + "?" }
+// runPlaceholders returns a question mark for each of runColumns.
+func runPlaceholders() string {
+	return strings.Repeat("?, ", strings.Count(runColumns, ",")) + "?"
+}
 
-func scanned[T any](value any) (T, error) {
+// columnAs asserts the type of a value from the driver.
+func columnAs[T any](value any) (T, error) {
 	typed, ok := value.(T)
 	if !ok {
 		return typed, fmt.Errorf("found a %T, not a %T", value, typed)
@@ -33,58 +51,78 @@ func scanned[T any](value any) (T, error) {
 	return typed, nil
 }
 
-// millis is a time in a column, where 0 is the zero time.
-type millis time.Time
+// unixMillis stores a time as Unix milliseconds, and the zero time as 0.
+type unixMillis time.Time
 
-func (m millis) Value() (driver.Value, error) { return max(time.Time(m).UnixMilli(), 0), nil }
+func (m unixMillis) Value() (driver.Value, error) {
+	return max(time.Time(m).UnixMilli(), 0), nil
+}
 
-func (m *millis) Scan(value any) error {
-	n, err := scanned[int64](value)
-	if *m = (millis{}); n != 0 {
-		*m = millis(time.UnixMilli(n).UTC())
+func (m *unixMillis) Scan(value any) error {
+	millis, err := columnAs[int64](value)
+	if err != nil {
+		return err
 	}
-	return err
+	if millis == 0 {
+		*m = unixMillis{}
+		return nil
+	}
+	*m = unixMillis(time.UnixMilli(millis).UTC())
+	return nil
 }
 
-type length time.Duration
+// durationMillis stores a duration as milliseconds.
+type durationMillis time.Duration
 
-func (l length) Value() (driver.Value, error) { return time.Duration(l).Milliseconds(), nil }
-
-func (l *length) Scan(value any) error {
-	n, err := scanned[int64](value)
-	*l = length(time.Duration(n) * time.Millisecond)
-	return err
+func (d durationMillis) Value() (driver.Value, error) {
+	return time.Duration(d).Milliseconds(), nil
 }
 
-type labelSet map[string]string
+func (d *durationMillis) Scan(value any) error {
+	millis, err := columnAs[int64](value)
+	if err != nil {
+		return err
+	}
+	*d = durationMillis(time.Duration(millis) * time.Millisecond)
+	return nil
+}
 
-func (s labelSet) Value() (driver.Value, error) {
-	if len(s) == 0 {
+// jsonLabels stores cost labels as a JSON object.
+type jsonLabels map[string]string
+
+func (l jsonLabels) Value() (driver.Value, error) {
+	if len(l) == 0 {
 		return "{}", nil
 	}
-	text, err := json.Marshal(s)
+	text, err := json.Marshal(l)
 	return string(text), err
 }
 
-func (s *labelSet) Scan(value any) error {
-	text, err := scanned[string](value)
-	if err != nil || text == "{}" {
+func (l *jsonLabels) Scan(value any) error {
+	text, err := columnAs[string](value)
+	if err != nil {
 		return err
 	}
-	return json.Unmarshal([]byte(text), s)
+	if text == "{}" {
+		return nil
+	}
+	return json.Unmarshal([]byte(text), l)
 }
 
-// orphanKey tells a claim's orphans from each other, and from its own run.
-type orphanKey struct{ *Run }
+// orphanKey stores Run.Orphan as the orphan's instance id, or as "" for a claim's own run.
+// Together with the claim's UID, that makes each row unique.
+type orphanKey struct {
+	run *Run
+}
 
 func (k orphanKey) Value() (driver.Value, error) {
-	if k.Orphan {
-		return k.InstanceID, nil
+	if k.run.Orphan {
+		return k.run.InstanceID, nil
 	}
 	return "", nil
 }
 
 func (k orphanKey) Scan(value any) error {
-	k.Orphan = value != ""
+	k.run.Orphan = value != ""
 	return nil
 }

@@ -1,0 +1,75 @@
+package accrual
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/nebula-gitops/nebula/api/v1alpha1"
+)
+
+// vanishAfter is how long an open run may go without a claim before it ends as Vanished.
+// It is not zero, because a list of the claims can be a little behind.
+const vanishAfter = 10 * time.Minute
+
+// Accrue is the accrual pass: it books every claim in the cluster up to now, and
+// returns how many runs that covered.
+func (l *Ledger) Accrue(ctx context.Context, cluster client.Reader, now time.Time) (int, error) {
+	// The claims are booked even if the marker cannot be checked.
+	markerErr := l.checkMarker(ctx, cluster, now)
+
+	var claims v1alpha1.NodeClaimList
+	if err := cluster.List(ctx, &claims, client.UnsafeDisableDeepCopy); err != nil {
+		return 0, fmt.Errorf("list NodeClaims: %w", err)
+	}
+	booked, err := l.Book(ctx, now, claims.Items...)
+	if err != nil {
+		return booked, err
+	}
+
+	finishErr := l.finishPass(ctx, now)
+	return booked, errors.Join(markerErr, finishErr)
+}
+
+// finishPass ends the runs whose claim has vanished, and notes that every claim is booked up to now.
+func (l *Ledger) finishPass(ctx context.Context, now time.Time) error {
+	// Every run that has a claim was just extended to now, so one that lags behind has none.
+	const endVanished = `
+		UPDATE runs INDEXED BY open_runs SET outcome = ?, latest = ?
+		WHERE outcome = '' AND orphan = '' AND through < ?`
+
+	return l.write(ctx, func(v View) error {
+		if err := v.exec(endVanished, v1alpha1.ReasonVanished, now.UnixMilli(), now.Add(-vanishAfter).UnixMilli()); err != nil {
+			return err
+		}
+		return v.exec("UPDATE ledger SET booked_at = ?", now.UnixMilli())
+	})
+}
+
+// CatchUp runs an accrual pass, unless the file is the cluster's own and has had a whole pass
+// since the given time. That spares a report on last week from reading every claim.
+func (l *Ledger) CatchUp(ctx context.Context, cluster client.Reader, since, now time.Time) error {
+	if l.bookedSince(ctx, cluster, since) {
+		return nil
+	}
+	_, err := l.Accrue(ctx, cluster, now)
+	return err
+}
+
+// bookedSince is false if it cannot tell. The accrual pass that follows then reports the cause.
+func (l *Ledger) bookedSince(ctx context.Context, cluster client.Reader, since time.Time) bool {
+	marker, err := ReadWitness(ctx, cluster)
+	if err != nil {
+		return false
+	}
+
+	const query = "SELECT id = ? AND passes >= ? AND booked_at >= ? FROM ledger"
+	var booked bool
+	err = l.Read(ctx, func(v View) error {
+		return v.queryRow(query, marker.ID, marker.Passes, unixMillis(since)).Scan(&booked)
+	})
+	return err == nil && booked
+}

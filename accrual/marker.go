@@ -1,0 +1,123 @@
+package accrual
+
+import (
+	"context"
+	"strconv"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	corev1apply "k8s.io/client-go/applyconfigurations/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/nebula-gitops/nebula/api/v1alpha1"
+)
+
+// markerName is the name of the ConfigMap that holds the ledger marker.
+const markerName = "nebula-ledger"
+
+// Witness is the ledger marker: the cluster's record of which ledger it had, and how far
+// that had got. Without it, a lost disk would look like a first start.
+type Witness struct {
+	// ID is empty if the cluster has never had a ledger.
+	ID        string
+	AccruedAt time.Time
+	// Passes counts the manager's accrual passes. It only grows, whatever the clock does.
+	Passes int
+	// Gaps counts the gaps that nobody has acknowledged.
+	Gaps int
+}
+
+// ReadWitness reads the ledger marker. A missing ConfigMap, or a value that does not parse,
+// reads as zero. A damaged id makes the marker look like that of another ledger.
+func ReadWitness(ctx context.Context, cluster client.Reader) (Witness, error) {
+	var configMap corev1.ConfigMap
+	err := cluster.Get(ctx, client.ObjectKey{Namespace: v1alpha1.Namespace, Name: markerName}, &configMap)
+	if err != nil {
+		return Witness{}, client.IgnoreNotFound(err)
+	}
+
+	marker := Witness{ID: configMap.Data["id"]}
+	marker.AccruedAt, _ = time.Parse(time.RFC3339, configMap.Data["accruedAt"])
+	marker.Passes, _ = strconv.Atoi(configMap.Data["passes"])
+	marker.Gaps, _ = strconv.Atoi(configMap.Data["gaps"])
+	return marker, nil
+}
+
+func writeMarker(ctx context.Context, cluster client.Writer, marker Witness) error {
+	configMap := corev1apply.ConfigMap(markerName, v1alpha1.Namespace).WithData(map[string]string{
+		"id":        marker.ID,
+		"passes":    strconv.Itoa(marker.Passes),
+		"accruedAt": marker.AccruedAt.UTC().Format(time.RFC3339),
+		"gaps":      strconv.Itoa(marker.Gaps),
+	})
+	return cluster.Apply(ctx, configMap, client.FieldOwner("nebula"), client.ForceOwnership)
+}
+
+// checkMarker compares the file with the cluster's marker, and records a gap if runs may
+// be missing. Only the manager goes on to update the marker.
+func (l *Ledger) checkMarker(ctx context.Context, cluster client.Reader, now time.Time) error {
+	if l.recovery != nil {
+		return l.advanceMarker(ctx, now)
+	}
+
+	marker, err := ReadWitness(ctx, cluster)
+	if err != nil {
+		return err
+	}
+	return l.write(ctx, func(v View) error {
+		return l.detectGap(v, marker, now)
+	})
+}
+
+// advanceMarker checks the marker, and then counts an accrual pass: first in the file, then in the marker.
+func (l *Ledger) advanceMarker(ctx context.Context, now time.Time) error {
+	l.recovery.markerMu.Lock()
+	defer l.recovery.markerMu.Unlock()
+
+	marker, err := ReadWitness(ctx, l.recovery.cluster)
+	if err != nil {
+		return err
+	}
+
+	const countPass = `
+		UPDATE ledger SET passes = passes + 1, accrued_at = ?
+		RETURNING id, passes, (SELECT COUNT(*) FROM gaps WHERE NOT acknowledged)`
+	next := Witness{AccruedAt: now}
+	err = l.write(ctx, func(v View) error {
+		if err := l.detectGap(v, marker, now); err != nil {
+			return err
+		}
+		return v.queryRow(countPass, unixMillis(now)).Scan(&next.ID, &next.Passes, &next.Gaps)
+	})
+	if err != nil {
+		return err
+	}
+
+	// Only this write is sure to change the file, so only it proves that the file can be written.
+	l.writeErr.Store(nil)
+	l.recovery.markerChecked.Store(true)
+	return writeMarker(ctx, l.recovery.cluster, next)
+}
+
+// detectGap records a gap if the file is an older copy of the ledger that the marker
+// names. For the manager it also does so if the file is another ledger altogether.
+func (l *Ledger) detectGap(v View, marker Witness, now time.Time) error {
+	var file Witness
+	err := v.queryRow("SELECT id, passes, accrued_at FROM ledger").Scan(&file.ID, &file.Passes, (*unixMillis)(&file.AccruedAt))
+	if err != nil {
+		return err
+	}
+
+	olderCopy := marker.ID == file.ID && marker.Passes > file.Passes
+	replaced := l.recovery != nil && marker.ID != "" && marker.ID != file.ID
+	if !olderCopy && !replaced {
+		return nil
+	}
+
+	gapStart := earlier(file.AccruedAt, now)
+	if err := v.exec("INSERT INTO gaps (start_at, end_at) VALUES (?, ?)", unixMillis(gapStart), unixMillis(now)); err != nil {
+		return err
+	}
+	// The file catches up with the marker, so that the next pass does not record the same gap.
+	return v.exec("UPDATE ledger SET passes = ?", max(file.Passes, marker.Passes))
+}

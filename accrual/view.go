@@ -1,0 +1,103 @@
+package accrual
+
+import (
+	"context"
+	"database/sql"
+)
+
+// View is the ledger at one moment: one transaction. It is valid only during the call that it was given to.
+type View struct {
+	ctx context.Context
+	tx  *sql.Tx
+}
+
+// runInSpan matches the runs that overlap a span. A run with no length belongs to the span that it starts in.
+const runInSpan = `started_at < :to AND through >= :from AND (through > :from OR started_at = :from)`
+
+// Charges calls visit with each run's part in the span, oldest first.
+func (v View) Charges(span Span, visit func(Charge)) error {
+	charge := func(run Run) { visit(run.Charge(span)) }
+	return v.eachRun(charge, runInSpan+" ORDER BY started_at, claim_uid, orphan", spanArguments(span)...)
+}
+
+// PoolCharges is Charges for one pool, in no order.
+func (v View) PoolCharges(pool string, span Span, visit func(Charge)) error {
+	charge := func(run Run) { visit(run.Charge(span)) }
+	arguments := append(spanArguments(span), sql.Named("pool", pool))
+	return v.eachRun(charge, runInSpan+" AND pool = :pool", arguments...)
+}
+
+// Charges is View.Charges on a view of its own.
+func (l *Ledger) Charges(ctx context.Context, span Span, visit func(Charge)) error {
+	return l.Read(ctx, func(v View) error {
+		return v.Charges(span, visit)
+	})
+}
+
+// spanArguments returns the values of :from and :to in a query.
+func spanArguments(span Span) []any {
+	return []any{sql.Named("from", span.From.UnixMilli()), sql.Named("to", span.To.UnixMilli())}
+}
+
+// lastRunID returns the highest id of any run, or 0. A run that is booked later gets a higher one.
+func (v View) lastRunID() (int64, error) {
+	var id int64
+	err := v.queryRow("SELECT IFNULL(MAX(id), 0) FROM runs").Scan(&id)
+	return id, err
+}
+
+// eachRun calls visit with each run that a WHERE clause selects.
+func (v View) eachRun(visit func(Run), where string, arguments ...any) error {
+	// Every row is scanned into the same Run, so that the list of its fields is built only once.
+	var run Run
+	fields := append(run.fields(), &run.id)
+	scan := func(rows *sql.Rows) error {
+		run = Run{}
+		if err := rows.Scan(fields...); err != nil {
+			return err
+		}
+		visit(run)
+		return nil
+	}
+	return v.eachRow(scan, "SELECT "+runColumns+", id FROM runs WHERE "+where, arguments...)
+}
+
+// eachRow calls scan once for each row of a query's result.
+func (v View) eachRow(scan func(*sql.Rows) error, query string, arguments ...any) error {
+	rows, err := v.tx.QueryContext(v.ctx, query, arguments...)
+	if err != nil {
+		return err
+	}
+	defer rows.Close()
+
+	for rows.Next() {
+		if err := scan(rows); err != nil {
+			return err
+		}
+	}
+	return rows.Err()
+}
+
+// queryColumn returns the values of a query with one column. With an error, it returns those read so far.
+func queryColumn[T any](v View, query string, arguments ...any) ([]T, error) {
+	var values []T
+	scan := func(rows *sql.Rows) error {
+		var value T
+		if err := rows.Scan(&value); err != nil {
+			return err
+		}
+		values = append(values, value)
+		return nil
+	}
+	err := v.eachRow(scan, query, arguments...)
+	return values, err
+}
+
+func (v View) queryRow(query string, arguments ...any) *sql.Row {
+	return v.tx.QueryRowContext(v.ctx, query, arguments...)
+}
+
+func (v View) exec(statement string, arguments ...any) error {
+	_, err := v.tx.ExecContext(v.ctx, statement, arguments...)
+	return err
+}
