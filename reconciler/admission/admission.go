@@ -28,6 +28,7 @@ func Handler(scheme *runtime.Scheme) http.Handler {
 	return admission.WithDefaulter[*corev1.Pod](scheme, mutator{})
 }
 
+// mutator prepares a Pod that opts in for placement, or refuses it.
 type mutator struct{}
 
 // Default is idempotent, because the API server calls it again after other webhooks.
@@ -35,55 +36,71 @@ func (mutator) Default(_ context.Context, pod *corev1.Pod) error {
 	if !podspec.OptedIn(pod) || len(pod.Spec.Containers) == 0 {
 		return nil
 	}
-	_, shape, err := podspec.Request(pod)
-	if pod.Spec.NodeName != "" {
-		err = errors.Join(err, fmt.Errorf("spec.nodeName would skip placement: remove it, and choose a provider with the nodeSelector %s", v1alpha1.ProviderLabel))
-	}
-	if err != nil {
+
+	_, shape, requestErr := podspec.Request(pod)
+	nodeNameErr := checkNodeName(pod)
+	if err := errors.Join(requestErr, nodeNameErr); err != nil {
 		return errors.New(strings.ReplaceAll(err.Error(), "\n", "; "))
 	}
+
 	if !lifecycle.Gated(pod) {
 		pod.Spec.SchedulingGates = append(pod.Spec.SchedulingGates, lifecycle.Gate())
 	}
 	if shape.Accelerator.Count > 0 {
-		countOneGPU(&pod.Spec)
+		defaultGPUCount(&pod.Spec)
 	}
-	tolerate(&pod.Spec)
+	addTolerations(&pod.Spec)
 	lifecycle.Confine(pod)
 	return nil
 }
 
-// countOneGPU writes down the GPU that a type with no count means, for quotas to see.
-func countOneGPU(spec *corev1.PodSpec) {
+func checkNodeName(pod *corev1.Pod) error {
+	if pod.Spec.NodeName == "" {
+		return nil
+	}
+	return fmt.Errorf("spec.nodeName would skip placement: remove it, and choose a provider with the nodeSelector %s", v1alpha1.ProviderLabel)
+}
+
+// defaultGPUCount requests one GPU for a Pod that names a GPU type but no count, so that a ResourceQuota counts it.
+func defaultGPUCount(spec *corev1.PodSpec) {
 	for _, container := range slices.Concat(spec.InitContainers, spec.Containers) {
-		if _, counted := container.Resources.Requests[v1alpha1.GPUResource]; counted {
+		if _, requested := container.Resources.Requests[v1alpha1.GPUResource]; requested {
 			return
 		}
 	}
+
 	resources := &spec.Containers[0].Resources
-	for _, list := range []*corev1.ResourceList{&resources.Requests, &resources.Limits} {
-		if *list == nil {
-			*list = corev1.ResourceList{}
-		}
-		(*list)[v1alpha1.GPUResource] = resource.MustParse("1")
-	}
+	resources.Requests = withOneGPU(resources.Requests)
+	resources.Limits = withOneGPU(resources.Limits)
 }
 
-func tolerate(spec *corev1.PodSpec) {
-	// A virtual Node is not ready only when the manager is down, which says nothing
-	// about the instance. With a time limit, that would evict every workload.
-	for i, t := range spec.Tolerations {
-		if t.Key == corev1.TaintNodeNotReady || t.Key == corev1.TaintNodeUnreachable || t.Key == "" {
+func withOneGPU(list corev1.ResourceList) corev1.ResourceList {
+	if list == nil {
+		list = corev1.ResourceList{}
+	}
+	list[v1alpha1.GPUResource] = resource.MustParse("1")
+	return list
+}
+
+// addTolerations lets the Pod bind to a virtual Node, and stay there while that Node is not ready.
+func addTolerations(spec *corev1.PodSpec) {
+	// A virtual Node is not ready only when the manager is down, which says nothing about
+	// the instance. A toleration with a time limit would then have every workload evicted.
+	for i, toleration := range spec.Tolerations {
+		switch toleration.Key {
+		case "", corev1.TaintNodeNotReady, corev1.TaintNodeUnreachable:
 			spec.Tolerations[i].TolerationSeconds = nil
 		}
 	}
-	for _, needed := range []corev1.Toleration{
+
+	needed := []corev1.Toleration{
 		{Key: v1alpha1.ProviderLabel, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoSchedule},
 		{Key: corev1.TaintNodeNotReady, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoExecute},
 		{Key: corev1.TaintNodeUnreachable, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoExecute},
-	} {
-		if !slices.Contains(spec.Tolerations, needed) {
-			spec.Tolerations = append(spec.Tolerations, needed)
+	}
+	for _, toleration := range needed {
+		if !slices.Contains(spec.Tolerations, toleration) {
+			spec.Tolerations = append(spec.Tolerations, toleration)
 		}
 	}
 }

@@ -1,8 +1,6 @@
 package admission
 
 import (
-	"bytes"
-	"context"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
@@ -10,129 +8,114 @@ import (
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/pem"
-	"errors"
-	"fmt"
 	"slices"
 	"time"
 
-	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
+	certutil "k8s.io/client-go/util/cert"
 	"k8s.io/client-go/util/keyutil"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
 )
 
 const (
-	secretName  = "nebula-admission-tls"
-	webhookName = "nebula"
 	serviceName = "nebula-admission." + v1alpha1.Namespace + ".svc"
 
-	// A certificate waits one rotation as the next, and serves for another.
-	rotation = 90 * 24 * time.Hour
-	validity = 8 * rotation
+	// A certificate spends one rotationPeriod in the next slot, and is then served for another.
+	rotationPeriod = 90 * 24 * time.Hour
+	validity       = 8 * rotationPeriod
+	// A certificate of maxAge or more might expire before the following rotation.
+	maxAge = validity - rotationPeriod
 )
 
-// pair names a certificate and its key in the Secret.
-type pair string
+// slot names a self-signed certificate and its key in the Secret, such as tls.crt and tls.key.
+type slot string
 
-// The API server trusts all three. So it knows the next one long before any replica
-// serves it, and the last one for as long as any still may.
+// The API server trusts the certificates in all three slots. So it knows the next one long
+// before any replica serves it, and the last one for as long as any replica still may.
 const (
-	last    pair = "last"
-	serving pair = "tls"
-	next    pair = "next"
+	lastSlot    slot = "last"
+	servingSlot slot = "tls"
+	nextSlot    slot = "next"
 )
 
-func (p pair) certificate(s *corev1.Secret) []byte { return s.Data[string(p)+".crt"] }
-func (p pair) key(s *corev1.Secret) []byte         { return s.Data[string(p)+".key"] }
-
-func (p pair) set(s *corev1.Secret, certificate, key []byte) {
-	s.Data[string(p)+".crt"], s.Data[string(p)+".key"] = certificate, key
+func (s slot) certificate(secret *corev1.Secret) []byte {
+	return secret.Data[string(s)+".crt"]
 }
 
-// age is as long as can be if the pair is of no use.
-func (p pair) age(s *corev1.Secret, now time.Time) time.Duration {
-	loaded, err := tls.X509KeyPair(p.certificate(s), p.key(s))
+func (s slot) key(secret *corev1.Secret) []byte {
+	return secret.Data[string(s)+".key"]
+}
+
+func (s slot) load(secret *corev1.Secret) (tls.Certificate, error) {
+	return tls.X509KeyPair(s.certificate(secret), s.key(secret))
+}
+
+func (s slot) store(secret *corev1.Secret, certificate, key []byte) {
+	secret.Data[string(s)+".crt"] = certificate
+	secret.Data[string(s)+".key"] = key
+}
+
+// age returns how much of the certificate's validity is used up. That is all of it if the
+// certificate is missing, broken or for another host.
+func (s slot) age(secret *corev1.Secret, now time.Time) time.Duration {
+	loaded, err := s.load(secret)
 	if err != nil || loaded.Leaf.VerifyHostname(serviceName) != nil {
 		return validity
 	}
 	return validity - loaded.Leaf.NotAfter.Sub(now)
 }
 
-func (p pair) generate(s *corev1.Secret, now time.Time) error {
+// generate fills the slot with a new key and certificate.
+func (s slot) generate(secret *corev1.Secret, now time.Time) error {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
 		return err
 	}
-	template := &x509.Certificate{
-		Subject: pkix.Name{CommonName: serviceName}, DNSNames: []string{serviceName}, NotBefore: now.Add(-time.Hour), NotAfter: now.Add(validity),
-		KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
-	}
-	signed, signErr := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
-	private, keyErr := keyutil.MarshalPrivateKeyToPEM(key)
-	p.set(s, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: signed}), private)
-	return errors.Join(signErr, keyErr)
-}
-
-// rotate reports whether it changed the Secret.
-func rotate(s *corev1.Secret, now time.Time) (bool, error) {
-	const usable = validity - rotation
-	if next.age(s, now) < rotation && serving.age(s, now) < usable {
-		return false, nil
-	}
-	if s.Data == nil {
-		s.Data = map[string][]byte{}
-	}
-	last.set(s, serving.certificate(s), nil)
-	if next.age(s, now) < usable {
-		serving.set(s, next.certificate(s), next.key(s))
-	} else if err := serving.generate(s, now); err != nil {
-		return false, err
-	}
-	return true, next.generate(s, now)
-}
-
-// certificate returns the one to serve. Unless that is someone else's job, it first
-// rotates it, and has the API server trust it. Of two replicas, one loses on a conflict.
-func (s *Server) certificate(ctx context.Context) (*tls.Certificate, error) {
-	var secret corev1.Secret
-	if err := s.Cluster.Get(ctx, client.ObjectKey{Namespace: v1alpha1.Namespace, Name: secretName}, &secret); err != nil {
-		return nil, err
-	}
-	if !s.ExternalCertificate {
-		changed, err := rotate(&secret, s.Clock.Now())
-		if err == nil && changed {
-			err = s.Cluster.Update(ctx, &secret)
-		}
-		if err == nil {
-			err = s.trust(ctx, slices.Concat(last.certificate(&secret), serving.certificate(&secret), next.certificate(&secret)))
-		}
-		if err != nil {
-			return nil, err
-		}
-	}
-	loaded, err := tls.X509KeyPair(serving.certificate(&secret), serving.key(&secret))
+	keyPEM, err := keyutil.MarshalPrivateKeyToPEM(key)
 	if err != nil {
-		return nil, fmt.Errorf("Secret %s: %w", secretName, err)
-	}
-	return &loaded, nil
-}
-
-func (s *Server) trust(ctx context.Context, bundle []byte) error {
-	var config admissionv1.MutatingWebhookConfiguration
-	if err := s.Cluster.Get(ctx, client.ObjectKey{Name: webhookName}, &config); err != nil {
 		return err
 	}
-	changed := false
-	for i := range config.Webhooks {
-		// One with a URL is a standalone manager's.
-		if target := &config.Webhooks[i].ClientConfig; target.Service != nil && !bytes.Equal(target.CABundle, bundle) {
-			target.CABundle, changed = bundle, true
+
+	template := &x509.Certificate{
+		Subject:     pkix.Name{CommonName: serviceName},
+		DNSNames:    []string{serviceName},
+		NotBefore:   now.Add(-time.Hour),
+		NotAfter:    now.Add(validity),
+		KeyUsage:    x509.KeyUsageDigitalSignature,
+		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
+	}
+	signed, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
+	if err != nil {
+		return err
+	}
+	certificatePEM := pem.EncodeToMemory(&pem.Block{Type: certutil.CertificateBlockType, Bytes: signed})
+
+	s.store(secret, certificatePEM, keyPEM)
+	return nil
+}
+
+// caBundle returns the certificates that the API server has to trust.
+func caBundle(secret *corev1.Secret) []byte {
+	return slices.Concat(lastSlot.certificate(secret), servingSlot.certificate(secret), nextSlot.certificate(secret))
+}
+
+func rotationDue(secret *corev1.Secret, now time.Time) bool {
+	return nextSlot.age(secret, now) >= rotationPeriod || servingSlot.age(secret, now) >= maxAge
+}
+
+// rotate moves each certificate on by one slot, and generates those that are then missing.
+func rotate(secret *corev1.Secret, now time.Time) error {
+	if secret.Data == nil {
+		secret.Data = map[string][]byte{}
+	}
+	if nextSlot.age(secret, now) >= maxAge {
+		if err := nextSlot.generate(secret, now); err != nil {
+			return err
 		}
 	}
-	if !changed {
-		return nil
-	}
-	return s.Cluster.Update(ctx, &config)
+
+	lastSlot.store(secret, servingSlot.certificate(secret), nil)
+	servingSlot.store(secret, nextSlot.certificate(secret), nextSlot.key(secret))
+	return nextSlot.generate(secret, now)
 }

@@ -1,18 +1,32 @@
 package admission
 
 import (
+	"bytes"
 	"context"
 	"crypto/tls"
+	"fmt"
 	"net"
 	"net/http"
 	"sync/atomic"
 	"time"
 
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
+	"github.com/nebula-gitops/nebula/api/v1alpha1"
 	"github.com/nebula-gitops/nebula/internal/serve"
+)
+
+const (
+	secretName        = "nebula-admission-tls"
+	webhookConfigName = "nebula"
+
+	// The Secret is polled, so that the server needs neither a mounted copy nor the right to list Secrets.
+	reloadInterval = 10 * time.Second
+	retryInterval  = time.Second
 )
 
 // Server is the webhook as a process of its own. Any number may run at once.
@@ -23,42 +37,116 @@ type Server struct {
 	// ExternalCertificate leaves the Secret and the caBundle to others, such as cert-manager.
 	ExternalCertificate bool
 
-	current atomic.Pointer[tls.Certificate]
+	certificate atomic.Pointer[tls.Certificate]
 }
 
-// Serve answers once it has a certificate that the API server trusts, until the context ends.
+// Serve waits for a certificate that the API server trusts, and then answers until the context ends.
 func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	ready := make(chan struct{})
-	go s.keepCertificate(ctx, ready)
+	go s.reloadCertificates(ctx, ready)
 	select {
 	case <-ctx.Done():
 		return nil
 	case <-ready:
 	}
+
 	routes := http.NewServeMux()
 	routes.Handle(Path, Handler(s.Cluster.Scheme()))
 	serve.AnswerProbes(routes)
-	return serve.Serve(ctx, routes, tls.NewListener(listener, &tls.Config{
-		MinVersion: tls.VersionTLS12, GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return s.current.Load(), nil },
-	}))
+
+	config := &tls.Config{
+		MinVersion: tls.VersionTLS12,
+		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+			return s.certificate.Load(), nil
+		},
+	}
+	return serve.Serve(ctx, routes, tls.NewListener(listener, config))
 }
 
-// keepCertificate goes on serving the last one while it cannot get another.
-func (s *Server) keepCertificate(ctx context.Context, ready chan<- struct{}) {
-	for complaint := ""; ; {
-		wait := 10 * time.Second
-		if certificate, err := s.certificate(ctx); err == nil {
-			if complaint = ""; s.current.Swap(certificate) == nil {
+// reloadCertificates keeps the served certificate up to date until the context ends, and
+// closes ready once there is one. While a reload fails, the previous certificate stays in use.
+func (s *Server) reloadCertificates(ctx context.Context, ready chan<- struct{}) {
+	loggedError := ""
+	for {
+		certificate, err := s.loadCertificate(ctx)
+		wait := retryInterval
+		switch {
+		case err == nil:
+			wait = reloadInterval
+			loggedError = ""
+			previous := s.certificate.Swap(certificate)
+			if previous == nil {
 				close(ready)
 			}
-		} else if wait = time.Second; err.Error() != complaint && ctx.Err() == nil {
-			complaint = err.Error()
-			log.FromContext(ctx).Info("Waiting for the webhook's certificate", "cause", complaint)
+		case err.Error() != loggedError && ctx.Err() == nil:
+			loggedError = err.Error()
+			log.FromContext(ctx).Info("Waiting for the webhook's certificate", "cause", loggedError)
 		}
+
 		select {
 		case <-ctx.Done():
 			return
 		case <-s.Clock.After(wait):
 		}
 	}
+}
+
+// loadCertificate returns the certificate to serve. Unless that is external, it first
+// rotates it if it is due, and has the API server trust it.
+func (s *Server) loadCertificate(ctx context.Context) (*tls.Certificate, error) {
+	secret := &corev1.Secret{}
+	if err := s.Cluster.Get(ctx, client.ObjectKey{Namespace: v1alpha1.Namespace, Name: secretName}, secret); err != nil {
+		return nil, err
+	}
+
+	if !s.ExternalCertificate {
+		if err := s.rotateIfDue(ctx, secret); err != nil {
+			return nil, err
+		}
+		if err := s.injectCABundle(ctx, caBundle(secret)); err != nil {
+			return nil, err
+		}
+	}
+
+	certificate, err := servingSlot.load(secret)
+	if err != nil {
+		return nil, fmt.Errorf("Secret %s: %w", secretName, err)
+	}
+	return &certificate, nil
+}
+
+// rotateIfDue rotates the certificates and stores the Secret. If two replicas do so at once,
+// one gets a conflict, and reads the other's certificates when it tries again.
+func (s *Server) rotateIfDue(ctx context.Context, secret *corev1.Secret) error {
+	now := s.Clock.Now()
+	if !rotationDue(secret, now) {
+		return nil
+	}
+	if err := rotate(secret, now); err != nil {
+		return err
+	}
+	return s.Cluster.Update(ctx, secret)
+}
+
+// injectCABundle sets the caBundle of each webhook that points at the Service.
+func (s *Server) injectCABundle(ctx context.Context, bundle []byte) error {
+	var config admissionv1.MutatingWebhookConfiguration
+	if err := s.Cluster.Get(ctx, client.ObjectKey{Name: webhookConfigName}, &config); err != nil {
+		return err
+	}
+
+	changed := false
+	for i := range config.Webhooks {
+		clientConfig := &config.Webhooks[i].ClientConfig
+		// A webhook with a URL belongs to a standalone manager, which has its own certificate.
+		if clientConfig.Service == nil || bytes.Equal(clientConfig.CABundle, bundle) {
+			continue
+		}
+		clientConfig.CABundle = bundle
+		changed = true
+	}
+	if !changed {
+		return nil
+	}
+	return s.Cluster.Update(ctx, &config)
 }
