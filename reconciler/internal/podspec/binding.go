@@ -3,41 +3,87 @@ package podspec
 import (
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/nebula-gitops/nebula/api/v1alpha1"
+	"github.com/nebula-gitops/nebula/catalog"
 )
 
-// unbindable lists what could keep the scheduler from binding the Pod after its
+// bindingFaults lists what could keep the scheduler from binding the Pod after its
 // machine is bought. All of a provider's Pods share one Node, so rules about
 // neighbours and ports collide there.
-func unbindable(pod *corev1.Pod, requests corev1.ResourceList) []error {
-	var faults []error
-	refuse := func(present bool, field, fix string) {
-		if present {
-			faults = append(faults, fmt.Errorf("%s could keep the Pod from binding to a virtual node: %s", field, fix))
+func bindingFaults(pod *corev1.Pod, requests corev1.ResourceList) []error {
+	spec := &pod.Spec
+	faults := affinityFaults(spec.Affinity)
+
+	for i, spread := range spec.TopologySpreadConstraints {
+		if spread.WhenUnsatisfiable == corev1.DoNotSchedule {
+			field := fmt.Sprintf("spec.topologySpreadConstraints[%d].whenUnsatisfiable", i)
+			faults = append(faults, bindingFault(field, "use ScheduleAnyway"))
 		}
 	}
-	spec := pod.Spec
-	if a := spec.Affinity; a != nil {
-		const required = "requiredDuringSchedulingIgnoredDuringExecution"
-		refuse(a.PodAffinity != nil && len(a.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution) > 0,
-			"spec.affinity.podAffinity."+required, "make it preferred")
-		refuse(a.PodAntiAffinity != nil && len(a.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution) > 0,
-			"spec.affinity.podAntiAffinity."+required, "remove it, as each Pod gets its own machine")
-	}
-	for i, spread := range spec.TopologySpreadConstraints {
-		refuse(spread.WhenUnsatisfiable == corev1.DoNotSchedule,
-			fmt.Sprintf("spec.topologySpreadConstraints[%d].whenUnsatisfiable", i), "use ScheduleAnyway")
-	}
 	for _, container := range slices.Concat(spec.InitContainers, spec.Containers) {
-		refuse(slices.ContainsFunc(container.Ports, func(p corev1.ContainerPort) bool { return p.HostPort != 0 }),
-			"hostPort in container "+container.Name, "remove it")
+		if slices.ContainsFunc(container.Ports, isHostPort) {
+			faults = append(faults, bindingFault("hostPort in container "+container.Name, "remove it"))
+		}
 	}
-	refuse(len(spec.ResourceClaims) > 0, "spec.resourceClaims", "ask for GPUs with nvidia.com/gpu")
-	refuse(spec.SchedulerName != "" && spec.SchedulerName != corev1.DefaultSchedulerName, "spec.schedulerName", "remove it")
+	if len(spec.ResourceClaims) > 0 {
+		faults = append(faults, bindingFault("spec.resourceClaims", "ask for GPUs with nvidia.com/gpu"))
+	}
+	if spec.SchedulerName != "" && spec.SchedulerName != corev1.DefaultSchedulerName {
+		faults = append(faults, bindingFault("spec.schedulerName", "remove it"))
+	}
 	for _, name := range slices.Sorted(maps.Keys(requests)) {
-		refuse(exceeds(requests[name], limitOf(name)), "the request for "+string(name), "no machine has that much of it")
+		if exceeds(requests[name], maxRequest(name)) {
+			faults = append(faults, bindingFault("the request for "+string(name), "no machine has that much of it"))
+		}
 	}
 	return faults
+}
+
+func affinityFaults(affinity *corev1.Affinity) []error {
+	if affinity == nil {
+		return nil
+	}
+	const required = "requiredDuringSchedulingIgnoredDuringExecution"
+
+	var faults []error
+	if rules := affinity.PodAffinity; rules != nil && len(rules.RequiredDuringSchedulingIgnoredDuringExecution) > 0 {
+		faults = append(faults, bindingFault("spec.affinity.podAffinity."+required, "make it preferred"))
+	}
+	if rules := affinity.PodAntiAffinity; rules != nil && len(rules.RequiredDuringSchedulingIgnoredDuringExecution) > 0 {
+		faults = append(faults, bindingFault("spec.affinity.podAntiAffinity."+required, "remove it, as each Pod gets its own machine"))
+	}
+	return faults
+}
+
+func bindingFault(field, remedy string) error {
+	return fmt.Errorf("%s could keep the Pod from binding to a virtual node: %s", field, remedy)
+}
+
+func isHostPort(port corev1.ContainerPort) bool {
+	return port.HostPort != 0
+}
+
+func exceeds(quantity resource.Quantity, limit int64) bool {
+	return quantity.CmpInt64(limit) > 0
+}
+
+// maxRequest returns the most of a resource that a Pod may request.
+func maxRequest(name corev1.ResourceName) int64 {
+	switch name {
+	case corev1.ResourceCPU:
+		return catalog.MaxCPU
+	case corev1.ResourceMemory, corev1.ResourceEphemeralStorage:
+		return catalog.MaxBytes
+	case v1alpha1.GPUResource:
+		// acceleratorOf checks the number of GPUs, with a better message.
+		return math.MaxInt64
+	default:
+		return 0
+	}
 }

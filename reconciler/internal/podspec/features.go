@@ -11,50 +11,67 @@ import (
 	"github.com/nebula-gitops/nebula/providers"
 )
 
-// Features lists what the Pod uses that a provider has to declare. Those with no
-// constant in package providers are honoured by none.
+// Features lists what the Pod uses that a provider has to declare. No provider
+// supports those that have no constant in package providers.
 func Features(pod *corev1.Pod) []providers.Feature {
-	var features []providers.Feature
-	uses := func(used bool, feature providers.Feature) {
-		if used && !slices.Contains(features, feature) {
-			features = append(features, feature)
-		}
-	}
-	spec := pod.Spec
-	uses(pod.Annotations[v1alpha1.PublicPortsAnnotation] != "", providers.PublicPorts)
-	uses(len(spec.InitContainers) > 0, "spec.initContainers")
-	uses(len(spec.Containers) > 1, "spec.containers[1] (a sidecar)")
-	uses(slices.ContainsFunc(spec.Volumes, func(v corev1.Volume) bool { return !isTokenVolume(v) }), "spec.volumes")
-	uses(spec.HostNetwork, "spec.hostNetwork")
-	uses(spec.HostPID, "spec.hostPID")
-	uses(spec.HostIPC, "spec.hostIPC")
-	uses(len(spec.HostAliases) > 0, "spec.hostAliases")
-	uses(spec.DNSConfig != nil, "spec.dnsConfig")
-	for _, c := range spec.Containers {
-		uses(len(c.Command) == 0, providers.ImageEntrypoint)
-		if probe := c.ReadinessProbe; probe != nil {
-			uses(probe.Exec != nil, providers.ExecReadiness)
-			uses(probe.TCPSocket != nil, providers.TCPReadiness)
-			uses(probe.TCPSocket != nil && probe.TCPSocket.Host != "", "spec.containers[].readinessProbe.tcpSocket.host")
-			uses(probe.HTTPGet != nil, "spec.containers[].readinessProbe.httpGet")
-			uses(probe.GRPC != nil, "spec.containers[].readinessProbe.grpc")
-		}
-		uses(c.LivenessProbe != nil, "spec.containers[].livenessProbe")
-		uses(c.StartupProbe != nil, "spec.containers[].startupProbe")
-		uses(c.Lifecycle != nil, "spec.containers[].lifecycle")
-		uses(c.RestartPolicy != nil, "spec.containers[].restartPolicy")
-		uses(c.Stdin, "spec.containers[].stdin")
-		uses(c.SecurityContext != nil && ptr.Deref(c.SecurityContext.Privileged, false), "spec.containers[].securityContext.privileged")
-		for _, v := range c.Env {
-			if from := v.ValueFrom; from != nil && from.FieldRef != nil && strings.HasPrefix(from.FieldRef.FieldPath, "status.") {
-				uses(true, providers.Feature("fieldRef "+from.FieldRef.FieldPath))
-			}
-		}
+	spec := &pod.Spec
+
+	var features featureList
+	features.addIf(pod.Annotations[v1alpha1.PublicPortsAnnotation] != "", providers.PublicPorts)
+	features.addIf(len(spec.InitContainers) > 0, "spec.initContainers")
+	features.addIf(len(spec.Containers) > 1, "spec.containers[1] (a sidecar)")
+	features.addIf(slices.ContainsFunc(spec.Volumes, isUserVolume), "spec.volumes")
+	features.addIf(spec.HostNetwork, "spec.hostNetwork")
+	features.addIf(spec.HostPID, "spec.hostPID")
+	features.addIf(spec.HostIPC, "spec.hostIPC")
+	features.addIf(len(spec.HostAliases) > 0, "spec.hostAliases")
+	features.addIf(spec.DNSConfig != nil, "spec.dnsConfig")
+	for i := range spec.Containers {
+		features.addContainer(&spec.Containers[i])
 	}
 	return features
 }
 
-// isTokenVolume recognises the volume that Kubernetes adds to every Pod unasked.
-func isTokenVolume(v corev1.Volume) bool {
-	return strings.HasPrefix(v.Name, "kube-api-access-") && v.Projected != nil
+// featureList holds each feature once, in the order of first use.
+type featureList []providers.Feature
+
+func (l *featureList) addIf(used bool, feature providers.Feature) {
+	if used && !slices.Contains(*l, feature) {
+		*l = append(*l, feature)
+	}
+}
+
+func (l *featureList) addContainer(container *corev1.Container) {
+	l.addIf(len(container.Command) == 0, providers.ImageEntrypoint)
+	if probe := container.ReadinessProbe; probe != nil {
+		l.addIf(probe.Exec != nil, providers.ExecReadiness)
+		l.addIf(probe.TCPSocket != nil, providers.TCPReadiness)
+		l.addIf(probe.TCPSocket != nil && probe.TCPSocket.Host != "", "spec.containers[].readinessProbe.tcpSocket.host")
+		l.addIf(probe.HTTPGet != nil, "spec.containers[].readinessProbe.httpGet")
+		l.addIf(probe.GRPC != nil, "spec.containers[].readinessProbe.grpc")
+	}
+	l.addIf(container.LivenessProbe != nil, "spec.containers[].livenessProbe")
+	l.addIf(container.StartupProbe != nil, "spec.containers[].startupProbe")
+	l.addIf(container.Lifecycle != nil, "spec.containers[].lifecycle")
+	l.addIf(container.RestartPolicy != nil, "spec.containers[].restartPolicy")
+	l.addIf(container.Stdin, "spec.containers[].stdin")
+	l.addIf(isPrivileged(container), "spec.containers[].securityContext.privileged")
+
+	for _, variable := range container.Env {
+		if variable.ValueFrom == nil || variable.ValueFrom.FieldRef == nil {
+			continue
+		}
+		path := variable.ValueFrom.FieldRef.FieldPath
+		l.addIf(strings.HasPrefix(path, "status."), providers.Feature("fieldRef "+path))
+	}
+}
+
+func isPrivileged(container *corev1.Container) bool {
+	return container.SecurityContext != nil && ptr.Deref(container.SecurityContext.Privileged, false)
+}
+
+// isUserVolume is true of every volume but the service account token, which Kubernetes adds to each Pod.
+func isUserVolume(volume corev1.Volume) bool {
+	isToken := strings.HasPrefix(volume.Name, "kube-api-access-") && volume.Projected != nil
+	return !isToken
 }

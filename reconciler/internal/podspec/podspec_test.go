@@ -4,8 +4,9 @@ import "testing"
 
 func TestARegistryLoginServesOnlyItsOwnImages(t *testing.T) {
 	for _, tc := range []struct {
-		registry, image string
-		want            bool
+		registry string
+		image    string
+		want     bool
 	}{
 		{"https://index.docker.io/v1/", "busybox", true},
 		{"docker.io", "acme/train:1", true},
@@ -17,7 +18,7 @@ func TestARegistryLoginServesOnlyItsOwnImages(t *testing.T) {
 		{"localhost:5000", "localhost:5000/train", true},
 		{"example.com", "example.com:5000/train", false},
 	} {
-		if got := serves(tc.registry, tc.image); got != tc.want {
+		if got := registryMatches(tc.registry, tc.image); got != tc.want {
 			t.Errorf("%s serves %s: got %t", tc.registry, tc.image, got)
 		}
 	}
