@@ -18,164 +18,221 @@ import (
 	"github.com/nebula-gitops/nebula/sources"
 )
 
-// writers is how many objects are sent at once.
-const writers = 8
+// maxConcurrentWrites is how many objects are sent to the API server at once.
+const maxConcurrentWrites = 8
 
-// change is one revision on its way into the cluster.
-type change struct {
+// changeSet is what it takes to bring the cluster to one revision of a source.
+// Its prepare method works that out, and commit carries it out.
+type changeSet struct {
 	cluster  client.Client
 	source   *v1alpha1.GitSource
-	revision string
+	revision parsedRevision
 
-	// existing and wanted go by sources.Object.ID.
-	existing map[string]*unstructured.Unstructured
-	wanted   sets.Set[string]
-	// writes are what differs from the cluster.
-	writes   []write
-	conflict bool
+	// live has the objects in the cluster, by sources.Object.ID.
+	live map[string]*unstructured.Unstructured
+	// desired has the IDs of the objects in the revision.
+	desired sets.Set[string]
+	// writes has the desired objects that differ from the live ones.
+	writes []write
+	// hasConflict means that a desired object belongs to someone else.
+	hasConflict bool
 }
 
-// check tries every write, and makes none. An error is a sources.Faults if the revision is to blame.
-func (c *change) check(ctx context.Context, snapshot sources.Snapshot) error {
-	others, err := c.survey(ctx)
+func newChangeSet(cluster client.Client, source *v1alpha1.GitSource, revision parsedRevision) *changeSet {
+	return &changeSet{
+		cluster:  cluster,
+		source:   source,
+		revision: revision,
+		live:     map[string]*unstructured.Unstructured{},
+		desired:  sets.New[string](),
+	}
+}
+
+// prepare finds the writes that are needed, and tries each as a dry run. It changes
+// nothing in the cluster. The error is a sources.Faults if the revision is to blame.
+func (c *changeSet) prepare(ctx context.Context) error {
+	if c.revision.parseErr != nil {
+		return c.revision.parseErr
+	}
+
+	if err := c.listLiveObjects(ctx); err != nil {
+		return err
+	}
+	var gitSources v1alpha1.GitSourceList
+	if err := c.cluster.List(ctx, &gitSources); err != nil {
+		return err
+	}
+
+	faults := c.diff(gitSources.Items)
+	rejections, err := c.dryRun(ctx)
 	if err != nil {
 		return err
 	}
-	var faults sources.Faults
-	c.wanted = sets.New[string]()
-	for _, object := range slices.Concat(pricesOf(c.source.Name, snapshot), snapshot.Objects) {
-		c.wanted.Insert(object.ID())
-		live := c.existing[object.ID()]
-		if owner := c.rival(object.ID(), others); owner != "" {
-			faults, c.conflict = append(faults, object.Fault("metadata.name", "it belongs to "+owner)), true
-		} else if w := newWrite(object, live, c.source.Name, c.revision); w.needed() {
-			c.writes = append(c.writes, w)
-		}
-	}
-	for i, err := range c.send(ctx, c.writes, true) {
-		if err != nil && !rejected(err) {
-			return fmt.Errorf("try %s: %w", c.writes[i].ID(), err)
-		} else if err != nil {
-			faults = append(faults, c.writes[i].Fault("", err.Error()))
-		}
-	}
+	faults = append(faults, rejections...)
 	return faults.Err()
 }
 
-// rejected tells the API server's verdict on an object from its own trouble.
-func rejected(err error) bool {
-	return apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || apierrors.IsForbidden(err) || apierrors.IsRequestEntityTooLargeError(err)
+// listLiveObjects reads every object of the kinds that a source can hold.
+func (c *changeSet) listLiveObjects(ctx context.Context) error {
+	kinds := []schema.GroupVersionKind{
+		v1alpha1.GroupVersion().WithKind("CostReportList"),
+		v1alpha1.GroupVersion().WithKind("NodePoolList"),
+		corev1.SchemeGroupVersion.WithKind("ConfigMapList"),
+	}
+	for _, kind := range kinds {
+		var list unstructured.UnstructuredList
+		list.SetGroupVersionKind(kind)
+		if err := c.cluster.List(ctx, &list, client.InNamespace(v1alpha1.Namespace)); err != nil {
+			return err
+		}
+		for _, item := range list.Items {
+			id := sources.Object{Unstructured: &item}.ID()
+			c.live[id] = &item
+		}
+	}
+	return nil
 }
 
-func (c *change) send(ctx context.Context, writes []write, dryRun bool) []error {
+// diff compares the revision with the live objects. It returns a fault for each object
+// that belongs to someone else. An object that belongs to nobody is adopted.
+func (c *changeSet) diff(gitSources []v1alpha1.GitSource) sources.Faults {
+	snapshot := c.revision.snapshot
+	objects := slices.Concat(catalogObjects(c.source.Name, snapshot), snapshot.Objects)
+
+	var conflicts sources.Faults
+	for _, object := range objects {
+		c.desired.Insert(object.ID())
+		live := c.live[object.ID()]
+
+		if owner := otherOwner(live, c.source.Name, gitSources); owner != "" {
+			conflicts = append(conflicts, object.Fault("metadata.name", "it belongs to "+owner))
+			c.hasConflict = true
+			continue
+		}
+		if w := newWrite(object, live, c.source.Name, c.revision.name); w.needed() {
+			c.writes = append(c.writes, w)
+		}
+	}
+	return conflicts
+}
+
+// dryRun returns a fault for each write that the API server would reject.
+func (c *changeSet) dryRun(ctx context.Context) (sources.Faults, error) {
+	results := sendAll(c.writes, func(w write) error { return w.dryRun(ctx, c.cluster) })
+
+	var rejections sources.Faults
+	for i, err := range results {
+		if err == nil {
+			continue
+		}
+		if !isRejection(err) {
+			return nil, fmt.Errorf("try %s: %w", c.writes[i].desired.ID(), err)
+		}
+		rejections = append(rejections, c.writes[i].desired.Fault("", err.Error()))
+	}
+	return rejections, nil
+}
+
+// isRejection reports whether the API server refused the object, as opposed to failing itself.
+func isRejection(err error) bool {
+	return apierrors.IsInvalid(err) ||
+		apierrors.IsBadRequest(err) ||
+		apierrors.IsForbidden(err) ||
+		apierrors.IsRequestEntityTooLargeError(err)
+}
+
+// commit makes the prepared writes. It prunes only after all of them have succeeded.
+func (c *changeSet) commit(ctx context.Context) error {
+	if err := c.extendInventory(ctx); err != nil {
+		return fmt.Errorf("record the inventory: %w", err)
+	}
+	if err := c.applyWrites(ctx); err != nil {
+		return err
+	}
+	return c.prune(ctx)
+}
+
+// extendInventory stores the desired objects in the source's inventory before they
+// are written, so that a crash leaves none of them untracked.
+func (c *changeSet) extendInventory(ctx context.Context) error {
+	inventory := sets.List(c.desired.Union(sets.New(c.source.Status.Inventory...)))
+	if len(inventory) == len(c.source.Status.Inventory) {
+		return nil
+	}
+
+	// The client writes the reply into the object, which would undo the pass's other changes to the status.
+	extended := c.source.DeepCopy()
+	extended.Status.Inventory = inventory
+	err := c.cluster.Status().Patch(ctx, extended, client.MergeFrom(c.source))
+	c.source.Status.Inventory = inventory
+	return err
+}
+
+// applyWrites sends the catalog's ConfigMap first, so that a new pool never launches at an old price.
+func (c *changeSet) applyWrites(ctx context.Context) error {
+	writes := c.writes
+	if len(writes) > 0 && writes[0].desired.GetKind() == "ConfigMap" {
+		if err := c.applyBatch(ctx, writes[:1]); err != nil {
+			return err
+		}
+		writes = writes[1:]
+	}
+	return c.applyBatch(ctx, writes)
+}
+
+// applyBatch sends all the writes, and returns the error of the first that failed.
+func (c *changeSet) applyBatch(ctx context.Context, writes []write) error {
+	results := sendAll(writes, func(w write) error { return w.apply(ctx, c.cluster) })
+	for i, err := range results {
+		if err != nil {
+			return fmt.Errorf("apply %s: %w", writes[i].desired.ID(), err)
+		}
+	}
+	return nil
+}
+
+// sendAll calls send for several writes at once, and returns the results in the order of the writes.
+func sendAll(writes []write, send func(write) error) []error {
 	results := make([]error, len(writes))
 	var group errgroup.Group
-	group.SetLimit(writers)
+	group.SetLimit(maxConcurrentWrites)
 	for i, w := range writes {
-		group.Go(func() error { results[i] = w.send(ctx, c.cluster, dryRun); return nil })
+		group.Go(func() error {
+			results[i] = send(w)
+			return nil
+		})
 	}
 	_ = group.Wait()
 	return results
 }
 
-// survey reads what the cluster has, and returns its GitSources.
-func (c *change) survey(ctx context.Context) ([]v1alpha1.GitSource, error) {
-	c.existing = map[string]*unstructured.Unstructured{}
-	for _, kind := range []schema.GroupVersionKind{
-		v1alpha1.GroupVersion().WithKind("CostReportList"), v1alpha1.GroupVersion().WithKind("NodePoolList"), corev1.SchemeGroupVersion.WithKind("ConfigMapList"),
-	} {
-		var list unstructured.UnstructuredList
-		list.SetGroupVersionKind(kind)
-		if err := c.cluster.List(ctx, &list, client.InNamespace(v1alpha1.Namespace)); err != nil {
-			return nil, err
-		}
-		for _, item := range list.Items {
-			c.existing[sources.Object{Unstructured: &item}.ID()] = &item
-		}
-	}
-	var all v1alpha1.GitSourceList
-	err := c.cluster.List(ctx, &all)
-	return all.Items, err
-}
-
-// rival names who else owns an object. One that nobody does is adopted.
-func (c *change) rival(id string, all []v1alpha1.GitSource) string {
-	live := c.existing[id]
-	if live == nil {
-		return ""
-	}
-	labels := live.GetLabels()
-	if name := labels["kustomize.toolkit.fluxcd.io/name"]; name != "" {
-		return "Flux Kustomization " + name
-	} else if name := labels["helm.toolkit.fluxcd.io/name"]; name != "" {
-		return "Flux HelmRelease " + name
-	}
-	// A label alone proves nothing: it is copied with the object, and outlasts its source.
-	for _, other := range all {
-		if other.Name != c.source.Name && other.Name == labels[v1alpha1.SourceLabel] && slices.Contains(other.Status.Inventory, id) {
-			return "GitSource " + other.Name
-		}
-	}
-	return ""
-}
-
-// commit prunes only after all that is wanted has been applied.
-func (c *change) commit(ctx context.Context) error {
-	if err := c.announce(ctx); err != nil {
-		return fmt.Errorf("record the inventory: %w", err)
-	}
-	if err := c.write(ctx); err != nil {
-		return err
-	}
+// prune deletes the objects that have left the revision, and takes them out of the
+// inventory. An object whose deletion failed stays in it, for the next pass.
+func (c *changeSet) prune(ctx context.Context) error {
+	var inventory []string
 	var failures []error
-	c.source.Status.Inventory = slices.DeleteFunc(c.source.Status.Inventory, func(id string) bool {
-		if c.wanted.Has(id) {
-			return false
+	for _, id := range c.source.Status.Inventory {
+		if c.desired.Has(id) {
+			inventory = append(inventory, id)
+			continue
 		}
-		err := c.prune(ctx, id)
-		failures = append(failures, err)
-		return err == nil
-	})
+		if err := c.pruneObject(ctx, c.live[id]); err != nil {
+			inventory = append(inventory, id)
+			failures = append(failures, fmt.Errorf("prune %s: %w", id, err))
+		}
+	}
+	c.source.Status.Inventory = inventory
 	return errors.Join(failures...)
 }
 
-// write sends the prices first, so that a new pool never launches at an old one.
-func (c *change) write(ctx context.Context) error {
-	prices := 0
-	if len(c.writes) > 0 && c.writes[0].GetKind() == "ConfigMap" {
-		prices = 1
-	}
-	for _, batch := range [][]write{c.writes[:prices], c.writes[prices:]} {
-		for i, err := range c.send(ctx, batch, false) {
-			if err != nil {
-				return fmt.Errorf("apply %s: %w", batch[i].ID(), err)
-			}
-		}
-	}
-	return nil
-}
-
-// announce adds to the inventory ahead of the writes, so that a crash leaves nothing untracked.
-func (c *change) announce(ctx context.Context) error {
-	all := sets.List(c.wanted.Clone().Insert(c.source.Status.Inventory...))
-	if len(all) == len(c.source.Status.Inventory) {
+// pruneObject deletes an object, if spec.prune is set and the object is still this source's.
+func (c *changeSet) pruneObject(ctx context.Context, live *unstructured.Unstructured) error {
+	if !c.source.Spec.Prune || live == nil {
 		return nil
 	}
-	// A copy, because the reply is written into it.
-	ahead := c.source.DeepCopy()
-	ahead.Status.Inventory = all
-	err := c.cluster.Status().Patch(ctx, ahead, client.MergeFrom(c.source))
-	c.source.Status.Inventory = all
-	return err
-}
-
-func (c *change) prune(ctx context.Context, id string) error {
-	live := c.existing[id]
-	if !c.source.Spec.Prune || live == nil || live.GetLabels()[v1alpha1.SourceLabel] != c.source.Name || c.rival(id, nil) != "" {
+	if live.GetLabels()[v1alpha1.SourceLabel] != c.source.Name || fluxOwner(live) != "" {
 		return nil
 	}
-	if err := c.cluster.Delete(ctx, live, client.Preconditions{UID: new(live.GetUID())}); client.IgnoreNotFound(err) != nil {
-		return fmt.Errorf("prune %s: %w", id, err)
-	}
-	return nil
+	err := c.cluster.Delete(ctx, live, client.Preconditions{UID: new(live.GetUID())})
+	return client.IgnoreNotFound(err)
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"net"
-	"net/http"
 	"time"
 
 	"github.com/fluxcd/pkg/apis/meta"
@@ -12,8 +11,8 @@ import (
 	"github.com/fluxcd/pkg/runtime/predicates"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/tools/record"
-	"k8s.io/client-go/util/workqueue"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -22,86 +21,125 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
-	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
 	"github.com/nebula-gitops/nebula/internal/outcome"
-	"github.com/nebula-gitops/nebula/internal/serve"
 	"github.com/nebula-gitops/nebula/sources"
 )
 
+// maxConcurrentSyncs is how many sources are synced at once.
+const maxConcurrentSyncs = 4
+
 // Options is what the GitSource controller is made from.
 type Options struct {
-	// Client reads from the cache, and Live from the API server.
+	// Client reads from the cache.
 	Client client.Client
+	// Live reads from the API server.
 	Live   client.Client
 	Events record.EventRecorder
 	Clock  clock.Clock
-	// Retry is the wait after a sync that failed for a reason that may pass.
+	// Retry is the wait after a sync that failed for a reason that may be temporary.
 	Retry time.Duration
 	// Hook is where POST /hook is served.
 	Hook net.Listener
-	// Proposed is told when a webhook says that a source's pull requests have changed. It must not wait.
+	// Proposed is called when a webhook says that a source's pull requests have changed. It must not block.
 	Proposed func(*v1alpha1.GitSource)
 }
 
+// controller syncs each GitSource on its interval, when its spec changes, and on a push.
 type controller struct {
-	Options
+	live   client.Reader
+	events record.EventRecorder
+	retry  time.Duration
 	syncer *Syncer
-	flux   *flux
+	flux   *fluxWatcher
 }
 
-// Setup adds the GitSource controller to the manager, and serves POST /hook on the
-// listener. It passes the webhooks of pull requests on to proposed.
-func Setup(mgr manager.Manager, options Options) (err error) {
-	c := controller{
-		Options: options, flux: &flux{Options: options, cache: mgr.GetCache()},
-		syncer: &Syncer{Cluster: options.Live, Sources: &sources.Client{Cluster: options.Live, Clock: options.Clock}},
+// Setup adds the GitSource controller and its webhook server to the manager.
+func Setup(mgr manager.Manager, options Options) error {
+	flux := &fluxWatcher{
+		cached: options.Client,
+		live:   options.Live,
+		clock:  options.Clock,
+		cache:  mgr.GetCache(),
+		pushed: sets.New[string](),
 	}
-	hooks := source.Func(func(ctx context.Context, queue workqueue.TypedRateLimitingInterface[reconcile.Request]) error {
-		routes := http.NewServeMux()
-		routes.Handle("POST /hook", sources.Receiver{Cluster: options.Client, Proposed: options.Proposed, Pushed: func(source *v1alpha1.GitSource) {
-			c.flux.pushed(source)
-			// The queue makes one pass of a burst.
-			queue.Add(reconcile.Request{NamespacedName: client.ObjectKeyFromObject(source)})
-		}})
-		go func() {
-			if err := serve.Serve(ctx, routes, options.Hook); err != nil {
-				log.FromContext(ctx).Error(err, "No more webhooks are received; sources still sync on their interval")
-			}
-		}()
-		return nil
-	})
-	c.flux.controller, err = builder.ControllerManagedBy(mgr).
-		For(&v1alpha1.GitSource{}, builder.WithPredicates(predicate.Or(predicate.GenerationChangedPredicate{}, predicates.ReconcileRequestedPredicate{}))).
-		WatchesRawSource(hooks).WithOptions(ctrl.Options{MaxConcurrentReconciles: 4}).Build(c)
-	return err
+	webhooks := &webhookSource{
+		cached:   options.Client,
+		listener: options.Hook,
+		flux:     flux,
+		proposed: options.Proposed,
+	}
+	reconciler := &controller{
+		live:   options.Live,
+		events: options.Events,
+		retry:  options.Retry,
+		syncer: &Syncer{
+			Cluster: options.Live,
+			Sources: &sources.Client{Cluster: options.Live, Clock: options.Clock},
+		},
+		flux: flux,
+	}
+
+	editedOrRequested := predicate.Or(predicate.GenerationChangedPredicate{}, predicates.ReconcileRequestedPredicate{})
+	built, err := builder.ControllerManagedBy(mgr).
+		For(&v1alpha1.GitSource{}, builder.WithPredicates(editedOrRequested)).
+		WatchesRawSource(webhooks).
+		WithOptions(ctrl.Options{MaxConcurrentReconciles: maxConcurrentSyncs}).
+		Build(reconciler)
+	if err != nil {
+		return err
+	}
+	flux.controller = built
+	return nil
 }
 
-func (c controller) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
-	var source v1alpha1.GitSource
-	if err := c.Live.Get(ctx, request.NamespacedName, &source); apierrors.IsNotFound(err) {
+// Reconcile syncs one source. A failed sync shows in the source's status, and is not returned as an error.
+func (c *controller) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
+	source := &v1alpha1.GitSource{}
+	err := c.live.Get(ctx, request.NamespacedName, source)
+	if apierrors.IsNotFound(err) {
 		c.syncer.forget(request.Name)
 		return reconcile.Result{}, nil
-	} else if err != nil || source.Spec.Suspend {
+	}
+	if err != nil {
 		return reconcile.Result{}, err
 	}
-	if err := c.flux.follow(ctx, &source); err != nil {
+	if source.Spec.Suspend {
+		return reconcile.Result{}, nil
+	}
+
+	if err := c.flux.follow(ctx, source); err != nil {
 		log.FromContext(ctx).Error(err, "Cannot watch or wake Flux; the source still syncs on its interval")
 	}
-	before, wait := conditions.GetMessage(&source, meta.ReadyCondition), source.Spec.Interval.Duration
-	err := c.syncer.Sync(ctx, &source)
-	if ready := conditions.Get(&source, meta.ReadyCondition); ready != nil && ready.Message != before {
-		kind := corev1.EventTypeNormal
-		if err != nil {
-			kind = corev1.EventTypeWarning
-		}
-		c.Events.Event(&source, kind, ready.Reason, ready.Message)
-		log.FromContext(ctx).Info("Synced", "result", ready.Message)
+
+	previousMessage := conditions.GetMessage(source, meta.ReadyCondition)
+	syncErr := c.syncer.Sync(ctx, source)
+	c.reportChange(ctx, source, previousMessage, syncErr)
+	return reconcile.Result{RequeueAfter: c.nextSyncIn(source, syncErr)}, nil
+}
+
+// reportChange writes an Event and a log line if the sync changed the Ready condition's message.
+func (c *controller) reportChange(ctx context.Context, source *v1alpha1.GitSource, previousMessage string, syncErr error) {
+	ready := conditions.Get(source, meta.ReadyCondition)
+	if ready == nil || ready.Message == previousMessage {
+		return
 	}
-	// Only a new commit mends a revision. Anything else may pass.
-	if failure, _ := errors.AsType[outcome.Failure](err); err != nil && failure.Reason != v1alpha1.InvalidRevisionReason {
-		wait = min(wait, c.Retry)
+
+	eventType := corev1.EventTypeNormal
+	if syncErr != nil {
+		eventType = corev1.EventTypeWarning
 	}
-	return reconcile.Result{RequeueAfter: wait}, nil
+	c.events.Event(source, eventType, ready.Reason, ready.Message)
+	log.FromContext(ctx).Info("Synced", "result", ready.Message)
+}
+
+// nextSyncIn retries a failure early, unless the revision is invalid: only a new commit can mend that.
+func (c *controller) nextSyncIn(source *v1alpha1.GitSource, syncErr error) time.Duration {
+	interval := source.Spec.Interval.Duration
+	failure, _ := errors.AsType[outcome.Failure](syncErr)
+	if syncErr == nil || failure.Reason == v1alpha1.InvalidRevisionReason {
+		return interval
+	}
+	return min(interval, c.retry)
 }

@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	ctrl "sigs.k8s.io/controller-runtime/pkg/controller"
@@ -22,73 +23,112 @@ import (
 	"github.com/nebula-gitops/nebula/sources"
 )
 
-// flux connects the controller to GitRepositories. It asks for them only once a
-// source names one, so Flux may be installed at any time, or never.
-type flux struct {
-	Options
+// fluxWatcher connects the controller to Flux's GitRepositories. It starts to watch them
+// only once a source names one, so Flux may be installed at any time, or never.
+type fluxWatcher struct {
+	cached     client.Reader
+	live       client.Client
+	clock      clock.PassiveClock
 	cache      cache.Cache
 	controller ctrl.Controller
 
 	mu       sync.Mutex
 	watching bool
-	// behind has the sources whose GitRepository may not know of a push.
-	behind sets.Set[string]
+	// pushed has the names of the sources whose GitRepository may not know of a push yet.
+	pushed sets.Set[string]
 }
 
-func gitRepository() *metav1.PartialObjectMetadata {
-	object := &metav1.PartialObjectMetadata{}
-	object.SetGroupVersionKind(sources.GitRepositoryKind())
-	return object
+func newGitRepository() *metav1.PartialObjectMetadata {
+	repository := &metav1.PartialObjectMetadata{}
+	repository.SetGroupVersionKind(sources.GitRepositoryKind())
+	return repository
 }
 
-func (f *flux) pushed(source *v1alpha1.GitSource) {
+// notePush remembers a push, which the source's next sync passes on to Flux.
+func (f *fluxWatcher) notePush(gitSource *v1alpha1.GitSource) {
+	if gitSource.Spec.SourceRef == nil {
+		return
+	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if source.Spec.SourceRef != nil {
-		f.behind = f.behind.Union(sets.New(source.Name))
-	}
+	f.pushed.Insert(gitSource.Name)
 }
 
-// follow watches the source's GitRepository, and passes a push on as Flux's own receiver would.
-func (f *flux) follow(ctx context.Context, source *v1alpha1.GitSource) error {
-	ref, kind := source.Spec.SourceRef, sources.GitRepositoryKind()
+// takePush reports whether a push was noted for the source, and forgets it.
+func (f *fluxWatcher) takePush(sourceName string) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	pushed := f.pushed.Has(sourceName)
+	f.pushed.Delete(sourceName)
+	return pushed
+}
+
+// follow watches the source's GitRepository, if it names one, and passes a noted push on to it.
+func (f *fluxWatcher) follow(ctx context.Context, gitSource *v1alpha1.GitSource) error {
+	ref := gitSource.Spec.SourceRef
 	if ref == nil {
 		return nil
 	}
-	if _, err := f.Live.RESTMapper().RESTMapping(kind.GroupKind(), kind.Version); apimeta.IsNoMatchError(err) {
-		// The sync says so, and is tried again soon.
+
+	kind := sources.GitRepositoryKind()
+	_, err := f.live.RESTMapper().RESTMapping(kind.GroupKind(), kind.Version)
+	if apimeta.IsNoMatchError(err) {
+		// Flux is not installed. The sync reports that, and is soon tried again.
 		return nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
-	if behind, err := f.watch(source.Name); err != nil || !behind {
+
+	pushed := f.takePush(gitSource.Name)
+	if err := f.startWatch(); err != nil {
 		return err
 	}
-	repository := gitRepository()
-	repository.Namespace, repository.Name = ref.Namespace, ref.Name
-	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}}}`, meta.ReconcileRequestAnnotation, f.Clock.Now().Format(time.RFC3339Nano))
-	return client.IgnoreNotFound(f.Live.Patch(ctx, repository, client.RawPatch(types.MergePatchType, patch)))
+	if !pushed {
+		return nil
+	}
+	return f.requestReconcile(ctx, ref.Namespace, ref.Name)
 }
 
-// watch also takes the source out of those that are behind.
-func (f *flux) watch(name string) (behind bool, err error) {
+// startWatch has the controller watch GitRepositories, unless it already does.
+func (f *fluxWatcher) startWatch() error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if !f.watching {
-		err = f.controller.Watch(source.Kind[client.Object](f.cache, gitRepository(), handler.EnqueueRequestsFromMapFunc(f.consumers)))
-		f.watching = err == nil
+	if f.watching {
+		return nil
 	}
-	defer f.behind.Delete(name)
-	return f.behind.Has(name), err
+
+	repositories := source.Kind[client.Object](f.cache, newGitRepository(), handler.EnqueueRequestsFromMapFunc(f.sourcesUsing))
+	if err := f.controller.Watch(repositories); err != nil {
+		return err
+	}
+	f.watching = true
+	return nil
 }
 
-func (f *flux) consumers(ctx context.Context, repository client.Object) (requests []reconcile.Request) {
-	var all v1alpha1.GitSourceList
+// requestReconcile asks Flux to fetch a GitRepository now, as Flux's own webhook receiver would.
+func (f *fluxWatcher) requestReconcile(ctx context.Context, namespace, name string) error {
+	repository := newGitRepository()
+	repository.Namespace = namespace
+	repository.Name = name
+
+	now := f.clock.Now().Format(time.RFC3339Nano)
+	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}}}`, meta.ReconcileRequestAnnotation, now)
+	err := f.live.Patch(ctx, repository, client.RawPatch(types.MergePatchType, patch))
+	return client.IgnoreNotFound(err)
+}
+
+// sourcesUsing returns a request for each GitSource that names the GitRepository.
+func (f *fluxWatcher) sourcesUsing(ctx context.Context, repository client.Object) []reconcile.Request {
+	var gitSources v1alpha1.GitSourceList
 	// Reading the cache fails only at shutdown.
-	_ = f.Client.List(ctx, &all)
-	for _, source := range all.Items {
-		if ref := source.Spec.SourceRef; ref != nil && ref.Namespace == repository.GetNamespace() && ref.Name == repository.GetName() {
-			requests = append(requests, reconcile.Request{NamespacedName: client.ObjectKeyFromObject(&source)})
+	_ = f.cached.List(ctx, &gitSources)
+
+	var requests []reconcile.Request
+	for _, gitSource := range gitSources.Items {
+		ref := gitSource.Spec.SourceRef
+		if ref != nil && ref.Namespace == repository.GetNamespace() && ref.Name == repository.GetName() {
+			requests = append(requests, reconcile.Request{NamespacedName: client.ObjectKeyFromObject(&gitSource)})
 		}
 	}
 	return requests

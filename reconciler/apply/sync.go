@@ -1,11 +1,12 @@
-// Package apply makes the cluster equal to what each GitSource holds.
+// Package apply makes the cluster equal to what each GitSource holds. It fetches the
+// source's revision, tries every write as a dry run, applies the revision whole or not
+// at all, and prunes what Git no longer has.
 package apply
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 
 	"github.com/fluxcd/pkg/apis/meta"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -16,27 +17,19 @@ import (
 	"github.com/nebula-gitops/nebula/sources"
 )
 
-// ErrSuspended means that a source was left as it is.
+// ErrSuspended means that a source was left as it is, because spec.suspend is set.
 var ErrSuspended = errors.New("it is suspended")
 
-// Syncer is the sync pass. It is safe for concurrent use.
+// Syncer runs the sync pass, for the controller and for the sync command. It is safe for concurrent use.
 type Syncer struct {
 	// Cluster must not cache.
 	Cluster client.Client
 	Sources *sources.Client
 
-	mu sync.Mutex
-	// last and applied go by the source's name.
-	last, applied map[string]parsed
-}
-
-// parsed is a source's last revision, kept so that one which has not moved is not fetched again.
-type parsed struct {
-	// spec is the source's UID and generation.
-	spec            string
-	name, digest    string
-	snapshot        sources.Snapshot
-	refusal, behind error
+	// fetched spares a download and a parse while a source's ref has not moved.
+	fetched revisionCache
+	// applied lets the Syncer correct drift while a newer revision cannot be applied.
+	applied revisionCache
 }
 
 // Sync fetches the source, applies the revision whole or not at all, and records
@@ -46,82 +39,104 @@ func (s *Syncer) Sync(ctx context.Context, source *v1alpha1.GitSource) error {
 		return ErrSuspended
 	}
 	return outcome.Record(ctx, s.Cluster, source, &source.Status.ObservedGeneration, func() (string, error) {
-		if requested, ok := meta.ReconcileAnnotationValue(source.Annotations); ok {
-			source.Status.SetLastHandledReconcileRequest(requested)
-		}
-		revision, err := s.load(ctx, source)
-		if err != nil {
-			s.hold(ctx, source)
-			return "", outcome.Failure{Reason: v1alpha1.FetchFailedReason, Err: err}
-		}
-		source.Status.LastAttemptedRevision = revision.name
-		change := change{cluster: s.Cluster, source: source, revision: revision.name}
-		if err = revision.refusal; err == nil {
-			err = change.check(ctx, revision.snapshot)
-		}
-		if _, faulty := errors.AsType[sources.Faults](err); faulty {
-			s.hold(ctx, source)
-			reason := v1alpha1.InvalidRevisionReason
-			if change.conflict {
-				reason = v1alpha1.ConflictReason
-			}
-			return "", outcome.Failure{Reason: reason, Err: fmt.Errorf("refused %s: %w", revision.name, err)}
-		} else if err == nil {
-			err = change.commit(ctx)
-		}
-		if err != nil {
-			return "", outcome.Failure{Reason: v1alpha1.ApplyFailedReason, Err: err}
-		}
-		source.Status.LastAppliedRevision, source.Status.OtherInputs = revision.name, revision.snapshot.OtherInputs
-		s.remember(&s.applied, source.Name, revision)
-		if revision.behind != nil {
-			return "", outcome.Failure{Reason: v1alpha1.FetchFailedReason, Err: fmt.Errorf("applied %s, but %w", revision.name, revision.behind)}
-		}
-		return "applied " + revision.name, nil
+		return s.sync(ctx, source)
 	})
 }
 
-func (s *Syncer) load(ctx context.Context, source *v1alpha1.GitSource) (parsed, error) {
-	s.mu.Lock()
-	last := s.last[source.Name]
-	s.mu.Unlock()
-	if spec := fmt.Sprint(source.UID, "/", source.Generation); last.spec != spec {
-		last = parsed{spec: spec}
+// sync updates the source's status in memory, and returns the message for its Ready condition.
+func (s *Syncer) sync(ctx context.Context, source *v1alpha1.GitSource) (string, error) {
+	if requested, ok := meta.ReconcileAnnotationValue(source.Annotations); ok {
+		source.Status.SetLastHandledReconcileRequest(requested)
 	}
-	revision, err := s.Sources.Fetch(ctx, source.Spec, last.digest)
-	if last.behind = revision.Behind; err != nil || revision.Tree == nil {
-		return last, err
+
+	revision, err := s.fetch(ctx, source)
+	if err != nil {
+		s.correctDrift(ctx, source)
+		return "", outcome.Failure{Reason: v1alpha1.FetchFailedReason, Err: err}
 	}
-	last.name, last.digest = revision.Name, revision.Digest
-	last.snapshot, last.refusal = manifests.Parse(sources.Folder{Tree: revision.Tree, Path: source.Spec.Path, AllowEmpty: source.Spec.AllowEmpty})
-	s.remember(&s.last, source.Name, last)
-	return last, nil
+	source.Status.LastAttemptedRevision = revision.name
+
+	if err := s.apply(ctx, source, revision); err != nil {
+		return "", err
+	}
+	source.Status.LastAppliedRevision = revision.name
+	source.Status.OtherInputs = revision.snapshot.OtherInputs
+	s.applied.set(source.Name, revision)
+
+	if revision.behind != nil {
+		err := fmt.Errorf("applied %s, but %w", revision.name, revision.behind)
+		return "", outcome.Failure{Reason: v1alpha1.FetchFailedReason, Err: err}
+	}
+	return "applied " + revision.name, nil
 }
 
-// hold puts back drift from the revision in force, as far as this process has it. It
-// prunes nothing, and its own failure must not hide that of the pass.
-func (s *Syncer) hold(ctx context.Context, source *v1alpha1.GitSource) {
-	s.mu.Lock()
-	applied, known := s.applied[source.Name]
-	s.mu.Unlock()
-	change := change{cluster: s.Cluster, source: source, revision: applied.name}
-	if known && applied.name == source.Status.LastAppliedRevision && change.check(ctx, applied.snapshot) == nil {
-		_ = change.write(ctx)
+// fetch returns the source's current revision. It downloads and parses it only if the
+// revision or the source's spec has changed since the last call.
+func (s *Syncer) fetch(ctx context.Context, source *v1alpha1.GitSource) (parsedRevision, error) {
+	revision, _ := s.fetched.get(source.Name)
+	if revision.sourceUID != source.UID || revision.sourceGeneration != source.Generation {
+		revision = parsedRevision{sourceUID: source.UID, sourceGeneration: source.Generation}
 	}
+
+	latest, err := s.Sources.Fetch(ctx, source.Spec, revision.digest)
+	if err != nil {
+		return parsedRevision{}, err
+	}
+	revision.behind = latest.Behind
+	if latest.Tree == nil {
+		return revision, nil
+	}
+
+	revision.name = latest.Name
+	revision.digest = latest.Digest
+	revision.snapshot, revision.parseErr = manifests.Parse(sources.Folder{
+		Tree:       latest.Tree,
+		Path:       source.Spec.Path,
+		AllowEmpty: source.Spec.AllowEmpty,
+	})
+	s.fetched.set(source.Name, revision)
+	return revision, nil
 }
 
-func (s *Syncer) remember(in *map[string]parsed, source string, revision parsed) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if *in == nil {
-		*in = map[string]parsed{}
+// apply writes the revision to the cluster, unless any part of it is at fault. It returns an outcome.Failure.
+func (s *Syncer) apply(ctx context.Context, source *v1alpha1.GitSource, revision parsedRevision) error {
+	changes := newChangeSet(s.Cluster, source, revision)
+	err := changes.prepare(ctx)
+	if _, faulty := errors.AsType[sources.Faults](err); faulty {
+		s.correctDrift(ctx, source)
+		reason := v1alpha1.InvalidRevisionReason
+		if changes.hasConflict {
+			reason = v1alpha1.ConflictReason
+		}
+		return outcome.Failure{Reason: reason, Err: fmt.Errorf("refused %s: %w", revision.name, err)}
 	}
-	(*in)[source] = revision
+	if err != nil {
+		return outcome.Failure{Reason: v1alpha1.ApplyFailedReason, Err: err}
+	}
+
+	if err := changes.commit(ctx); err != nil {
+		return outcome.Failure{Reason: v1alpha1.ApplyFailedReason, Err: err}
+	}
+	return nil
 }
 
-func (s *Syncer) forget(source string) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	delete(s.last, source)
-	delete(s.applied, source)
+// correctDrift applies the last applied revision again, if this process still has it.
+// It prunes nothing. It drops its own errors, which would hide why the pass failed.
+func (s *Syncer) correctDrift(ctx context.Context, source *v1alpha1.GitSource) {
+	revision, ok := s.applied.get(source.Name)
+	if !ok || revision.name != source.Status.LastAppliedRevision {
+		return
+	}
+
+	changes := newChangeSet(s.Cluster, source, revision)
+	if err := changes.prepare(ctx); err != nil {
+		return
+	}
+	_ = changes.applyWrites(ctx)
+}
+
+// forget drops the cached revisions of a source that was deleted.
+func (s *Syncer) forget(sourceName string) {
+	s.fetched.delete(sourceName)
+	s.applied.delete(sourceName)
 }

@@ -7,14 +7,10 @@ import (
 	"fmt"
 	"maps"
 	"reflect"
-	"slices"
-	"unicode/utf8"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
@@ -23,97 +19,134 @@ import (
 
 const fieldOwner = client.FieldOwner("nebula-sync")
 
-// bodyFields are those that Git alone decides, down to what it leaves out.
-func bodyFields() []string { return []string{"spec", "data", "binaryData"} }
+// bodyFields returns the top-level fields that Git alone decides. Whatever Git leaves out of them is removed.
+func bodyFields() []string {
+	return []string{"spec", "data", "binaryData"}
+}
 
-// write is an object as sync wants it, and as the cluster has it, if it does.
+// write brings one object in the cluster to what a revision says.
 type write struct {
-	sources.Object
+	desired sources.Object
+	// live is nil if the cluster does not have the object.
 	live *unstructured.Unstructured
 }
 
-func newWrite(object sources.Object, live *unstructured.Unstructured, source, revision string) write {
-	// The snapshot serves later passes too.
+// newWrite adds the source's label and the revision's annotations to an object from Git.
+func newWrite(object sources.Object, live *unstructured.Unstructured, sourceName, revision string) write {
+	// The snapshot is cached for later passes, so it must not be changed.
 	object.Unstructured = object.DeepCopy()
+
 	content, _ := object.MarshalJSON()
 	checksum := fmt.Sprintf("%.16x", sha256.Sum256(content))
-	if live != nil && live.GetAnnotations()[v1alpha1.ChecksumAnnotation] == checksum && live.GetAnnotations()[v1alpha1.RevisionAnnotation] != "" {
-		// So a commit rewrites only what it changes.
-		revision = live.GetAnnotations()[v1alpha1.RevisionAnnotation]
-	}
-	annotations := labels.Merge(object.GetAnnotations(), labels.Set{v1alpha1.ChecksumAnnotation: checksum, v1alpha1.RevisionAnnotation: revision})
-	if !v1alpha1.Paused(annotations) || live != nil && v1alpha1.Paused(live.GetAnnotations()) && othersSet(live, v1alpha1.PausedAnnotation) {
-		// Git may pull the brake, but neither release nor take over one that was pulled by hand.
+	annotations := labels.Merge(object.GetAnnotations(), labels.Set{
+		v1alpha1.ChecksumAnnotation: checksum,
+		v1alpha1.RevisionAnnotation: lastChangedIn(live, checksum, revision),
+	})
+	// Git may pause an object. It may neither lift nor take over a pause that was set by hand.
+	if !v1alpha1.Paused(annotations) || pausedByHand(live) {
 		delete(annotations, v1alpha1.PausedAnnotation)
 	}
+
 	object.SetAnnotations(annotations)
-	object.SetLabels(labels.Merge(object.GetLabels(), labels.Set{v1alpha1.SourceLabel: source}))
-	return write{object, live}
+	object.SetLabels(labels.Merge(object.GetLabels(), labels.Set{v1alpha1.SourceLabel: sourceName}))
+	return write{desired: object, live: live}
 }
 
+// lastChangedIn returns the revision to note on an object. One whose checksum is unchanged
+// keeps the revision that it has, so that a commit rewrites only the objects that it changes.
+func lastChangedIn(live *unstructured.Unstructured, checksum, revision string) string {
+	if live == nil {
+		return revision
+	}
+	annotations := live.GetAnnotations()
+	noted := annotations[v1alpha1.RevisionAnnotation]
+	if noted == "" || annotations[v1alpha1.ChecksumAnnotation] != checksum {
+		return revision
+	}
+	return noted
+}
+
+func pausedByHand(live *unstructured.Unstructured) bool {
+	return live != nil && v1alpha1.Paused(live.GetAnnotations()) && managedByOthers(live, v1alpha1.PausedAnnotation)
+}
+
+// needed reports whether the cluster lacks the object, or any part of it.
 func (w write) needed() bool {
-	within := func(part, whole map[string]string) bool { return maps.Equal(labels.Merge(whole, part), whole) }
-	return w.live == nil || w.bodyDiffers() || !within(w.GetLabels(), w.live.GetLabels()) || !within(w.GetAnnotations(), w.live.GetAnnotations())
+	return w.live == nil ||
+		w.bodyDiffers() ||
+		!isSubset(w.desired.GetLabels(), w.live.GetLabels()) ||
+		!isSubset(w.desired.GetAnnotations(), w.live.GetAnnotations())
+}
+
+func isSubset(part, whole map[string]string) bool {
+	return maps.Equal(labels.Merge(whole, part), whole)
 }
 
 func (w write) bodyDiffers() bool {
-	return slices.ContainsFunc(bodyFields(), func(field string) bool { return !reflect.DeepEqual(w.Stored.Object[field], w.live.Object[field]) })
-}
-
-// edited reports whether someone else has set part of the body. An apply would
-// leave such a field in place if Git does not mention it.
-func (w write) edited() bool {
-	return w.live != nil && w.bodyDiffers() && othersSet(w.live, bodyFields()...)
-}
-
-// othersSet reports whether anything but our apply has a hand in one of the fields.
-func othersSet(live *unstructured.Unstructured, fields ...string) bool {
-	return slices.ContainsFunc(live.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool {
-		ours := entry.Manager == string(fieldOwner) && entry.Operation == metav1.ManagedFieldsOperationApply
-		return !ours && entry.FieldsV1 != nil && slices.ContainsFunc(fields, func(field string) bool {
-			return bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:`+field+`"`))
-		})
-	})
-}
-
-func (w write) send(ctx context.Context, cluster client.Client, dryRun bool) error {
-	if dryRun {
-		cluster = client.NewDryRunClient(cluster)
-	}
-	if w.edited() {
-		reset := w.live.DeepCopy()
-		for _, field := range bodyFields() {
-			reset.Object[field] = w.Unstructured.Object[field]
+	for _, field := range bodyFields() {
+		if !reflect.DeepEqual(w.desired.Stored.Object[field], w.live.Object[field]) {
+			return true
 		}
-		reset.SetAnnotations(labels.Merge(reset.GetAnnotations(), labels.Set{v1alpha1.RevisionAnnotation: w.GetAnnotations()[v1alpha1.RevisionAnnotation]}))
-		// A patch, which a write to the status in the meantime does not fail.
-		if err := cluster.Patch(ctx, reset, client.MergeFrom(w.live), fieldOwner); err != nil || dryRun {
+	}
+	return false
+}
+
+// editedByHand reports whether someone else has set part of the body. Server-side
+// apply would leave such a field in place if Git does not mention it.
+func (w write) editedByHand() bool {
+	return w.live != nil && w.bodyDiffers() && managedByOthers(w.live, bodyFields()...)
+}
+
+// managedByOthers reports whether anything but the sync's own server-side apply manages one of the fields.
+func managedByOthers(live *unstructured.Unstructured, fields ...string) bool {
+	for _, entry := range live.GetManagedFields() {
+		ours := entry.Manager == string(fieldOwner) && entry.Operation == metav1.ManagedFieldsOperationApply
+		if ours || entry.FieldsV1 == nil {
+			continue
+		}
+		for _, field := range fields {
+			if bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:`+field+`"`)) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// dryRun asks the API server whether it would accept the write.
+func (w write) dryRun(ctx context.Context, cluster client.Client) error {
+	cluster = client.NewDryRunClient(cluster)
+	if w.editedByHand() {
+		// A dry run of the apply would still see the edits that the reset takes out.
+		return w.resetBody(ctx, cluster)
+	}
+	return w.serverSideApply(ctx, cluster)
+}
+
+func (w write) apply(ctx context.Context, cluster client.Client) error {
+	if w.editedByHand() {
+		if err := w.resetBody(ctx, cluster); err != nil {
 			return err
 		}
 	}
-	// A copy, because the reply is written into it.
-	return cluster.Apply(ctx, client.ApplyConfigurationFromUnstructured(w.DeepCopy()), fieldOwner, client.ForceOwnership)
+	return w.serverSideApply(ctx, cluster)
 }
 
-// pricesOf wraps the catalog files in a ConfigMap, if there are any.
-func pricesOf(source string, snapshot sources.Snapshot) []sources.Object {
-	if len(snapshot.Catalog) == 0 {
-		return nil
+// resetBody replaces the live object's body with the one in Git.
+func (w write) resetBody(ctx context.Context, cluster client.Client) error {
+	reset := w.live.DeepCopy()
+	for _, field := range bodyFields() {
+		reset.Object[field] = w.desired.Unstructured.Object[field]
 	}
-	configMap := &corev1.ConfigMap{
-		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"},
-		ObjectMeta: metav1.ObjectMeta{Namespace: v1alpha1.Namespace, Name: "catalog-" + source, Labels: map[string]string{v1alpha1.CatalogLabel: "true"}},
-		Data:       map[string]string{}, BinaryData: map[string][]byte{},
-	}
-	for _, file := range snapshot.Catalog {
-		if utf8.Valid(file.Data) {
-			configMap.Data[file.Name] = string(file.Data)
-		} else {
-			configMap.BinaryData[file.Name] = file.Data
-		}
-	}
-	// A ConfigMap always converts.
-	content, _ := runtime.DefaultUnstructuredConverter.ToUnstructured(configMap)
-	object := &unstructured.Unstructured{Object: content}
-	return []sources.Object{{Unstructured: object, Stored: object}}
+	revision := w.desired.GetAnnotations()[v1alpha1.RevisionAnnotation]
+	reset.SetAnnotations(labels.Merge(reset.GetAnnotations(), labels.Set{v1alpha1.RevisionAnnotation: revision}))
+
+	// An update would fail if the status had been written in the meantime. A patch does not.
+	return cluster.Patch(ctx, reset, client.MergeFrom(w.live), fieldOwner)
+}
+
+func (w write) serverSideApply(ctx context.Context, cluster client.Client) error {
+	// The client writes the reply into the object, so it gets a copy.
+	configuration := client.ApplyConfigurationFromUnstructured(w.desired.DeepCopy())
+	return cluster.Apply(ctx, configuration, fieldOwner, client.ForceOwnership)
 }
