@@ -14,7 +14,9 @@ import (
 	"github.com/nebula-gitops/nebula/accrual"
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
 	"github.com/nebula-gitops/nebula/catalog"
-	"github.com/nebula-gitops/nebula/gitops"
+	"github.com/nebula-gitops/nebula/gitops/forge"
+	"github.com/nebula-gitops/nebula/gitops/plan"
+	"github.com/nebula-gitops/nebula/gitops/prices"
 	"github.com/nebula-gitops/nebula/sources"
 )
 
@@ -61,7 +63,7 @@ func (f *refreshFlags) write(cmd *cobra.Command, dir string) error {
 	if err != nil {
 		return fmt.Errorf("mend the folder first:\n%w", err)
 	}
-	changed, unread := gitops.Reprice(cmd.Context(), from, filepath.ToSlash(c.path), snapshot.Catalog, time.Now())
+	changed, unread := prices.Reprice(cmd.Context(), from, filepath.ToSlash(c.path), snapshot.Catalog, time.Now())
 	for _, file := range changed {
 		path := filepath.Join(c.root, file.Source)
 		if err := replaceFile(path, file.Data); err != nil {
@@ -95,18 +97,20 @@ func (f *refreshFlags) propose(cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
-	r := gitops.Refresher{Cluster: cluster, Forges: newForges(cluster), Planner: gitops.Planner{Clock: clock.RealClock{}}}
-	if r.Planner.Providers, err = newProviders(f.providers, f.dataDir, cluster); err != nil {
+	planner := plan.Planner{Clock: clock.RealClock{}}
+	if planner.Providers, err = newProviders(f.providers, f.dataDir, cluster); err != nil {
 		return err
 	}
 	if f.dataDir != "" {
-		if r.Planner.Ledger, err = accrual.Open(cmd.Context(), f.dataDir); err != nil {
+		if planner.Ledger, err = accrual.Open(cmd.Context(), f.dataDir); err != nil {
 			return err
 		}
-		defer r.Planner.Ledger.Close()
+		defer planner.Ledger.Close()
 	}
+	fetcher := newFetcher(cluster)
+	refresher := prices.NewRefresher(cluster, fetcher, forge.NewConnector(fetcher), planner)
 	return forEach(cmd.Context(), cluster, &v1alpha1.GitSourceList{}, "GitSource", f.sources, func(source *v1alpha1.GitSource) error {
-		result, err := r.Refresh(cmd.Context(), source)
+		result, err := refresher.Refresh(cmd.Context(), source)
 		if result.URL != "" {
 			fmt.Fprintf(cmd.OutOrStdout(), "%s: %s %s\n", source.Name, result.Action, result.URL)
 		} else if err == nil {

@@ -8,6 +8,7 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/nebula-gitops/nebula/cmd/nebula/internal/doctor"
+	"github.com/nebula-gitops/nebula/gitops/forge"
 	"github.com/nebula-gitops/nebula/providers"
 )
 
@@ -22,7 +23,7 @@ func doctorCommand(flags clusterFlags) *cobra.Command {
 		if d.Cluster, _, err = flags.connect(); err != nil {
 			return err
 		}
-		d.Forges = newForges(d.Cluster)
+		d.Forges = forge.NewConnector(newFetcher(d.Cluster))
 		d.Provider = func(name string) (providers.Provider, error) {
 			return newProvider(name, cmp.Or(d.DataDir, "."), secretOf(d.Cluster, name))
 		}

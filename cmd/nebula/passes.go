@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/spf13/cobra"
 	"k8s.io/utils/clock"
@@ -11,7 +12,6 @@ import (
 
 	"github.com/nebula-gitops/nebula/accrual"
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
-	"github.com/nebula-gitops/nebula/gitops"
 	"github.com/nebula-gitops/nebula/reconciler/apply"
 	"github.com/nebula-gitops/nebula/sources"
 )
@@ -26,7 +26,7 @@ func syncCommand(flags clusterFlags) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			syncer := &apply.Syncer{Cluster: cluster, Sources: newForges(cluster).Sources}
+			syncer := &apply.Syncer{Cluster: cluster, Sources: newFetcher(cluster)}
 			return forEach(cmd.Context(), cluster, &v1alpha1.GitSourceList{}, "GitSource", names, func(source *v1alpha1.GitSource) error {
 				if err := syncer.Sync(cmd.Context(), source); errors.Is(err, apply.ErrSuspended) {
 					_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s: suspended\n", source.Name)
@@ -46,8 +46,8 @@ func accrueCommand(flags clusterFlags) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "accrue", Short: "Book every NodeClaim in the ledger, up to now", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return withLedger(cmd.Context(), flags, dataDir, func(r gitops.Reporter) error {
-				booked, err := r.Ledger.Accrue(cmd.Context(), r.Cluster, r.Clock.Now())
+			return withLedger(cmd.Context(), flags, dataDir, func(cluster client.Client, ledger *accrual.Ledger) error {
+				booked, err := ledger.Accrue(cmd.Context(), cluster, time.Now())
 				if err == nil {
 					_, err = fmt.Fprintln(cmd.OutOrStdout(), "runs booked:", booked)
 				}
@@ -59,7 +59,7 @@ func accrueCommand(flags clusterFlags) *cobra.Command {
 	return cmd
 }
 
-func withLedger(ctx context.Context, flags clusterFlags, dataDir string, pass func(gitops.Reporter) error) error {
+func withLedger(ctx context.Context, flags clusterFlags, dataDir string, pass func(client.Client, *accrual.Ledger) error) error {
 	cluster, _, err := flags.connect()
 	if err != nil {
 		return err
@@ -69,9 +69,9 @@ func withLedger(ctx context.Context, flags clusterFlags, dataDir string, pass fu
 		return err
 	}
 	defer ledger.Close()
-	return pass(gitops.Reporter{Cluster: cluster, Forges: newForges(cluster), Ledger: ledger, Clock: clock.RealClock{}})
+	return pass(cluster, ledger)
 }
 
-func newForges(cluster client.Reader) *gitops.Forges {
-	return &gitops.Forges{Sources: &sources.Client{Cluster: cluster, Clock: clock.RealClock{}}}
+func newFetcher(cluster client.Reader) *sources.Client {
+	return &sources.Client{Cluster: cluster, Clock: clock.RealClock{}}
 }

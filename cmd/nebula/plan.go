@@ -10,13 +10,13 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/nebula-gitops/nebula/accrual"
-	"github.com/nebula-gitops/nebula/gitops"
+	"github.com/nebula-gitops/nebula/gitops/plan"
 	"github.com/nebula-gitops/nebula/sources"
 )
 
 type planResult struct {
 	Summary string `json:"summary"`
-	gitops.Plan
+	plan.Plan
 }
 
 type planFlags struct {
@@ -51,34 +51,34 @@ func planCommand() *cobra.Command {
 	return cmd
 }
 
-func (f planFlags) plan(cmd *cobra.Command, first, second string) (plan gitops.Plan, err error) {
+func (f planFlags) plan(cmd *cobra.Command, first, second string) (result plan.Plan, err error) {
 	before, err := f.side(first, second, true)
 	if _, faulty := errors.AsType[sources.Faults](err); faulty {
 		cmd.PrintErrf("warning: %s has faults, so this compares with what could be read of it\n", first)
 	} else if err != nil {
-		return plan, err
+		return result, err
 	}
 	after, err := f.side(second, first, f.allowEmpty)
 	if _, faulty := errors.AsType[sources.Faults](err); faulty {
-		return plan, fmt.Errorf("sync would refuse %s:\n%w", second, err)
+		return result, fmt.Errorf("sync would refuse %s:\n%w", second, err)
 	} else if err != nil {
-		return plan, err
+		return result, err
 	}
-	planner := gitops.Planner{Clock: clock.RealClock{}}
+	planner := plan.Planner{Clock: clock.RealClock{}}
 	// They are only asked what they can do.
 	if planner.Providers, err = newProviders(providerNames(), ".", nil); err != nil {
-		return plan, err
+		return result, err
 	}
 	if f.dataDir != "" {
 		if planner.Ledger, err = accrual.Open(cmd.Context(), f.dataDir); err != nil {
-			return plan, err
+			return result, err
 		}
 		defer planner.Ledger.Close()
 	}
-	if plan, err = planner.Plan(cmd.Context(), before, after); plan.Replay != nil {
-		plan.Caveats = append(plan.Caveats, "Which providers the manager has enabled: all are taken to be.")
+	if result, err = planner.Plan(cmd.Context(), before, after); result.Replay != nil {
+		result.Caveats = append(result.Caveats, "Which providers the manager has enabled: all are taken to be.")
 	}
-	return plan, err
+	return result, err
 }
 
 // side reads a revision at the place of the other side, if that is a folder.
@@ -105,7 +105,7 @@ func (f planFlags) side(name, other string, allowEmpty bool) (sources.Snapshot, 
 	return c.parse(tree, allowEmpty)
 }
 
-func printPlan(out io.Writer, plan gitops.Plan) error {
+func printPlan(out io.Writer, plan plan.Plan) error {
 	fmt.Fprintln(out, plan.Summary())
 	for _, warning := range plan.Warnings {
 		fmt.Fprintln(out, "warning:", warning)

@@ -9,9 +9,13 @@ import (
 
 	"github.com/google/renameio/v2"
 	"github.com/spf13/cobra"
+	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/nebula-gitops/nebula/accrual"
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
-	"github.com/nebula-gitops/nebula/gitops"
+	"github.com/nebula-gitops/nebula/gitops/forge"
+	"github.com/nebula-gitops/nebula/gitops/report"
 )
 
 type reportFlags struct {
@@ -19,21 +23,22 @@ type reportFlags struct {
 	toDate               bool
 }
 
-func reportCommand(cluster clusterFlags) *cobra.Command {
+func reportCommand(flags clusterFlags) *cobra.Command {
 	var f reportFlags
 	cmd := &cobra.Command{
 		Use: "report [COSTREPORT...]", Short: "Open the pull request for each period that has ended",
 		RunE: func(cmd *cobra.Command, names []string) error {
 			ctx, pass := cmd.Context(), f.publish
 			if f.toDate {
-				f.period = gitops.ToDate
+				f.period = report.ToDate
 			}
 			if f.out != "" {
 				pass = f.write
 			}
-			return withLedger(ctx, cluster, f.dataDir, func(r gitops.Reporter) error {
-				return forEach(ctx, r.Cluster, &v1alpha1.CostReportList{}, "CostReport", names, func(report *v1alpha1.CostReport) error {
-					return pass(ctx, r, report, cmd.OutOrStdout())
+			return withLedger(ctx, flags, f.dataDir, func(cluster client.Client, ledger *accrual.Ledger) error {
+				r := report.NewReporter(cluster, forge.NewConnector(newFetcher(cluster)), ledger, clock.RealClock{})
+				return forEach(ctx, cluster, &v1alpha1.CostReportList{}, "CostReport", names, func(costReport *v1alpha1.CostReport) error {
+					return pass(ctx, r, costReport, cmd.OutOrStdout())
 				})
 			})
 		},
@@ -46,23 +51,23 @@ func reportCommand(cluster clusterFlags) *cobra.Command {
 	return cmd
 }
 
-func (f *reportFlags) publish(ctx context.Context, r gitops.Reporter, report *v1alpha1.CostReport, out io.Writer) (err error) {
-	done := make([]gitops.Publication, 1)
+func (f *reportFlags) publish(ctx context.Context, r *report.Reporter, costReport *v1alpha1.CostReport, out io.Writer) (err error) {
+	done := make([]report.Publication, 1)
 	if f.period == "" {
-		done, err = r.Ended(ctx, report)
-	} else if done[0], err = r.Publish(ctx, report, f.period); err != nil {
+		done, err = r.PublishEnded(ctx, costReport)
+	} else if done[0], err = r.Publish(ctx, costReport, f.period); err != nil {
 		return err
 	}
 	for _, p := range done {
-		if fmt.Fprintf(out, "%s %s: %s %s\n", report.Name, p.Period, p.Action, p.URL); p.Warning != "" {
+		if fmt.Fprintf(out, "%s %s: %s %s\n", costReport.Name, p.Period, p.Action, p.URL); p.Warning != "" {
 			fmt.Fprintln(out, "warning:", p.Warning)
 		}
 	}
 	return err
 }
 
-func (f *reportFlags) write(ctx context.Context, r gitops.Reporter, report *v1alpha1.CostReport, out io.Writer) error {
-	files, err := r.Files(ctx, report, f.period)
+func (f *reportFlags) write(ctx context.Context, r *report.Reporter, costReport *v1alpha1.CostReport, out io.Writer) error {
+	files, err := r.Files(ctx, costReport, f.period)
 	if err != nil {
 		return err
 	}

@@ -17,8 +17,13 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/nebula-gitops/nebula/accrual"
+	"github.com/nebula-gitops/nebula/api/v1alpha1"
 	"github.com/nebula-gitops/nebula/clusters"
-	"github.com/nebula-gitops/nebula/gitops"
+	"github.com/nebula-gitops/nebula/gitops/forge"
+	"github.com/nebula-gitops/nebula/gitops/plan"
+	"github.com/nebula-gitops/nebula/gitops/prices"
+	"github.com/nebula-gitops/nebula/gitops/report"
+	"github.com/nebula-gitops/nebula/gitops/review"
 	"github.com/nebula-gitops/nebula/internal/kube"
 	"github.com/nebula-gitops/nebula/internal/schedule"
 	"github.com/nebula-gitops/nebula/providers/local"
@@ -127,16 +132,28 @@ func (f *runFlags) run(ctx context.Context) error {
 }
 
 func manage(ctx context.Context, config *rest.Config, cluster client.Client, options reconciler.Options) error {
-	forges := newForges(cluster)
-	planner := gitops.Planner{Ledger: options.Ledger, Providers: options.Providers, Clock: options.Clock}
-	reviewer, refresher := gitops.NewReviewer(forges, planner), gitops.Refresher{Cluster: cluster, Forges: forges, Planner: planner}
-	options.Proposed = reviewer.Wake
+	// The reviewer needs the manager's cache. No webhook is served until the manager starts.
+	var reviewer *review.Controller
+	options.Proposed = func(source *v1alpha1.GitSource) { reviewer.Wake(source) }
 	mgr, err := reconciler.NewManager(ctx, config, options)
 	if err != nil {
 		return err
 	}
-	reporter := gitops.Reporter{Cluster: cluster, Forges: forges, Ledger: options.Ledger, Clock: options.Clock}
-	if err := errors.Join(reviewer.Setup(mgr), reporter.Setup(mgr), refresher.Setup(mgr)); err != nil {
+
+	events := mgr.GetEventRecorderFor("nebula") //nolint:staticcheck // Every controller writes core/v1 Events.
+	fetcher := newFetcher(cluster)
+	forges := forge.NewConnector(fetcher)
+	planner := plan.Planner{Ledger: options.Ledger, Providers: options.Providers, Clock: options.Clock}
+
+	reviewer = review.NewController(mgr.GetClient(), fetcher, forges, planner, events)
+	if err := reviewer.Setup(mgr); err != nil {
+		return err
+	}
+	if err := report.NewReporter(cluster, forges, options.Ledger, options.Clock).Setup(mgr); err != nil {
+		return err
+	}
+	refresher := prices.NewRefresher(cluster, fetcher, forges, planner)
+	if err := prices.NewController(refresher, events).Setup(mgr); err != nil {
 		return err
 	}
 	return mgr.Start(ctx)

@@ -10,7 +10,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/nebula-gitops/nebula/accrual"
-	"github.com/nebula-gitops/nebula/gitops"
+	"github.com/nebula-gitops/nebula/gitops/forge"
+	"github.com/nebula-gitops/nebula/gitops/report"
 	"github.com/nebula-gitops/nebula/providers"
 	"github.com/nebula-gitops/nebula/providers/aws"
 	"github.com/nebula-gitops/nebula/providers/modal"
@@ -33,7 +34,8 @@ func hastyManager() rig.Manager {
 		},
 		Providers: []providers.Provider{hasty{modal.New(noSecret, wall)}, hasty{runpod.New(noSecret, wall)}, hasty{aws.New(noSecret, wall)}},
 		Setup: func(mgr manager.Manager, cluster client.Client, ledger *accrual.Ledger) error {
-			return gitops.Reporter{Cluster: cluster, Forges: &gitops.Forges{Sources: &sources.Client{Cluster: cluster, Clock: wall}}, Ledger: ledger, Clock: wall}.Setup(mgr)
+			forges := forge.NewConnector(&sources.Client{Cluster: cluster, Clock: wall})
+			return report.NewReporter(cluster, forges, ledger, wall).Setup(mgr)
 		},
 	}
 }

@@ -8,14 +8,14 @@ import (
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/nebula-gitops/nebula/gitops"
+	"github.com/nebula-gitops/nebula/gitops/forge"
 	"github.com/nebula-gitops/nebula/providers"
 )
 
 // Doctor needs an administrator's rights, as it reads Secrets and tries a Pod.
 type Doctor struct {
 	Cluster  client.Client
-	Forges   *gitops.Forges
+	Forges   *forge.Connector
 	Provider func(name string) (providers.Provider, error)
 	// DataDir is empty if the ledger's file is out of reach.
 	DataDir string

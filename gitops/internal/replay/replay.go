@@ -1,0 +1,96 @@
+// Package replay places past runs again, under pools and prices that may differ from those they ran under.
+// Plans use it to price a change, and reports use it to find savings.
+package replay
+
+import (
+	"fmt"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/nebula-gitops/nebula/accrual"
+	"github.com/nebula-gitops/nebula/api/v1alpha1"
+	"github.com/nebula-gitops/nebula/catalog"
+	"github.com/nebula-gitops/nebula/internal/ranking"
+)
+
+// Policy is the pools, prices and providers that runs are placed under. It caches its placements, so
+// its fields must not change after the first Place, and it is not safe for concurrent use.
+type Policy struct {
+	Pools  map[string]*v1alpha1.NodePool
+	Prices *catalog.Catalog
+	State  ranking.State
+	// Namespaces has the labels of the namespaces that are known. Any other passes every selector.
+	Namespaces map[string]labels.Set
+
+	cache map[request]Placement
+}
+
+// request is all that a run's placement depends on.
+type request struct {
+	pool      string
+	namespace string
+	seed      string
+	shape     catalog.Shape
+}
+
+// Placement is a run's first choice of offer, or the reason why it has none.
+type Placement struct {
+	Offer     string
+	Rate      catalog.Rate
+	Rejection string
+}
+
+// WithOnly returns a copy of the policy that has this pool and no other.
+func (p *Policy) WithOnly(pool *v1alpha1.NodePool) *Policy {
+	other := *p
+	other.Pools = map[string]*v1alpha1.NodePool{pool.Name: pool}
+	other.cache = nil
+	return &other
+}
+
+// Place returns where a run would go if every offer had capacity.
+func (p *Policy) Place(run accrual.Run) Placement {
+	pool := p.Pools[run.Pool]
+	if pool == nil {
+		return Placement{Rejection: fmt.Sprintf("there is no NodePool %s", run.Pool)}
+	}
+
+	key := request{pool: run.Pool, namespace: run.Pod.Namespace, shape: run.Shape}
+	// Only a weighted draw depends on the Pod. Other runs of one shape share a placement.
+	if pool.Spec.Strategy == v1alpha1.Weighted {
+		key.seed = string(run.Pod.UID)
+	}
+	if placement, cached := p.cache[key]; cached {
+		return placement
+	}
+
+	if p.cache == nil {
+		p.cache = map[request]Placement{}
+	}
+	p.cache[key] = p.firstChoice(pool, key)
+	return p.cache[key]
+}
+
+func (p *Policy) firstChoice(pool *v1alpha1.NodePool, run request) Placement {
+	if p.excludes(pool, run.namespace) {
+		return Placement{Rejection: "the namespaceSelector leaves its namespace out"}
+	}
+
+	candidates := ranking.Rank(ranking.Request{Shape: run.shape, Seed: run.seed}, pool.Spec, p.Prices, p.State)
+	first := candidates[0]
+	if first.Rejection != "" {
+		return Placement{Rejection: first.String() + ": " + first.Rejection}
+	}
+	return Placement{Offer: first.String(), Rate: first.Rate}
+}
+
+// excludes reports whether a pool's selector is known to leave a namespace out.
+func (p *Policy) excludes(pool *v1alpha1.NodePool, namespace string) bool {
+	namespaceLabels, known := p.Namespaces[namespace]
+	if !known || pool.Spec.NamespaceSelector == nil {
+		return false
+	}
+	selector, err := metav1.LabelSelectorAsSelector(pool.Spec.NamespaceSelector)
+	return err == nil && !selector.Matches(namespaceLabels)
+}

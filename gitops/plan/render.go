@@ -1,0 +1,80 @@
+package plan
+
+import (
+	"fmt"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/nebula-gitops/nebula/gitops/internal/format"
+	"github.com/nebula-gitops/nebula/gitops/internal/markdown"
+)
+
+// Summary returns the plan in one line.
+func (p Plan) Summary() string {
+	objects := sets.New[string]()
+	for _, change := range p.Objects {
+		objects.Insert(change.Object)
+	}
+	if objects.Len() == 0 && len(p.Prices) == 0 {
+		return "No pool, report or price changes."
+	}
+
+	summary := fmt.Sprintf("Changes %s and %s.", format.Count(objects.Len(), "object"), format.Count(len(p.Prices), "price"))
+	if p.Replay == nil {
+		return summary
+	}
+	if unfit := len(p.Replay.Unfit); unfit > 0 {
+		summary += fmt.Sprintf(" %s would no longer fit.", format.Count(unfit, "workload"))
+	}
+	return summary + " " + p.Replay.costSummary()
+}
+
+func (r *Replay) costSummary() string {
+	if r.Runs == 0 {
+		return "No run of the last 7 days can be compared."
+	}
+	if r.ChangeUSD == 0 {
+		return "The last 7 days would have cost the same."
+	}
+
+	direction := "less"
+	if r.ChangeUSD > 0 {
+		direction = "more"
+	}
+	amount := r.precision().Dollars(format.Abs(r.ChangeUSD))
+	return fmt.Sprintf("The last 7 days would have cost %s %s (%s).", amount, direction, format.Growth(r.BeforeUSD, r.AfterUSD))
+}
+
+// Markdown renders the plan for a pull request.
+func (p Plan) Markdown() string {
+	var page markdown.Page
+	page.Paragraph("**%s**", markdown.Escape(p.Summary()))
+	for _, warning := range p.Warnings[:min(len(p.Warnings), markdown.MaxRows)] {
+		page.Paragraph("> %s", markdown.Escape(warning))
+	}
+
+	for _, table := range p.Tables() {
+		table.write(&page)
+	}
+
+	if len(p.Caveats) > 0 {
+		page.Heading("What a replay cannot know")
+	}
+	for _, caveat := range p.Caveats {
+		page.Item("%s", markdown.Escape(caveat))
+	}
+	return page.String()
+}
+
+func (t Table) write(page *markdown.Page) {
+	firstNumber := len(t.Header) - t.numbers
+	page.Heading(t.Title)
+	page.Table(t.Header[:firstNumber], t.Header[firstNumber:])
+
+	for _, row := range t.Rows[:min(len(t.Rows), markdown.MaxRows)] {
+		page.Row(row...)
+	}
+	if len(t.Rows) > markdown.MaxRows {
+		page.Paragraph("And %d more, which `nebula plan` lists.", len(t.Rows)-markdown.MaxRows)
+	}
+}

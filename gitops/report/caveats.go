@@ -1,0 +1,74 @@
+package report
+
+import (
+	"strings"
+
+	"github.com/nebula-gitops/nebula/accrual"
+	"github.com/nebula-gitops/nebula/catalog"
+	"github.com/nebula-gitops/nebula/gitops/internal/format"
+	"github.com/nebula-gitops/nebula/gitops/internal/markdown"
+)
+
+// caveats sums the charges that make a report's total less certain.
+type caveats struct {
+	// stale has the runs whose price was old at their launch.
+	stale accrual.Total
+	// unfinished has the runs that have not ended.
+	unfinished accrual.Total
+	// adjusted has the corrections to earlier periods, and adjustments counts them.
+	adjusted    accrual.Total
+	adjustments int
+	// byPriceSource has the period's own cost, by where its prices came from.
+	byPriceSource map[string]catalog.Money
+}
+
+func caveatsOf(charges []accrual.Charge) caveats {
+	sums := caveats{byPriceSource: map[string]catalog.Money{}}
+	for _, charge := range charges {
+		if charge.Adjustment {
+			sums.adjusted.Add(charge)
+			sums.adjustments++
+			continue
+		}
+
+		sums.byPriceSource[charge.PriceSource] += charge.Cost
+		if charge.Stale() {
+			sums.stale.Add(charge)
+		}
+		if charge.Outcome == "" {
+			sums.unfinished.Add(charge)
+		}
+	}
+	return sums
+}
+
+func (f *figures) writeCaveats(page *markdown.Page) {
+	sums := caveatsOf(f.charges)
+
+	page.Heading("What to doubt")
+	page.Item("These are list-price estimates, not the bill: each run's length times the price that was pinned at its launch.")
+	if f.totals.Estimated > 0 {
+		page.Item("The end of %s is unknown. The total counts each up to its last sighting, and may be up to **%s** short.",
+			format.Count(f.totals.Estimated, "run"), f.usd.Dollars(f.totals.Doubt))
+	}
+	if f.totals.Unpriced > 0 {
+		page.Item("**The total leaves out %s with no price**, listed in %s.",
+			format.Count(f.totals.Unpriced, "run"), markdown.Escape(f.fileName()+"-unpriced.csv"))
+	}
+	if sums.stale.Runs > 0 {
+		page.Item("%s, in %s, rests on prices that were over 90 days old.",
+			f.usd.Dollars(sums.stale.Cost), format.Count(sums.stale.Runs, "run"))
+	}
+	if sums.adjustments > 0 {
+		page.Item("The total has **%s** of adjustments to earlier periods, for late news of %s. The comparison and the chart leave that out.",
+			f.usd.Signed(sums.adjusted.Cost), format.Count(sums.adjustments, "run"))
+	}
+	if sums.unfinished.Runs > 0 && !f.provisional() {
+		page.Item("%s had no end yet. If one proves to have ended within the period, the next report adjusts for it.",
+			format.Count(sums.unfinished.Runs, "run"))
+	}
+	if sources := largest(sums.byPriceSource, 3); len(sources) > 0 {
+		page.Item("Most prices are from: %s.", markdown.Escape(format.Truncate(strings.Join(sources, "; "), 400)))
+	}
+	page.Item("Every priced run is in %s, in FOCUS 1.2 columns, and adds up to the total.", markdown.Escape(f.fileName()+".csv"))
+}

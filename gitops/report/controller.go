@@ -1,0 +1,46 @@
+package report
+
+import (
+	"context"
+	"time"
+
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/nebula-gitops/nebula/api/v1alpha1"
+	"github.com/nebula-gitops/nebula/gitops/forge"
+)
+
+// recheckInterval is the longest wait between passes. A pass with nothing due does not call the forge.
+const recheckInterval = time.Minute
+
+// Setup adds the controller that runs each CostReport on its schedule.
+func (r *Reporter) Setup(mgr manager.Manager) error {
+	return builder.ControllerManagedBy(mgr).
+		For(&v1alpha1.CostReport{}, builder.WithPredicates(predicate.GenerationChangedPredicate{})).
+		Complete(reconcile.Func(r.reconcile))
+}
+
+func (r *Reporter) reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
+	var report v1alpha1.CostReport
+	if err := r.cluster.Get(ctx, request.NamespacedName, &report); err != nil {
+		return reconcile.Result{}, client.IgnoreNotFound(err)
+	}
+
+	progress, err := r.catchUp(ctx, &report, onSchedule)
+	for _, publication := range progress.published {
+		log.FromContext(ctx).Info("Published a cost report", "period", publication.Period, "url", publication.URL)
+	}
+	if err != nil {
+		log.FromContext(ctx).Error(err, "The cost report was not published")
+		return reconcile.Result{RequeueAfter: forge.RetryAfter(err, r.clock.Now(), recheckInterval)}, nil
+	}
+
+	// The wait must be positive, or there would be no next pass.
+	wait := max(progress.nextDue.Sub(r.clock.Now()), time.Millisecond)
+	return reconcile.Result{RequeueAfter: min(wait, recheckInterval)}, nil
+}

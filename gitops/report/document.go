@@ -1,0 +1,98 @@
+package report
+
+import (
+	"bytes"
+	"compress/gzip"
+	"encoding/json"
+	"strings"
+
+	"github.com/nebula-gitops/nebula/accrual"
+	"github.com/nebula-gitops/nebula/gitops/forge"
+	"github.com/nebula-gitops/nebula/gitops/internal/markdown"
+)
+
+// document is one period's report, rendered. A closed period keeps it in the ledger, as gzipped JSON.
+type document struct {
+	Title    string `json:"title"`
+	Markdown string `json:"markdown"`
+	CSV      string `json:"csv"`
+	// Unpriced is a second CSV, of the runs that have no price. FOCUS has no way to say that a cost is unknown.
+	Unpriced string `json:"unpriced,omitempty"`
+}
+
+// render fills in the figures from the ledger, and writes their document.
+func render(f *figures, view accrual.View, statement accrual.Statement) (document, error) {
+	if err := f.gather(view, statement); err != nil {
+		return document{}, err
+	}
+	priced, unpriced, err := f.focusFiles()
+	if err != nil {
+		return document{}, err
+	}
+
+	doc := document{Title: f.title(), Markdown: f.markdown(), CSV: priced}
+	if f.totals.Unpriced > 0 {
+		doc.Unpriced = unpriced
+	}
+	return doc, nil
+}
+
+// focusFiles writes the runs that started as two CSV files: those that have a price, and those that do not.
+func (f *figures) focusFiles() (string, string, error) {
+	var priced, unpriced strings.Builder
+	pricedRows := accrual.NewFOCUS(&priced, f.report.Spec.BillingAccounts)
+	unpricedRows := accrual.NewFOCUS(&unpriced, f.report.Spec.BillingAccounts)
+	for _, charge := range f.charges {
+		if !charge.Started {
+			continue
+		}
+		if charge.Rate.Priced() {
+			pricedRows.Add(charge)
+		} else {
+			unpricedRows.Add(charge)
+		}
+	}
+
+	if err := pricedRows.Flush(); err != nil {
+		return "", "", err
+	}
+	if err := unpricedRows.Flush(); err != nil {
+		return "", "", err
+	}
+	return priced.String(), unpriced.String(), nil
+}
+
+// files returns the document's files. Their paths begin with stem.
+func (d document) files(stem string) []forge.File {
+	page := "# " + markdown.Escape(d.Title) + "\n\n" + d.Markdown
+	files := []forge.File{
+		{Path: stem + ".md", Content: []byte(page)},
+		{Path: stem + ".csv", Content: []byte(d.CSV)},
+	}
+	if d.Unpriced != "" {
+		files = append(files, forge.File{Path: stem + "-unpriced.csv", Content: []byte(d.Unpriced)})
+	}
+	return files
+}
+
+func (d document) encode() ([]byte, error) {
+	var stored bytes.Buffer
+	zipper := gzip.NewWriter(&stored)
+	if err := json.NewEncoder(zipper).Encode(d); err != nil {
+		return nil, err
+	}
+	if err := zipper.Close(); err != nil {
+		return nil, err
+	}
+	return stored.Bytes(), nil
+}
+
+func decodeDocument(stored []byte) (document, error) {
+	unzipped, err := gzip.NewReader(bytes.NewReader(stored))
+	if err != nil {
+		return document{}, err
+	}
+	var doc document
+	err = json.NewDecoder(unzipped).Decode(&doc)
+	return doc, err
+}

@@ -1,0 +1,219 @@
+// Package review tells a source's forge what Nebula makes of its commits. It comments on each open
+// pull request with a plan, and sets a status on the last commit that sync has fetched.
+package review
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/fluxcd/pkg/apis/meta"
+	"github.com/fluxcd/pkg/runtime/conditions"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/tools/record"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	"sigs.k8s.io/controller-runtime/pkg/source"
+
+	"github.com/nebula-gitops/nebula/api/v1alpha1"
+	"github.com/nebula-gitops/nebula/gitops/forge"
+	"github.com/nebula-gitops/nebula/gitops/internal/format"
+	"github.com/nebula-gitops/nebula/gitops/internal/inputs"
+	"github.com/nebula-gitops/nebula/gitops/plan"
+	"github.com/nebula-gitops/nebula/sources"
+)
+
+const (
+	// minInterval is the least time between two polls of a forge, whatever the source's interval.
+	minInterval = 30 * time.Second
+	// retryInterval is the wait after a pass that failed.
+	retryInterval = time.Minute
+)
+
+// Controller plans each GitSource's pull requests, and sets the status of the commits that sync has seen.
+type Controller struct {
+	cluster client.Reader
+	fetcher *sources.Client
+	forges  *forge.Connector
+	planner plan.Planner
+	events  record.EventRecorder
+	wakes   chan event.GenericEvent
+
+	mu sync.Mutex
+	// published has, by source name, a key for each status and plan that its forge has been sent.
+	// It is lost at a restart, which only sends them again.
+	published map[string]sets.Set[string]
+}
+
+// NewController returns a Controller that tells the time by the planner's clock. The cluster's client may cache.
+func NewController(
+	cluster client.Reader, fetcher *sources.Client, forges *forge.Connector, planner plan.Planner, events record.EventRecorder,
+) *Controller {
+	return &Controller{
+		cluster:   cluster,
+		fetcher:   fetcher,
+		forges:    forges,
+		planner:   planner,
+		events:    events,
+		wakes:     make(chan event.GenericEvent, 256),
+		published: map[string]sets.Set[string]{},
+	}
+}
+
+// Setup adds the controller to the manager.
+func (c *Controller) Setup(mgr manager.Manager) error {
+	return builder.ControllerManagedBy(mgr).
+		Named("review").
+		For(&v1alpha1.GitSource{}).
+		WatchesRawSource(source.Channel(c.wakes, &handler.EnqueueRequestForObject{})).
+		Complete(reconcile.Func(c.reconcile))
+}
+
+// Wake asks for a source's pull requests to be looked at now. It never blocks. If too many
+// requests are waiting it drops this one, and the source is looked at on its next interval.
+func (c *Controller) Wake(source *v1alpha1.GitSource) {
+	select {
+	case c.wakes <- event.GenericEvent{Object: source}:
+	default:
+	}
+}
+
+func (c *Controller) reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
+	source := &v1alpha1.GitSource{}
+	err := c.cluster.Get(ctx, request.NamespacedName, source)
+	if client.IgnoreNotFound(err) != nil {
+		return reconcile.Result{}, err
+	}
+	if apierrors.IsNotFound(err) || source.Spec.Forge == nil || source.Spec.Suspend {
+		c.forget(request.Name)
+		return reconcile.Result{}, nil
+	}
+
+	err = c.publish(ctx, source)
+	if err == nil {
+		return reconcile.Result{RequeueAfter: max(source.Spec.Interval.Duration, minInterval)}, nil
+	}
+	if ctx.Err() == nil {
+		c.events.Event(source, corev1.EventTypeWarning, v1alpha1.PublishFailedReason, format.EventMessage(err))
+		log.FromContext(ctx).Error(err, "Plans or commit statuses were not published")
+	}
+	return reconcile.Result{RequeueAfter: forge.RetryAfter(err, c.planner.Clock.Now(), retryInterval)}, nil
+}
+
+// update is a commit status or a plan that the forge should have.
+type update struct {
+	// key changes whenever the update must be sent again.
+	key  string
+	send func() error
+}
+
+// publish sends each update that the forge has not been sent. One that fails does not hold up the others.
+func (c *Controller) publish(ctx context.Context, source *v1alpha1.GitSource) error {
+	updates, err := c.updatesFor(ctx, source)
+	if err != nil {
+		return err
+	}
+
+	before := c.publishedFor(source.Name)
+	published := sets.New[string]()
+	var failures []error
+	for _, update := range updates {
+		if !before.Has(update.key) {
+			if err := update.send(); err != nil {
+				failures = append(failures, err)
+				continue
+			}
+		}
+		published.Insert(update.key)
+	}
+	c.remember(source.Name, published)
+	return errors.Join(failures...)
+}
+
+// updatesFor returns the status of the source's last commit, and a plan for each of its open pull requests.
+func (c *Controller) updatesFor(ctx context.Context, source *v1alpha1.GitSource) ([]update, error) {
+	repo, base, err := c.forges.Connect(ctx, source)
+	if err != nil {
+		return nil, err
+	}
+	var pulls []*forge.PullRequest
+	if base != "" {
+		pulls, err = repo.ListOpenPulls(ctx, base)
+		if err != nil {
+			return nil, err
+		}
+	}
+	planner := c.planner
+	planner.Namespaces, err = inputs.NamespaceLabels(ctx, c.cluster)
+	if err != nil {
+		return nil, err
+	}
+
+	var updates []update
+	if status, decided := syncStatus(source); decided {
+		commit := sources.CommitOf(source.Status.LastAttemptedRevision)
+		updates = append(updates, update{
+			key: fmt.Sprintf("%s %s %s", source.UID, commit, status.Description),
+			send: func() error {
+				_, err := repo.SetStatus(ctx, commit, status)
+				return err
+			},
+		})
+	}
+
+	reviewer := reviewer{source: source, repo: repo, fetcher: c.fetcher, planner: planner}
+	for _, pull := range pulls {
+		updates = append(updates, update{
+			key:  fmt.Sprintf("%s %d %d %s %s", source.UID, source.Generation, pull.Number, pull.Head, pull.Base),
+			send: func() error { return reviewer.review(ctx, pull) },
+		})
+	}
+	return updates, nil
+}
+
+// syncStatus returns sync's verdict on the last commit that it fetched, and false if it has none yet.
+func syncStatus(source *v1alpha1.GitSource) (forge.Status, bool) {
+	status := forge.Status{Context: "nebula/sync/" + source.Name}
+	switch conditions.GetReason(source, meta.ReadyCondition) {
+	case meta.SucceededReason:
+		status.Passed = true
+		status.Description = "Applied."
+		return status, true
+	case v1alpha1.InvalidRevisionReason, v1alpha1.ConflictReason:
+		// The condition's message names the revision, and then its faults.
+		message := conditions.GetMessage(source, meta.ReadyCondition)
+		_, faults, _ := strings.Cut(message, source.Status.LastAttemptedRevision)
+		status.Description = "Refused" + faults
+		return status, true
+	default:
+		return forge.Status{}, false
+	}
+}
+
+func (c *Controller) publishedFor(source string) sets.Set[string] {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.published[source]
+}
+
+func (c *Controller) remember(source string, published sets.Set[string]) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.published[source] = published
+}
+
+func (c *Controller) forget(source string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	delete(c.published, source)
+}

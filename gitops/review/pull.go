@@ -1,0 +1,176 @@
+package review
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/nebula-gitops/nebula/api/v1alpha1"
+	"github.com/nebula-gitops/nebula/gitops/forge"
+	"github.com/nebula-gitops/nebula/gitops/internal/format"
+	"github.com/nebula-gitops/nebula/gitops/internal/inputs"
+	"github.com/nebula-gitops/nebula/gitops/internal/markdown"
+	"github.com/nebula-gitops/nebula/gitops/plan"
+	"github.com/nebula-gitops/nebula/sources"
+)
+
+// maxListedNames is where GitHub cuts off its list of a pull request's files: at 3,000, with two names for each.
+const maxListedNames = 2 * 3000
+
+// reviewer plans the pull requests of one source. It reads their content in memory, and never sends it to the cluster.
+type reviewer struct {
+	source  *v1alpha1.GitSource
+	repo    forge.Repository
+	fetcher *sources.Client
+	planner plan.Planner
+}
+
+// verdict is what a review has to say about a pull request.
+type verdict struct {
+	passed bool
+	// summary is plain text for the commit status, and details is Markdown for the comment.
+	summary string
+	details string
+}
+
+// review sets a pull request's status, and keeps its one comment up to date.
+func (r reviewer) review(ctx context.Context, pull *forge.PullRequest) error {
+	mergeBase, files, err := r.repo.Changes(ctx, pull)
+	if err != nil {
+		return err
+	}
+	marked, err := r.markedComments(ctx, pull)
+	if err != nil {
+		return err
+	}
+	// A pull request that no longer touches the source still needs its old plan replaced.
+	if len(marked) == 0 && !r.mayTouchSource(files) {
+		return nil
+	}
+
+	verdict, err := r.judge(ctx, pull, mergeBase)
+	if err != nil {
+		return err
+	}
+	login, err := r.repo.SetStatus(ctx, pull.Head, forge.Status{
+		Context:     "nebula/plan/" + r.source.Name,
+		Description: verdict.summary,
+		URL:         pull.URL,
+		Passed:      verdict.passed,
+	})
+	if err != nil {
+		return err
+	}
+
+	// Anyone can write the marker, so the comment must also be Nebula's own.
+	comment := firstBy(login, marked)
+	body := fmt.Sprintf("%s\n## Nebula plan for %s\n\n%s\n<sub>For %.7s, against %.7s where it branched off.</sub>",
+		r.marker(), markdown.Escape(r.source.Name), markdown.Fit(verdict.details), pull.Head, mergeBase)
+	if comment.Body == body {
+		return nil
+	}
+	return r.repo.PutComment(ctx, pull.Number, forge.Comment{ID: comment.ID, Body: body})
+}
+
+// marker begins the source's comment. The forge does not show it.
+func (r reviewer) marker() string {
+	return "<!-- nebula plan: " + r.source.Name + " -->"
+}
+
+func (r reviewer) markedComments(ctx context.Context, pull *forge.PullRequest) ([]forge.Comment, error) {
+	comments, err := r.repo.ListComments(ctx, pull.Number)
+	if err != nil {
+		return nil, err
+	}
+	return slices.DeleteFunc(comments, func(comment forge.Comment) bool {
+		return !strings.HasPrefix(comment.Body, r.marker())
+	}), nil
+}
+
+// firstBy returns an author's first comment, or an empty one if there is none.
+func firstBy(author string, comments []forge.Comment) forge.Comment {
+	for _, comment := range comments {
+		if comment.Author == author {
+			return comment
+		}
+	}
+	return forge.Comment{}
+}
+
+// mayTouchSource reports whether the source reads one of the files. A list that was cut off may hide such a file.
+func (r reviewer) mayTouchSource(files []string) bool {
+	if len(files) >= maxListedNames {
+		return true
+	}
+	return slices.ContainsFunc(files, func(name string) bool {
+		return sources.Concerns(r.source.Spec.Path, name) || slices.Contains(r.source.Status.OtherInputs, name)
+	})
+}
+
+// judge fails a pull request that sync would refuse, and plans any other against its merge base.
+func (r reviewer) judge(ctx context.Context, pull *forge.PullRequest, mergeBase string) (verdict, error) {
+	after, err := inputs.Snapshot(ctx, r.fetcher, r.source, inputs.Commit{ID: pull.Head, Untrusted: pull.Fork})
+	if faults, faulty := errors.AsType[sources.Faults](err); faulty {
+		return refusal(faults), nil
+	}
+	if err != nil {
+		return verdict{}, err
+	}
+
+	before, err := inputs.Snapshot(ctx, r.fetcher, r.source, inputs.Commit{ID: mergeBase})
+	_, faultyBase := errors.AsType[sources.Faults](err)
+	if err != nil && !faultyBase {
+		return verdict{}, err
+	}
+
+	var notes []string
+	if faultyBase {
+		notes = append(notes, "The base has faults, so this compares with what could be read of it.")
+	}
+	if !r.source.Spec.Prune {
+		notes = append(notes, keepRemovedObjects(before, &after)...)
+	}
+	planner := r.planner
+	if pull.Fork {
+		planner.Ledger = nil
+		notes = append(notes, "This comes from a fork, so it is shown no spend.")
+	}
+
+	result, err := planner.Plan(ctx, before, after)
+	if err != nil {
+		// The change can still be checked, and a broken ledger must not block its merge.
+		notes = append(notes, "The ledger cannot be read, so the cost of this change is unknown.")
+	}
+	details := result.Markdown()
+	for _, note := range notes {
+		details += "\n" + markdown.Escape(note) + "\n"
+	}
+	return verdict{passed: true, summary: result.Summary(), details: details}, nil
+}
+
+// keepRemovedObjects puts back the objects that a change removes, as a source
+// that does not prune leaves them in the cluster. It returns a note for each.
+func keepRemovedObjects(before sources.Snapshot, after *sources.Snapshot) []string {
+	var notes []string
+	for _, old := range before.Objects {
+		kept := slices.ContainsFunc(after.Objects, func(object sources.Object) bool { return object.ID() == old.ID() })
+		if !kept {
+			after.Objects = append(after.Objects, old)
+			notes = append(notes, old.ID()+" would stay in the cluster, because the source does not prune.")
+		}
+	}
+	return notes
+}
+
+func refusal(faults sources.Faults) verdict {
+	var page markdown.Page
+	page.Paragraph("**Sync would refuse this revision, for %s.**\n", format.Count(len(faults), "fault"))
+	for _, fault := range faults[:min(len(faults), markdown.MaxRows)] {
+		page.Item("%s", markdown.Escape(format.Truncate(fault.Error(), 500)))
+	}
+	page.Paragraph("`nebula validate` finds them all, with no cluster.")
+
+	return verdict{summary: "Sync would refuse this: " + faults[0].Error(), details: page.String()}
+}
