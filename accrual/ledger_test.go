@@ -50,16 +50,20 @@ func running(name, rate string, start time.Time) v1alpha1.NodeClaim {
 }
 
 func ended(claim v1alpha1.NodeClaim, end time.Time) v1alpha1.NodeClaim {
-	claim.Status.Phase, claim.Status.Reason, claim.Status.EndedAt = v1alpha1.Terminated, v1alpha1.ReasonCompleted, &metav1.MicroTime{Time: end}
+	claim.Status.Phase = v1alpha1.Terminated
+	claim.Status.Reason = v1alpha1.ReasonCompleted
+	claim.Status.EndedAt = &metav1.MicroTime{Time: end}
 	return claim
 }
 
 func clusterWith(claims ...v1alpha1.NodeClaim) client.Client {
 	scheme := runtime.NewScheme()
-	_, _ = clientgoscheme.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)
+	_ = clientgoscheme.AddToScheme(scheme)
+	_ = v1alpha1.AddToScheme(scheme)
 	return fake.NewClientBuilder().WithScheme(scheme).WithLists(&v1alpha1.NodeClaimList{Items: claims}).Build()
 }
 
+// ledger is a real ledger in a temporary directory, whose helpers fail the test on an error.
 type ledger struct {
 	*testing.T
 	*accrual.Ledger
@@ -96,19 +100,24 @@ func (l *ledger) costs(want string) {
 // closePeriod stores the period's total as its document.
 func (l *ledger) closePeriod(period accrual.Period) string {
 	l.Helper()
-	document, err := l.ClosePeriod(l.Context(), "weekly", period, func(_ accrual.View, s accrual.Statement) ([]byte, error) { return s.Total.MarshalText() })
+	render := func(_ accrual.View, s accrual.Statement) ([]byte, error) { return s.Total.MarshalText() }
+	document, err := l.ClosePeriod(l.Context(), "weekly", period, render)
 	ok(l.T, err)
 	return string(document)
 }
 
 func (l *ledger) breaches() (breaches []string) {
 	l.Helper()
-	ok(l.T, l.Read(l.Context(), func(v accrual.View) (err error) { breaches, err = v.Verify(); return err }))
+	ok(l.T, l.Read(l.Context(), func(v accrual.View) (err error) {
+		breaches, err = v.Verify()
+		return err
+	}))
 	return breaches
 }
 
 func TestARunIsBookedOnceAndEndsAtItsTrueEnd(t *testing.T) {
-	l, claim := newLedger(t), running("a", "10", at(0))
+	l := newLedger(t)
+	claim := running("a", "10", at(0))
 	l.book(at(1), claim, claim)
 	l.costs("10")
 	l.book(at(0.5), claim)
@@ -121,10 +130,18 @@ func TestARunIsBookedOnceAndEndsAtItsTrueEnd(t *testing.T) {
 }
 
 func TestWhatEachKindOfRunAddsToATotal(t *testing.T) {
-	short, lost, refused := ended(running("a", "60", at(0)), at(0)), ended(running("a", "10", at(0)), at(3)), ended(running("a", "10", at(0)), at(1))
-	short.Spec.MinimumSeconds, refused.Spec.MinimumSeconds = 60, 60
-	lost.Status.EndEstimated, lost.Status.LastSeenAt = true, &metav1.MicroTime{Time: at(1)}
-	refused.CreationTimestamp, refused.Status.StartedAt = metav1.NewTime(at(0)), nil
+	short := ended(running("a", "60", at(0)), at(0))
+	short.Spec.MinimumSeconds = 60
+
+	lost := ended(running("a", "10", at(0)), at(3))
+	lost.Status.EndEstimated = true
+	lost.Status.LastSeenAt = &metav1.MicroTime{Time: at(1)}
+
+	refused := ended(running("a", "10", at(0)), at(1))
+	refused.CreationTimestamp = metav1.NewTime(at(0))
+	refused.Spec.MinimumSeconds = 60
+	refused.Status.StartedAt = nil
+
 	for name, tc := range map[string]struct {
 		claim v1alpha1.NodeClaim
 		want  accrual.Total
@@ -147,13 +164,16 @@ func TestAnOrphanGoesOnFromItsClaimsRunAtItsPrice(t *testing.T) {
 	ok(t, err)
 	equal(t, "a run whose claim has gone", l.sum(accrual.AllTime(), "outcome").Of("Vanished").Doubt, 10*catalog.Dollar)
 	orphan := accrual.Run{Claim: "a", Provider: "modal", InstanceID: "a", Billing: accrual.Billing{Start: at(0), Through: at(2)}}
-	for _, orphan.Outcome = range []v1alpha1.Reason{"", v1alpha1.ReasonOrphan, v1alpha1.ReasonOrphan} {
+	for _, outcome := range []v1alpha1.Reason{"", v1alpha1.ReasonOrphan, v1alpha1.ReasonOrphan} {
+		orphan.Outcome = outcome
 		ok(t, l.BookOrphan(t.Context(), orphan))
 		orphan.Through = orphan.Through.Add(time.Hour)
 	}
 	l.book(at(9), running("a", "10", at(0)))
 	l.costs("30")
-	orphan.Claim, orphan.InstanceID = "unknown", "b"
+
+	orphan.Claim = "unknown"
+	orphan.InstanceID = "b"
 	ok(t, l.BookOrphan(t.Context(), orphan))
 	sums := l.sum(accrual.AllTime(), "outcome", "pool")
 	equal(t, "the orphans", []accrual.Total{sums.Of("Orphan", "training"), sums.Of("Orphan", accrual.Unallocated)},
@@ -162,18 +182,23 @@ func TestAnOrphanGoesOnFromItsClaimsRunAtItsPrice(t *testing.T) {
 }
 
 func TestAClosedPeriodNeverChangesAndTheNextAdjustsForIt(t *testing.T) {
-	l, claim, week := newLedger(t), running("a", "10", at(166)), accrual.PeriodAt(v1alpha1.Weekly, at(0))
+	l := newLedger(t)
+	claim := running("a", "10", at(166))
+	week := accrual.PeriodAt(v1alpha1.Weekly, at(0))
 	l.book(at(170), claim)
 	equal(t, "the week", l.closePeriod(week), "20")
 	l.book(at(171), ended(claim, at(167)), ended(running("late", "1", at(0)), at(3)))
-	equal(t, "the three weeks", []string{l.closePeriod(week), l.closePeriod(week.Next()), l.closePeriod(week.Next().Next())}, []string{"20", "-7", "0"})
+	equal(t, "the week again", l.closePeriod(week), "20")
+	equal(t, "the second week", l.closePeriod(week.Next()), "-7")
+	equal(t, "the third week", l.closePeriod(week.Next().Next()), "0")
 	if _, err := l.ClosePeriod(t.Context(), "weekly", week.Previous(), nil); err == nil {
 		t.Error("a period was closed after a later one")
 	}
 }
 
 func TestAFollowerSeesEachChangeOnce(t *testing.T) {
-	l, claim := newLedger(t), running("a", "10", at(0))
+	l := newLedger(t)
+	claim := running("a", "10", at(0))
 	var follower accrual.Follower
 	change := func() (sum catalog.Money) {
 		ok(t, l.Read(t.Context(), func(v accrual.View) error {
@@ -193,7 +218,10 @@ func TestAFollowerSeesEachChangeOnce(t *testing.T) {
 
 func TestFOCUSRows(t *testing.T) {
 	claim := ended(running("a", "7.9", time.Date(2026, 12, 31, 23, 0, 0, 5e8, time.UTC)), time.Date(2027, 1, 1, 0, 30, 0, 5e8, time.UTC))
-	claim.Spec.ListPriceUSDPerHour, claim.Spec.CapacityType, claim.Spec.Workload, claim.Spec.CostLabels = "15.8", v1alpha1.Spot, "=cmd()", map[string]string{"team": `a"b`}
+	claim.Spec.ListPriceUSDPerHour = "15.8"
+	claim.Spec.CapacityType = v1alpha1.Spot
+	claim.Spec.Workload = "=cmd()"
+	claim.Spec.CostLabels = map[string]string{"team": `a"b`}
 	l := newLedger(t)
 	l.book(at(0), claim)
 	var out strings.Builder
@@ -203,10 +231,17 @@ func TestFOCUSRows(t *testing.T) {
 	rows, err := csv.NewReader(strings.NewReader(out.String())).ReadAll()
 	ok(t, err)
 	for column, want := range map[string]string{
-		"BilledCost": "[7.898902777 3.951097223]", "ListCost": "[15.797805554 7.902194446]", "PricingQuantity": "[0.999861111111 0.500138888889]",
-		"ChargePeriodStart": "[2026-12-31T23:00:00Z 2027-01-01T00:00:00Z]", "ChargePeriodEnd": "[2027-01-01T00:00:00Z 2027-01-01T00:30:01Z]",
-		"BillingPeriodStart": "[2026-12-01T00:00:00Z 2027-01-01T00:00:00Z]", "BillingAccountId": "[acme acme]", "ProviderName": "[Modal Modal]",
-		"PricingCategory": "[Dynamic Dynamic]", "x_Workload": "['=cmd() '=cmd()]", "Tags": `[{"team":"a\"b"} {"team":"a\"b"}]`,
+		"BilledCost":         "[7.898902777 3.951097223]",
+		"ListCost":           "[15.797805554 7.902194446]",
+		"PricingQuantity":    "[0.999861111111 0.500138888889]",
+		"ChargePeriodStart":  "[2026-12-31T23:00:00Z 2027-01-01T00:00:00Z]",
+		"ChargePeriodEnd":    "[2027-01-01T00:00:00Z 2027-01-01T00:30:01Z]",
+		"BillingPeriodStart": "[2026-12-01T00:00:00Z 2027-01-01T00:00:00Z]",
+		"BillingAccountId":   "[acme acme]",
+		"ProviderName":       "[Modal Modal]",
+		"PricingCategory":    "[Dynamic Dynamic]",
+		"x_Workload":         "['=cmd() '=cmd()]",
+		"Tags":               `[{"team":"a\"b"} {"team":"a\"b"}]`,
 	} {
 		at := slices.Index(rows[0], column)
 		equal(t, column, fmt.Sprint([]string{rows[1][at], rows[2][at]}), want)
@@ -214,11 +249,14 @@ func TestFOCUSRows(t *testing.T) {
 }
 
 func TestLateNewsThatCostsNothingIsStillTold(t *testing.T) {
-	l, claim, week := newLedger(t), running("a", "10", at(0)), accrual.PeriodAt(v1alpha1.Weekly, at(0))
+	l := newLedger(t)
+	claim := running("a", "10", at(0))
+	week := accrual.PeriodAt(v1alpha1.Weekly, at(0))
 	l.book(at(1), claim)
 	l.closePeriod(week)
 	claim = ended(claim, at(3))
-	claim.Status.EndEstimated, claim.Status.LastSeenAt = true, &metav1.MicroTime{Time: at(1)}
+	claim.Status.EndEstimated = true
+	claim.Status.LastSeenAt = &metav1.MicroTime{Time: at(1)}
 	l.book(at(200), claim, ended(running("unpriced", "", at(0)), at(1)))
 	var total accrual.Total
 	ok(t, l.Read(t.Context(), func(v accrual.View) error {

@@ -11,10 +11,12 @@ import (
 
 func TestPeriodsFollowTheWallClock(t *testing.T) {
 	for _, tc := range []struct {
-		kind       v1alpha1.Period
-		zone, day  string
-		name, from string
-		hours      float64
+		kind  v1alpha1.Period
+		zone  string
+		day   string
+		name  string
+		from  string
+		hours float64
 	}{
 		{v1alpha1.Weekly, "UTC", "2027-01-03", "2026-W53", "2026-12-28T00:00:00Z", 168},
 		{v1alpha1.Weekly, "Europe/Berlin", "2026-03-29", "2026-W13", "2026-03-23T00:00:00+01:00", 167},

@@ -27,13 +27,22 @@ func (h *history) within(d time.Duration) time.Duration { return time.Duration(h
 
 func newHistory(seed uint64, from time.Time) *history {
 	h := &history{Rand: rand.New(rand.NewPCG(seed, 0)), from: from}
+	maxLengths := []time.Duration{time.Second, time.Hour, historyLength / 2}
+	teams := []string{"", "a", "b"}
 	for i := range 40 {
-		start, rate := from.Add(h.within(historyLength/2)), catalog.Rate(1+h.Int64N(int64(100*catalog.Dollar)))
-		end := start.Add(h.within([]time.Duration{time.Second, time.Hour, historyLength / 2}[i%3]))
+		start := from.Add(h.within(historyLength / 2))
+		rate := catalog.Rate(1 + h.Int64N(int64(100*catalog.Dollar)))
+		end := start.Add(h.within(maxLengths[i%3]))
 		claim := ended(running(fmt.Sprint(i), rate.String(), start), end)
-		claim.Spec.MinimumSeconds, claim.Spec.PoolRef, claim.Spec.CostLabels = 60*h.Int32N(2), fmt.Sprint(h.IntN(3)), map[string]string{"team": []string{"", "a", "b"}[h.IntN(3)]}
-		billed := big.NewInt(max(end.UnixMilli()-start.UnixMilli(), 1000*int64(claim.Spec.MinimumSeconds)))
-		h.claims, h.total = append(h.claims, claim), h.total+catalog.Money(billed.Div(billed.Mul(billed, big.NewInt(int64(rate))), big.NewInt(3_600_000)).Int64())
+		claim.Spec.MinimumSeconds = 60 * h.Int32N(2)
+		claim.Spec.PoolRef = fmt.Sprint(h.IntN(3))
+		claim.Spec.CostLabels = map[string]string{"team": teams[h.IntN(3)]}
+		h.claims = append(h.claims, claim)
+
+		billedMillis := max(end.UnixMilli()-start.UnixMilli(), 1000*int64(claim.Spec.MinimumSeconds))
+		cost := new(big.Int).Mul(big.NewInt(billedMillis), big.NewInt(int64(rate)))
+		cost.Div(cost, big.NewInt(time.Hour.Milliseconds()))
+		h.total += catalog.Money(cost.Int64())
 	}
 	return h
 }
@@ -42,7 +51,9 @@ func newHistory(seed uint64, from time.Time) *history {
 func (h *history) seen(moment time.Time) (claims []v1alpha1.NodeClaim) {
 	for _, claim := range h.claims {
 		if claim.Status.EndedAt.After(moment) {
-			claim.Status.Phase, claim.Status.Reason, claim.Status.EndedAt = v1alpha1.Bound, "", nil
+			claim.Status.Phase = v1alpha1.Bound
+			claim.Status.Reason = ""
+			claim.Status.EndedAt = nil
 		}
 		if !claim.Status.StartedAt.After(moment) {
 			claims = append(claims, claim)
@@ -57,7 +68,10 @@ func (h *history) play(l *ledger, period accrual.Period) (reported catalog.Money
 	closeUpTo := func(now time.Time) {
 		for ; !period.To.After(now); period = period.Next() {
 			var total catalog.Money
-			_, err := l.ClosePeriod(l.Context(), "report", period, func(_ accrual.View, s accrual.Statement) ([]byte, error) { total = s.Total; return []byte{}, nil })
+			_, err := l.ClosePeriod(l.Context(), "report", period, func(_ accrual.View, s accrual.Statement) ([]byte, error) {
+				total = s.Total
+				return []byte{}, nil
+			})
 			ok(l.T, err)
 			reported += total
 		}
@@ -82,7 +96,13 @@ func (h *history) play(l *ledger, period accrual.Period) (reported catalog.Money
 }
 
 func TestTheTotalIsTheSameHoweverItIsBookedCutOrGrouped(t *testing.T) {
-	for zoneName, day := range map[string]string{"Europe/Berlin": "2026-03-20", "America/New_York": "2026-10-25", "Asia/Kolkata": "2026-12-20", "America/Santiago": "2026-08-28"} {
+	kinds := []v1alpha1.Period{v1alpha1.Weekly, v1alpha1.Monthly}
+	for zoneName, day := range map[string]string{
+		"Europe/Berlin":    "2026-03-20",
+		"America/New_York": "2026-10-25",
+		"Asia/Kolkata":     "2026-12-20",
+		"America/Santiago": "2026-08-28",
+	} {
 		zone, err := schedule.LoadZone(zoneName)
 		ok(t, err)
 		from, err := time.ParseInLocation(time.DateOnly, day, zone)
@@ -90,7 +110,9 @@ func TestTheTotalIsTheSameHoweverItIsBookedCutOrGrouped(t *testing.T) {
 		for seed := range uint64(6) {
 			t.Run(fmt.Sprint(zoneName, " ", seed), func(t *testing.T) {
 				t.Parallel()
-				h, l, first := newHistory(seed, from), newLedger(t), accrual.PeriodAt([]v1alpha1.Period{v1alpha1.Weekly, v1alpha1.Monthly}[seed%2], from)
+				h := newHistory(seed, from)
+				l := newLedger(t)
+				first := accrual.PeriodAt(kinds[seed%2], from)
 				equal(t, "the closed periods with their adjustments", h.play(l, first), h.total)
 				equal(t, "the total", l.sum(accrual.AllTime()).Cost, h.total)
 				equal(t, "the breaches", l.breaches(), nil)
@@ -101,9 +123,10 @@ func TestTheTotalIsTheSameHoweverItIsBookedCutOrGrouped(t *testing.T) {
 				}
 				equal(t, "adjacent periods", periods, h.total)
 				for _, by := range [][]string{{"team"}, {"pool", "team", "workload"}, {accrual.Day}, {"pool", accrual.Day}} {
-					sums, groups := accrual.NewBreakdown(by...), catalog.Money(0)
+					sums := accrual.NewBreakdown(by...)
 					sums.Zone = zone
 					ok(t, l.Charges(t.Context(), accrual.AllTime(), sums.Add))
+					var groups catalog.Money
 					for _, group := range sums.Groups() {
 						groups += group.Cost
 					}

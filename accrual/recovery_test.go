@@ -18,49 +18,54 @@ import (
 	"github.com/nebula-gitops/nebula/catalog"
 )
 
-// kept is a manager's ledger with a run of $1 that has ended, in a cluster with one of $10 an hour.
-type kept struct {
+// managed is a manager's ledger with a run of $1 that has ended, in a cluster with one of $10 an hour.
+type managed struct {
 	*ledger
 	cluster client.Client
 	path    string
 }
 
-func newKept(t *testing.T) *kept {
-	k := &kept{ledger: &ledger{T: t, dir: t.TempDir()}, cluster: clusterWith(running("live", "10", at(0)))}
-	k.path = filepath.Join(k.dir, "ledger.db")
-	k.start()
-	t.Cleanup(func() { ok(t, k.Close()) })
-	k.book(at(1), ended(running("ended", "1", at(0)), at(1)))
-	k.accrue(at(1))
-	return k
+func newManaged(t *testing.T) *managed {
+	m := &managed{ledger: &ledger{T: t, dir: t.TempDir()}, cluster: clusterWith(running("live", "10", at(0)))}
+	m.path = filepath.Join(m.dir, "ledger.db")
+	m.start()
+	t.Cleanup(func() { ok(t, m.Close()) })
+	m.book(at(1), ended(running("ended", "1", at(0)), at(1)))
+	m.accrue(at(1))
+	return m
 }
 
-func (k *kept) keep(dir string) (*accrual.Ledger, error) {
-	return accrual.Keep(k.Context(), dir, k.cluster, clocktesting.NewFakePassiveClock(at(0)))
+func (m *managed) keep(dir string) (*accrual.Ledger, error) {
+	return accrual.Keep(m.Context(), dir, m.cluster, clocktesting.NewFakePassiveClock(at(0)))
 }
 
-func (k *kept) start() {
+func (m *managed) start() {
 	var err error
-	k.Ledger, err = k.keep(k.dir)
-	ok(k.T, err)
+	m.Ledger, err = m.keep(m.dir)
+	ok(m.T, err)
 }
 
-func (k *kept) accrue(now time.Time) {
-	k.Helper()
-	_, err := k.Accrue(k.Context(), k.cluster, now)
-	ok(k.T, errors.Join(err, k.Fault()))
+func (m *managed) accrue(now time.Time) {
+	m.Helper()
+	_, err := m.Accrue(m.Context(), m.cluster, now)
+	ok(m.T, err)
+	ok(m.T, m.Fault())
 }
 
-func (k *kept) gaps() (gaps []accrual.Gap) {
-	ok(k.T, k.Read(k.Context(), func(v accrual.View) (err error) { gaps, err = v.Gaps(accrual.AllTime()); return err }))
+func (m *managed) gaps() (gaps []accrual.Gap) {
+	ok(m.T, m.Read(m.Context(), func(v accrual.View) (err error) {
+		gaps, err = v.Gaps(accrual.AllTime())
+		return err
+	}))
 	return gaps
 }
 
-func (k *kept) execute(statement string) {
-	db, err := sql.Open("sqlite", k.path)
-	ok(k.T, err)
-	_, err = db.ExecContext(k.Context(), statement)
-	ok(k.T, errors.Join(err, db.Close()))
+func (m *managed) execute(statement string) {
+	db, err := sql.Open("sqlite", m.path)
+	ok(m.T, err)
+	_, err = db.ExecContext(m.Context(), statement)
+	ok(m.T, err)
+	ok(m.T, db.Close())
 }
 
 func refused(t *testing.T, err error, cause string) {
@@ -71,33 +76,38 @@ func refused(t *testing.T, err error, cause string) {
 }
 
 func TestALostLedgerIsRebuiltFromTheClaimsWithAGap(t *testing.T) {
-	stopped := func(damage func(*kept) error) func(*kept) {
-		return func(k *kept) { ok(k.T, errors.Join(k.Close(), damage(k))); k.start() }
+	stopped := func(damage func(*managed) error) func(*managed) {
+		return func(m *managed) {
+			ok(m.T, m.Close())
+			ok(m.T, damage(m))
+			m.start()
+		}
 	}
 	for name, tc := range map[string]struct {
-		damage func(*kept)
+		damage func(*managed)
 		aside  bool
 	}{
-		"deleted under the manager": {func(k *kept) { ok(t, os.Remove(k.path)) }, false},
-		"its disk lost":             {stopped(func(k *kept) error { return os.RemoveAll(k.dir) }), false},
-		"emptied":                   {stopped(func(k *kept) error { return os.Truncate(k.path, 0) }), false},
-		"overwritten":               {stopped(func(k *kept) error { return os.WriteFile(k.path, bytes.Repeat([]byte("junk"), 999), 0o600) }), true},
-		"its pages corrupt": {stopped(func(k *kept) error {
-			data, err := os.ReadFile(k.path)
-			return errors.Join(err, os.WriteFile(k.path, append(data[:2*4096], bytes.Repeat([]byte{0xee}, len(data)-2*4096)...), 0o600))
+		"deleted under the manager": {func(m *managed) { ok(t, os.Remove(m.path)) }, false},
+		"its disk lost":             {stopped(func(m *managed) error { return os.RemoveAll(m.dir) }), false},
+		"emptied":                   {stopped(func(m *managed) error { return os.Truncate(m.path, 0) }), false},
+		"overwritten":               {stopped(func(m *managed) error { return os.WriteFile(m.path, bytes.Repeat([]byte("junk"), 999), 0o600) }), true},
+		"its pages corrupt": {stopped(func(m *managed) error {
+			data, err := os.ReadFile(m.path)
+			return errors.Join(err, os.WriteFile(m.path, append(data[:2*4096], bytes.Repeat([]byte{0xee}, len(data)-2*4096)...), 0o600))
 		}), true},
 	} {
 		t.Run(name, func(t *testing.T) {
-			k := newKept(t)
-			tc.damage(k)
-			if _, _ = k.Book(t.Context(), at(2), running("live", "10", at(0))); k.Fault() == nil {
+			m := newManaged(t)
+			tc.damage(m)
+			_, _ = m.Book(t.Context(), at(2), running("live", "10", at(0)))
+			if m.Fault() == nil {
 				t.Error("it is relied on before it has been checked")
 			}
-			k.accrue(at(2))
-			k.accrue(at(3))
-			k.costs("30")
-			equal(t, "the gaps", k.gaps(), []accrual.Gap{{To: at(2)}})
-			if aside, _ := filepath.Glob(k.path + ".broken-*"); tc.aside && len(aside) == 0 {
+			m.accrue(at(2))
+			m.accrue(at(3))
+			m.costs("30")
+			equal(t, "the gaps", m.gaps(), []accrual.Gap{{To: at(2)}})
+			if aside, _ := filepath.Glob(m.path + ".broken-*"); tc.aside && len(aside) == 0 {
 				t.Error("the broken file was not kept")
 			}
 		})
@@ -105,49 +115,52 @@ func TestALostLedgerIsRebuiltFromTheClaimsWithAGap(t *testing.T) {
 }
 
 func TestARestartLeavesNoGapAndARestoreLeavesOneSinceTheBackup(t *testing.T) {
-	k, backup := newKept(t), filepath.Join(t.TempDir(), "it's.db")
-	ok(t, k.Backup(t.Context(), backup))
-	refused(t, k.Backup(t.Context(), k.path), "replaces nothing")
-	ok(t, k.Close())
-	k.start()
-	k.accrue(at(2))
-	equal(t, "the gaps", k.gaps(), []accrual.Gap{})
+	m := newManaged(t)
+	backup := filepath.Join(t.TempDir(), "it's.db")
+	ok(t, m.Backup(t.Context(), backup))
+	refused(t, m.Backup(t.Context(), m.path), "replaces nothing")
+	ok(t, m.Close())
+	m.start()
+	m.accrue(at(2))
+	equal(t, "the gaps", m.gaps(), []accrual.Gap{})
 
 	// A command finds it as the manager would, and the manager then finds no second one.
-	ok(t, errors.Join(k.Close(), os.Rename(backup, k.path)))
+	ok(t, m.Close())
+	ok(t, os.Rename(backup, m.path))
 	var err error
-	k.Ledger, err = accrual.Open(t.Context(), k.dir)
+	m.Ledger, err = accrual.Open(t.Context(), m.dir)
 	ok(t, err)
-	k.accrue(at(3))
-	ok(t, k.Close())
-	k.start()
-	k.accrue(at(4))
-	k.costs("41")
-	_, err = k.AcknowledgeGaps(t.Context())
+	m.accrue(at(3))
+	ok(t, m.Close())
+	m.start()
+	m.accrue(at(4))
+	m.costs("41")
+	_, err = m.AcknowledgeGaps(t.Context())
 	ok(t, err)
-	equal(t, "the gaps", k.gaps(), []accrual.Gap{{From: at(1), To: at(3), Acknowledged: true}})
+	equal(t, "the gaps", m.gaps(), []accrual.Gap{{From: at(1), To: at(3), Acknowledged: true}})
 }
 
 func TestASecondManagerOrANewerSchemaIsRefused(t *testing.T) {
-	k, other := newKept(t), t.TempDir()
+	m := newManaged(t)
+	other := t.TempDir()
 	_, err := accrual.Open(t.Context(), other)
 	refused(t, err, "there is no ledger.db")
-	ok(t, os.Symlink(k.path, filepath.Join(other, "ledger.db")))
-	for _, dir := range []string{k.dir, other} {
-		_, err := k.keep(dir)
+	ok(t, os.Symlink(m.path, filepath.Join(other, "ledger.db")))
+	for _, dir := range []string{m.dir, other} {
+		_, err := m.keep(dir)
 		refused(t, err, "another manager is using")
 	}
 
-	ok(t, k.Close())
-	k.execute("PRAGMA journal_mode = DELETE; PRAGMA user_version = 99")
-	before, _ := os.ReadFile(k.path)
-	_, err = k.keep(k.dir)
+	ok(t, m.Close())
+	m.execute("PRAGMA journal_mode = DELETE; PRAGMA user_version = 99")
+	before, _ := os.ReadFile(m.path)
+	_, err = m.keep(m.dir)
 	refused(t, err, "upgrade nebula")
-	after, _ := os.ReadFile(k.path)
+	after, _ := os.ReadFile(m.path)
 	equal(t, "the file is untouched", bytes.Equal(before, after), true)
 
-	ok(t, os.Truncate(k.path, 0))
-	_, err = accrual.Open(t.Context(), k.dir)
+	ok(t, os.Truncate(m.path, 0))
+	_, err = accrual.Open(t.Context(), m.dir)
 	refused(t, err, "the file is empty")
 }
 
@@ -158,10 +171,10 @@ func TestVerifyFindsWhatWasTamperedWith(t *testing.T) {
 		"UPDATE runs SET started = 0":                         "never started",
 		"DELETE FROM runs WHERE outcome = ''":                 "refers to a run that is missing",
 	} {
-		k := newKept(t)
-		k.closePeriod(accrual.PeriodAt("Weekly", at(0)))
-		k.execute(statement)
-		refused(t, errors.New(strings.Join(k.breaches(), "\n")), want)
+		m := newManaged(t)
+		m.closePeriod(accrual.PeriodAt("Weekly", at(0)))
+		m.execute(statement)
+		refused(t, errors.New(strings.Join(m.breaches(), "\n")), want)
 	}
 }
 
@@ -176,11 +189,11 @@ func TestCatchUpReadsTheClaimsUnlessThisFileHasAPassSince(t *testing.T) {
 		"an older copy":       {at(1), "UPDATE ledger SET passes = 0", at(3)},
 		"some other's ledger": {at(1), "UPDATE ledger SET id = 'other'", at(3)},
 	} {
-		k := newKept(t)
-		k.execute(tc.statement)
-		ok(t, k.CatchUp(t.Context(), k.cluster, tc.since, at(3)))
+		m := newManaged(t)
+		m.execute(tc.statement)
+		ok(t, m.CatchUp(t.Context(), m.cluster, tc.since, at(3)))
 		var through time.Time
-		ok(t, k.Charges(t.Context(), accrual.AllTime(), func(c accrual.Charge) {
+		ok(t, m.Charges(t.Context(), accrual.AllTime(), func(c accrual.Charge) {
 			if c.Outcome == "" {
 				through = c.Through
 			}
@@ -190,15 +203,15 @@ func TestCatchUpReadsTheClaimsUnlessThisFileHasAPassSince(t *testing.T) {
 }
 
 func TestCatchUpDoesNotTrustAPassThatFailed(t *testing.T) {
-	k := newKept(t)
-	ok(t, k.cluster.Create(t.Context(), new(ended(running("brief", "100", at(1)), at(2)))))
-	k.execute("CREATE TRIGGER full BEFORE INSERT ON runs BEGIN SELECT RAISE(FAIL, 'disk is full'); END")
-	_, err := k.Accrue(t.Context(), k.cluster, at(2))
+	m := newManaged(t)
+	ok(t, m.cluster.Create(t.Context(), new(ended(running("brief", "100", at(1)), at(2)))))
+	m.execute("CREATE TRIGGER full BEFORE INSERT ON runs BEGIN SELECT RAISE(FAIL, 'disk is full'); END")
+	_, err := m.Accrue(t.Context(), m.cluster, at(2))
 	refused(t, err, "disk is full")
-	k.execute("DROP TRIGGER full")
+	m.execute("DROP TRIGGER full")
 
-	ok(t, k.CatchUp(t.Context(), k.cluster, at(2), at(3)))
+	ok(t, m.CatchUp(t.Context(), m.cluster, at(2), at(3)))
 	var total catalog.Money
-	ok(t, k.Charges(t.Context(), accrual.AllTime(), func(c accrual.Charge) { total += c.Cost }))
+	ok(t, m.Charges(t.Context(), accrual.AllTime(), func(c accrual.Charge) { total += c.Cost }))
 	equal(t, "the total", total.String(), "131")
 }
