@@ -1,41 +1,35 @@
 package ec2
 
 import (
-	"context"
-	"embed"
 	"encoding/base64"
-	"fmt"
-	"net/http"
 	"net/url"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"slices"
-	"strconv"
-	"strings"
 	"syscall"
 	"time"
 )
 
-// programs stand in for those that would touch this host.
-//
-//go:embed programs
-var programs embed.FS
-
-// harmless is all else that user data can run, beside the real AWS CLI.
-const harmless = "awk base64 bash cat date env flock gzip install sed sleep tail timeout"
+// These are EC2's codes for who shut an instance down.
+const (
+	userShutdown     = "Client.UserInitiatedShutdown"
+	instanceShutdown = "Client.InstanceInitiatedShutdown"
+)
 
 // Machine is the stand-in's own record of an instance.
 type Machine struct {
-	ID, Region, Zone string
-	Request          url.Values
-	// Dir has its console, and what the stand-in programs were asked.
-	Dir            string
-	Started, Ended time.Time
-	// Reason is the code of its end.
+	ID      string
+	Region  string
+	Zone    string
+	Request url.Values
+	// Dir holds its console, and the files in which the stand-in programs record their arguments.
+	Dir     string
+	Started time.Time
+	Ended   time.Time
+	// Reason is EC2's code for why it ended.
 	Reason string
 
-	pid      int
+	pid int
+	// launched is the answer to its RunInstances, which a repeat of that call gets too.
 	launched reply
 }
 
@@ -45,7 +39,7 @@ func (m Machine) UserData() string {
 	return string(text)
 }
 
-// File returns one of Dir's, or nothing.
+// File returns the text of a file in Dir, or "" if there is none.
 func (m Machine) File(name string) string {
 	text, _ := os.ReadFile(filepath.Join(m.Dir, name))
 	return string(text)
@@ -57,102 +51,25 @@ func (m Machine) kill() {
 	}
 }
 
-// Machines returns all that were ever launched, oldest first.
-func (s *Server) Machines() (all []Machine) {
+// Machines returns every machine that was ever launched, oldest first.
+func (s *Server) Machines() []Machine {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	var all []Machine
 	for _, m := range s.machines {
 		all = append(all, *m)
 	}
 	return all
 }
 
+// machine returns an empty record for an id that the stand-in did not launch.
 func (s *Server) machine(id string) *Machine {
-	if at := slices.IndexFunc(s.machines, func(m *Machine) bool { return m.ID == id }); at >= 0 {
-		return s.machines[at]
+	for _, m := range s.machines {
+		if m.ID == id {
+			return m
+		}
 	}
 	return &Machine{}
-}
-
-// run honours a client token within one zone, as EC2 does.
-func (s *Server) run(c call) reply {
-	zone := s.query("ec2", c.region, "Action=DescribeSubnets&SubnetId.1="+c.form.Get("SubnetId")).text("availabilityZone")
-	for _, m := range s.machines {
-		switch {
-		case m.Zone != zone || m.Request.Get("ClientToken") != c.form.Get("ClientToken"):
-		case m.Request.Encode() != c.form.Encode():
-			return c.failure(http.StatusBadRequest, "IdempotentParameterMismatch")
-		case !m.Ended.IsZero():
-			return c.failure(http.StatusBadRequest, "IdempotentInstanceTerminated")
-		default:
-			return m.launched
-		}
-	}
-	if slices.ContainsFunc(s.settings.SoldOut, func(prefix string) bool { return strings.HasPrefix(zone, prefix) }) {
-		return c.failure(http.StatusInternalServerError, "InsufficientInstanceCapacity")
-	} else if c.form.Get("IamInstanceProfile.Name") != "nebula-instance" {
-		return c.failure(http.StatusBadRequest, "InvalidParameterValue")
-	}
-	answer := s.forward(c)
-	if answer.status == http.StatusOK {
-		s.machines = append(s.machines, &Machine{ID: parse(answer.body).text("instanceId"), Region: c.region, Zone: zone, Request: c.form, Dir: s.scratch(), launched: answer})
-		s.boot()
-	}
-	return answer
-}
-
-func (s *Server) scratch() string {
-	dir, err := os.MkdirTemp(s.dir, "")
-	if err != nil {
-		s.t.Error(err)
-	}
-	return dir
-}
-
-// install fills the machines' PATH.
-func (s *Server) install() {
-	bin := filepath.Join(s.dir, "programs")
-	s.must(os.CopyFS(s.dir, programs))
-	entries, _ := programs.ReadDir("programs")
-	for _, entry := range entries {
-		s.must(os.Chmod(filepath.Join(bin, entry.Name()), 0o700))
-	}
-	for name := range strings.FieldsSeq(harmless) {
-		path, err := exec.LookPath(name)
-		s.must(err)
-		s.must(os.Symlink(path, filepath.Join(bin, name)))
-	}
-	s.must(os.Symlink(filepath.Join(s.root, ".tools/aws/bin/aws"), filepath.Join(bin, "aws")))
-}
-
-func (s *Server) boot() {
-	for _, m := range s.machines {
-		if s.settings.Pending || !m.Started.IsZero() || !m.Ended.IsZero() {
-			continue
-		} else if m.Started = time.Now(); s.settings.Inert {
-			continue
-		}
-		script := strings.NewReplacer("/dev/console", m.Dir+"/console", "/var/lib/cloud/", m.Dir+"/").Replace(m.UserData())
-		cmd := exec.CommandContext(context.Background(), "bash", "-c", script)
-		cmd.Dir, cmd.SysProcAttr = m.Dir, &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
-		cmd.Env = []string{
-			"PATH=" + filepath.Join(s.dir, "programs"), "HOME=" + m.Dir, "IMAGE_PATH=" + os.Getenv("PATH"),
-			"AWS_ACCESS_KEY_ID=" + roleKeyID, "AWS_SECRET_ACCESS_KEY=" + KeySecret, "AWS_ENDPOINT_URL=" + s.url, "AWS_EC2_METADATA_DISABLED=true",
-		}
-		if err := cmd.Start(); err != nil {
-			s.t.Error(err)
-			continue
-		}
-		m.pid = cmd.Process.Pid
-		go func() {
-			_ = cmd.Wait()
-			s.mu.Lock()
-			defer s.mu.Unlock()
-			if strings.HasSuffix(m.File("shutdown"), "-P now\n") && m.Request.Get("InstanceInitiatedShutdownBehavior") == "terminate" {
-				s.end(m.ID, "Client.InstanceInitiatedShutdown")
-			}
-		}()
-	}
 }
 
 // End terminates a machine from outside, with a code such as Server.SpotInstanceTermination.
@@ -163,43 +80,12 @@ func (s *Server) End(id, reason string) {
 }
 
 func (s *Server) end(id, reason string) {
-	if m := s.machine(id); m.ID != "" && m.Ended.IsZero() {
-		m.kill()
-		m.Ended, m.Reason = time.Now(), reason
-		s.query("ec2", m.Region, "Action=TerminateInstances&InstanceId.1="+id)
+	m := s.machine(id)
+	if m.ID == "" || !m.Ended.IsZero() {
+		return
 	}
-}
-
-// describe shows no tags on a machine that has ended, though filters still find it by them.
-func (s *Server) describe(c call) reply {
-	if s.settings.PageSize > 0 {
-		c.form.Set("MaxResults", strconv.Itoa(s.settings.PageSize))
-	}
-	answer := s.forward(c)
-	if answer.status != http.StatusOK {
-		return answer
-	}
-	root := parse(answer.body)
-	for _, set := range root.all("instancesSet") {
-		set.Children = slices.DeleteFunc(set.Children, func(instance *node) bool {
-			m := s.machine(instance.text("instanceId"))
-			if !m.Ended.IsZero() {
-				instance.put("stateReason", "<code>"+m.Reason+"</code>")
-				instance.put("tagSet", "")
-				if m.Reason == "Client.InstanceInitiatedShutdown" {
-					instance.put("reason", "User initiated")
-				}
-			} else if m.ID != "" && m.Started.IsZero() {
-				instance.put("instanceState", "<name>pending</name>")
-			}
-			return s.settings.Lagging || s.settings.Forgetful && !m.Ended.IsZero()
-		})
-	}
-	return root.reply()
-}
-
-func (s *Server) console(id string) reply {
-	text := "[    0.000000] Linux version 6.1\n" + s.machine(id).File("console")
-	text = strings.ReplaceAll(text[max(len(text)-64<<10, 0):], "\n", "\r\n")
-	return reply{http.StatusOK, fmt.Sprintf("<R><output>%s</output></R>", base64.StdEncoding.EncodeToString([]byte(text)))}
+	m.kill()
+	m.Ended = time.Now()
+	m.Reason = reason
+	s.query("ec2", m.Region, "Action=TerminateInstances&InstanceId.1="+id)
 }

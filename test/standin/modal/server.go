@@ -7,12 +7,9 @@ package modal
 
 import (
 	"context"
-	"encoding/base64"
-	"fmt"
 	"net"
 	"path"
 	"path/filepath"
-	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -20,11 +17,10 @@ import (
 	pb "github.com/modal-labs/modal-client/go/proto/modal_proto"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 )
 
-// The one token that the stand-in accepts.
+// TokenID and TokenSecret are the one token that the stand-in accepts.
 const (
 	TokenID     = "ak-stand-in"
 	TokenSecret = "as-stand-in"
@@ -33,20 +29,25 @@ const (
 // Server is one Modal workspace.
 type Server struct {
 	pb.UnimplementedModalClientServer
-	address, dir string
+	address string
+	dir     string
 
 	mu sync.Mutex
 	// changed is closed and replaced whenever anything happens.
-	changed   chan struct{}
-	settings  Settings
-	calls     map[string]int
-	faults    map[string][]Fault
-	apps      map[string]string
+	changed  chan struct{}
+	settings Settings
+	// calls and faults are keyed by method.
+	calls  map[string]int
+	faults map[string][]Fault
+	// apps has the id of each App by its name.
+	apps map[string]string
+	// The id of a secret or an image ends in its index.
 	secrets   []map[string]string
-	images    []*image
+	images    []*builtImage
 	sandboxes []*Sandbox
 	execs     map[string]*process
-	created   []time.Time
+	// recentCreates has the times of the creates that count towards the rate limit.
+	recentCreates []time.Time
 }
 
 // Settings is what a test can change at any time.
@@ -58,9 +59,10 @@ type Settings struct {
 	// Importing keeps image builds from finishing.
 	Importing bool
 	// Lagging keeps every sandbox out of lists.
-	Lagging  bool
+	Lagging bool
+	// PageSize is the most sandboxes in one page of a list.
 	PageSize int
-	// CreatesPerSecond is the most that are taken before throttling.
+	// CreatesPerSecond is how many sandboxes can be created in a second before the API throttles.
 	CreatesPerSecond int
 	// Registry has the images that can be pulled.
 	Registry map[string]Image
@@ -80,10 +82,20 @@ func Start(t testing.TB) *Server {
 		t.Fatal(err)
 	}
 	s := &Server{
-		address: listener.Addr().String(), dir: t.TempDir(), changed: make(chan struct{}),
-		calls: map[string]int{}, faults: map[string][]Fault{}, apps: map[string]string{}, execs: map[string]*process{},
-		settings: Settings{PageSize: 100, CreatesPerSecond: 5, Registry: map[string]Image{"busybox": {Cmd: []string{"sh"}}}},
+		address: listener.Addr().String(),
+		dir:     t.TempDir(),
+		changed: make(chan struct{}),
+		calls:   map[string]int{},
+		faults:  map[string][]Fault{},
+		apps:    map[string]string{},
+		execs:   map[string]*process{},
+		settings: Settings{
+			PageSize:         100,
+			CreatesPerSecond: 5,
+			Registry:         map[string]Image{"busybox": {Cmd: []string{"sh"}}},
+		},
 	}
+
 	server := grpc.NewServer(grpc.UnaryInterceptor(s.intercept))
 	pb.RegisterModalClientServer(server, s)
 	pb.RegisterTaskCommandRouterServer(server, router{Server: s})
@@ -95,30 +107,35 @@ func Start(t testing.TB) *Server {
 	return s
 }
 
-// Env points the SDK at the stand-in and away from any real account. It has no token.
+// Env returns the variables that point the SDK at the stand-in, and away from any real account. They hold no token.
 func (s *Server) Env() map[string]string {
 	return map[string]string{
-		"MODAL_SERVER_URL": "http://" + s.address, "MODAL_CONFIG_PATH": filepath.Join(s.dir, "absent.toml"),
-		"MODAL_TOKEN_ID": "", "MODAL_TOKEN_SECRET": "", "MODAL_ENVIRONMENT": "", "MODAL_PROFILE": "",
-		"MODAL_OAUTH_REFRESH_TOKEN": "", "MODAL_OAUTH_CLIENT_ID": "", "MODAL_OAUTH_CLIENT_SECRET": "", "MODAL_OAUTH_JWT_KEY": "",
+		"MODAL_SERVER_URL":          "http://" + s.address,
+		"MODAL_CONFIG_PATH":         filepath.Join(s.dir, "absent.toml"),
+		"MODAL_TOKEN_ID":            "",
+		"MODAL_TOKEN_SECRET":        "",
+		"MODAL_ENVIRONMENT":         "",
+		"MODAL_PROFILE":             "",
+		"MODAL_OAUTH_REFRESH_TOKEN": "",
+		"MODAL_OAUTH_CLIENT_ID":     "",
+		"MODAL_OAUTH_CLIENT_SECRET": "",
+		"MODAL_OAUTH_JWT_KEY":       "",
 	}
 }
 
-// edit holds the lock until the returned call, which wakes all who wait.
-func (s *Server) edit() (done func()) {
-	s.mu.Lock()
-	return func() {
-		close(s.changed)
-		s.changed = make(chan struct{})
-		s.mu.Unlock()
-	}
+// unlockAndNotify releases the lock after a change, and wakes every call that waits for one.
+func (s *Server) unlockAndNotify() {
+	close(s.changed)
+	s.changed = make(chan struct{})
+	s.mu.Unlock()
 }
 
-// await returns true once ready, which it calls under the lock, does.
+// await calls ready under the lock after each change, until it returns true. It returns false if the context ends first.
 func (s *Server) await(ctx context.Context, ready func() bool) bool {
 	for {
 		s.mu.Lock()
-		ok, changed := ready(), s.changed
+		ok := ready()
+		changed := s.changed
 		s.mu.Unlock()
 		if ok {
 			return true
@@ -131,41 +148,36 @@ func (s *Server) await(ctx context.Context, ready func() bool) bool {
 	}
 }
 
-// Set changes the settings, and starts what has queued if there is now room.
+// Set changes the settings, and starts the queued sandboxes unless the workspace is still full.
 func (s *Server) Set(change func(*Settings)) {
-	defer s.edit()()
+	s.mu.Lock()
+	defer s.unlockAndNotify()
 	change(&s.settings)
 	s.schedule()
 }
 
 // Fail adds faults for the next calls of a method, such as SandboxCreate.
 func (s *Server) Fail(method string, faults ...Fault) {
-	defer s.edit()()
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	s.faults[method] = append(s.faults[method], faults...)
 }
 
-// Calls counts the unary calls of a method, or of all for the empty name.
+// Calls counts the unary calls of a method, or of all methods if the name is empty.
 func (s *Server) Calls(method string) int {
-	defer s.edit()()
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	return s.calls[method]
 }
 
+// intercept checks the token of each unary call, counts the call, and applies any fault.
 func (s *Server) intercept(ctx context.Context, request any, info *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
 	service, method := path.Split(info.FullMethod)
-	header := func(name string) []string { return metadata.ValueFromIncomingContext(ctx, name) }
-	signedIn := slices.Contains(header("x-modal-token-id"), TokenID) && slices.Contains(header("x-modal-token-secret"), TokenSecret) &&
-		(method == "AuthTokenGet" || len(header("x-modal-auth-token")) > 0)
-	if service == "/modal.client.ModalClient/" && !signedIn {
+	if service == "/modal.client.ModalClient/" && !signedIn(ctx, method) {
 		return nil, status.Error(codes.Unauthenticated, "Token not found")
 	}
-	var fault Fault
-	s.mu.Lock()
-	s.calls[method]++
-	s.calls[""]++
-	if queue := s.faults[method]; len(queue) > 0 {
-		fault, s.faults[method] = queue[0], queue[1:]
-	}
-	s.mu.Unlock()
+
+	fault := s.recordCall(method)
 	if fault.Err == nil {
 		return handle(ctx, request)
 	}
@@ -175,34 +187,17 @@ func (s *Server) intercept(ctx context.Context, request any, info *grpc.UnarySer
 	return nil, fault.Err
 }
 
-func jwt() string {
-	claims := fmt.Appendf(nil, `{"exp":%d}`, time.Now().Add(time.Hour).Unix())
-	return "e30." + base64.RawURLEncoding.EncodeToString(claims) + ".unsigned"
-}
+// recordCall counts a call, and returns the next fault for its method. That is the zero Fault if there is none.
+func (s *Server) recordCall(method string) Fault {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.calls[method]++
+	s.calls[""]++
 
-// AuthTokenGet implements Modal's API.
-func (*Server) AuthTokenGet(context.Context, *pb.AuthTokenGetRequest) (*pb.AuthTokenGetResponse, error) {
-	return pb.AuthTokenGetResponse_builder{Token: jwt()}.Build(), nil
-}
-
-// AppGetOrCreate implements Modal's API.
-func (s *Server) AppGetOrCreate(_ context.Context, r *pb.AppGetOrCreateRequest) (*pb.AppGetOrCreateResponse, error) {
-	defer s.edit()()
-	if s.apps[r.GetAppName()] == "" {
-		if r.GetObjectCreationType() != pb.ObjectCreationType_OBJECT_CREATION_TYPE_CREATE_IF_MISSING {
-			return nil, status.Error(codes.NotFound, "App not found")
-		}
-		s.apps[r.GetAppName()] = newID("ap")
+	queue := s.faults[method]
+	if len(queue) == 0 {
+		return Fault{}
 	}
-	return pb.AppGetOrCreateResponse_builder{AppId: s.apps[r.GetAppName()]}.Build(), nil
-}
-
-// StopApp is `modal app stop` on every App.
-func (s *Server) StopApp() {
-	done := s.edit()
-	clear(s.apps)
-	for _, sandbox := range s.sandboxes {
-		s.finish(sandbox, pb.GenericResult_GENERIC_STATUS_TERMINATED, 0)
-	}
-	done()
+	s.faults[method] = queue[1:]
+	return queue[0]
 }

@@ -1,0 +1,91 @@
+package ec2
+
+import (
+	"context"
+	"embed"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+)
+
+// programs stand in for those that would touch this host.
+//
+//go:embed programs
+var programs embed.FS
+
+// hostPrograms are the real programs that user data can run, beside the AWS CLI. All are harmless.
+const hostPrograms = "awk base64 bash cat date env flock gzip install sed sleep tail timeout"
+
+// installPrograms fills the one folder on the machines' PATH.
+func (s *Server) installPrograms() {
+	bin := filepath.Join(s.dir, "programs")
+	s.must(os.CopyFS(s.dir, programs))
+	entries, err := programs.ReadDir("programs")
+	s.must(err)
+	for _, entry := range entries {
+		s.must(os.Chmod(filepath.Join(bin, entry.Name()), 0o700))
+	}
+
+	for name := range strings.FieldsSeq(hostPrograms) {
+		path, err := exec.LookPath(name)
+		s.must(err)
+		s.must(os.Symlink(path, filepath.Join(bin, name)))
+	}
+	s.must(os.Symlink(filepath.Join(s.root, ".tools/aws/bin/aws"), filepath.Join(bin, "aws")))
+}
+
+// bootPending starts the machines that wait to, unless Settings.Pending holds them back.
+func (s *Server) bootPending() {
+	if s.settings.Pending {
+		return
+	}
+	for _, m := range s.machines {
+		if !m.Started.IsZero() || !m.Ended.IsZero() {
+			continue
+		}
+		m.Started = time.Now()
+		if !s.settings.Inert {
+			s.runUserData(m)
+		}
+	}
+}
+
+// runUserData runs a machine's script as a process, with the paths that it writes to moved into the machine's folder.
+func (s *Server) runUserData(m *Machine) {
+	script := strings.NewReplacer("/dev/console", m.Dir+"/console", "/var/lib/cloud/", m.Dir+"/").Replace(m.UserData())
+	cmd := exec.CommandContext(context.Background(), "bash", "-c", script)
+	cmd.Dir = m.Dir
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
+	cmd.Env = []string{
+		"PATH=" + filepath.Join(s.dir, "programs"),
+		"HOME=" + m.Dir,
+		"IMAGE_PATH=" + os.Getenv("PATH"),
+		"AWS_ACCESS_KEY_ID=" + roleKeyID,
+		"AWS_SECRET_ACCESS_KEY=" + KeySecret,
+		"AWS_ENDPOINT_URL=" + s.url,
+		"AWS_EC2_METADATA_DISABLED=true",
+	}
+	if err := cmd.Start(); err != nil {
+		s.t.Error(err)
+		return
+	}
+	m.pid = cmd.Process.Pid
+
+	go func() {
+		_ = cmd.Wait()
+		s.endIfPoweredOff(m)
+	}()
+}
+
+// endIfPoweredOff terminates a machine whose script shut it down, if its launch asked for that.
+func (s *Server) endIfPoweredOff(m *Machine) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	poweredOff := strings.HasSuffix(m.File("shutdown"), "-P now\n")
+	if poweredOff && m.Request.Get("InstanceInitiatedShutdownBehavior") == "terminate" {
+		s.end(m.ID, instanceShutdown)
+	}
+}

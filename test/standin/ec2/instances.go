@@ -1,0 +1,129 @@
+package ec2
+
+import (
+	"encoding/base64"
+	"fmt"
+	"net/http"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+const (
+	// instanceProfile is the only one that the account has.
+	instanceProfile = "nebula-instance"
+	// consoleBytes is how much of the end of a console EC2 keeps.
+	consoleBytes = 64 << 10
+)
+
+// runInstances honours a client token within one zone, as EC2 does.
+func (s *Server) runInstances(c call) reply {
+	zone := s.query("ec2", c.region, "Action=DescribeSubnets&SubnetId.1="+c.form.Get("SubnetId")).text("availabilityZone")
+	for _, m := range s.machines {
+		if m.Zone == zone && m.Request.Get("ClientToken") == c.form.Get("ClientToken") {
+			return repeatLaunch(c, m)
+		}
+	}
+	if slices.ContainsFunc(s.settings.SoldOut, func(prefix string) bool { return strings.HasPrefix(zone, prefix) }) {
+		return c.failure(http.StatusInternalServerError, "InsufficientInstanceCapacity")
+	}
+	if c.form.Get("IamInstanceProfile.Name") != instanceProfile {
+		return c.failure(http.StatusBadRequest, "InvalidParameterValue")
+	}
+
+	answer := s.forward(c)
+	if answer.status != http.StatusOK {
+		return answer
+	}
+	s.machines = append(s.machines, &Machine{
+		ID:       parse(answer.body).text("instanceId"),
+		Region:   c.region,
+		Zone:     zone,
+		Request:  c.form,
+		Dir:      s.newMachineDir(),
+		launched: answer,
+	})
+	s.bootPending()
+	return answer
+}
+
+// repeatLaunch answers a call whose client token has already launched a machine.
+func repeatLaunch(c call, m *Machine) reply {
+	switch {
+	case m.Request.Encode() != c.form.Encode():
+		return c.failure(http.StatusBadRequest, "IdempotentParameterMismatch")
+	case !m.Ended.IsZero():
+		return c.failure(http.StatusBadRequest, "IdempotentInstanceTerminated")
+	default:
+		return m.launched
+	}
+}
+
+func (s *Server) newMachineDir() string {
+	dir, err := os.MkdirTemp(s.dir, "")
+	if err != nil {
+		s.t.Error(err)
+	}
+	return dir
+}
+
+func (s *Server) terminateInstances(c call) reply {
+	id := c.form.Get("InstanceId.1")
+	if !s.machine(id).Ended.IsZero() {
+		// A second call to moto would move the time of the end.
+		return success("<R/>")
+	}
+	answer := s.forward(c)
+	s.end(id, userShutdown)
+	return answer
+}
+
+// describeInstances corrects moto's answer by the stand-in's own records and settings.
+func (s *Server) describeInstances(c call) reply {
+	if s.settings.PageSize > 0 {
+		c.form.Set("MaxResults", strconv.Itoa(s.settings.PageSize))
+	}
+	answer := s.forward(c)
+	if answer.status != http.StatusOK {
+		return answer
+	}
+
+	root := parse(answer.body)
+	for _, set := range root.all("instancesSet") {
+		var shown []*node
+		for _, instance := range set.Children {
+			m := s.machine(instance.text("instanceId"))
+			if s.settings.Lagging || s.settings.Forgetful && !m.Ended.IsZero() {
+				continue
+			}
+			showState(instance, m)
+			shown = append(shown, instance)
+		}
+		set.Children = shown
+	}
+	return root.reply()
+}
+
+// showState writes into an instance's XML that it is pending, or why it ended.
+// A machine that has ended shows no tags, though filters still find it by them.
+func showState(instance *node, m *Machine) {
+	switch {
+	case !m.Ended.IsZero():
+		instance.put("stateReason", "<code>"+m.Reason+"</code>")
+		instance.put("tagSet", "")
+		if m.Reason == instanceShutdown {
+			instance.put("reason", "User initiated")
+		}
+	case m.ID != "" && m.Started.IsZero():
+		instance.put("instanceState", "<name>pending</name>")
+	}
+}
+
+// consoleOutput returns the end of a machine's console, with the line ends of a serial port.
+func (s *Server) consoleOutput(c call) reply {
+	text := "[    0.000000] Linux version 6.1\n" + s.machine(c.form.Get("InstanceId")).File("console")
+	text = text[max(len(text)-consoleBytes, 0):]
+	text = strings.ReplaceAll(text, "\n", "\r\n")
+	return success(fmt.Sprintf("<R><output>%s</output></R>", base64.StdEncoding.EncodeToString([]byte(text))))
+}

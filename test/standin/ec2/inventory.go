@@ -1,0 +1,66 @@
+package ec2
+
+import (
+	"encoding/json"
+	"net/url"
+	"slices"
+	"strings"
+)
+
+// Ask calls EC2 as the account's owner, and returns the text of each element with a name in the answer.
+func (s *Server) Ask(region string, form url.Values, name string) []string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var texts []string
+	for _, found := range s.query("ec2", region, form.Encode()).all(name) {
+		texts = append(texts, found.Text)
+	}
+	return texts
+}
+
+// Remains names every live instance, volume, parameter, launch template and security group of Nebula's.
+func (s *Server) Remains() []string {
+	var names []string
+	for _, region := range Regions() {
+		names = append(names, s.liveInstances(region)...)
+		names = append(names, s.securityGroups(region)...)
+		names = append(names, s.Ask(region, url.Values{"Action": {"DescribeVolumes"}}, "volumeId")...)
+		names = append(names, s.Ask(region, url.Values{"Action": {"DescribeLaunchTemplates"}}, "launchTemplateName")...)
+		names = append(names, s.parameters(region)...)
+	}
+	return names
+}
+
+func (s *Server) liveInstances(region string) []string {
+	form := url.Values{
+		"Action":           {"DescribeInstances"},
+		"Filter.1.Name":    {"instance-state-name"},
+		"Filter.1.Value.1": {"running"},
+		"Filter.1.Value.2": {"stopped"},
+	}
+	return s.Ask(region, form, "instanceId")
+}
+
+// securityGroups returns only Nebula's, as an account has groups of its own.
+func (s *Server) securityGroups(region string) []string {
+	names := s.Ask(region, url.Values{"Action": {"DescribeSecurityGroups"}}, "groupName")
+	return slices.DeleteFunc(names, func(name string) bool { return !strings.HasPrefix(name, "nebula") })
+}
+
+func (s *Server) parameters(region string) []string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	header := ownerHeader("ssm", region, "application/x-amz-json-1.1")
+	header.Set("X-Amz-Target", "AmazonSSM.DescribeParameters")
+	answer := s.forward(call{header: header, body: []byte("{}")})
+
+	var found struct{ Parameters []struct{ Name string } }
+	if err := json.Unmarshal([]byte(answer.body), &found); err != nil {
+		s.t.Error(err)
+	}
+	var names []string
+	for _, parameter := range found.Parameters {
+		names = append(names, parameter.Name)
+	}
+	return names
+}
