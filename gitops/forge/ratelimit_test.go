@@ -15,6 +15,7 @@ func TestEachKindOfRateLimitIsWaitedOut(t *testing.T) {
 	var answer http.HandlerFunc
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { answer(w, r) }))
 	defer server.Close()
+
 	client := &http.Client{Transport: throttledTransport{next: http.DefaultTransport, limit: &rateLimit{}, clock: clock}}
 	call := func() time.Duration {
 		request, _ := http.NewRequestWithContext(t.Context(), http.MethodGet, server.URL, nil)
@@ -24,18 +25,20 @@ func TestEachKindOfRateLimitIsWaitedOut(t *testing.T) {
 		}
 		return RetryAfter(err, clock.Now(), 0)
 	}
+
 	for _, tc := range []struct {
-		status            int
-		body              string
-		retryAfter, reset int64
-		want              time.Duration
+		status     int
+		body       string
+		retryAfter int64
+		reset      int64
+		want       time.Duration
 	}{
-		{403, "You have exceeded a secondary rate limit", 0, 0, time.Minute},
-		{429, "", 0, 0, 2 * time.Minute},
-		{429, "", 7, 900, 7 * time.Second},
-		{403, "", 0, 900, 15 * time.Minute},
-		{200, "the last one that is allowed", 0, 30, 30 * time.Second},
-		{403, "Resource not accessible", 0, 0, 0},
+		{status: 403, body: "You have exceeded a secondary rate limit", want: time.Minute},
+		{status: 429, want: 2 * time.Minute},
+		{status: 429, retryAfter: 7, reset: 900, want: 7 * time.Second},
+		{status: 403, reset: 900, want: 15 * time.Minute},
+		{status: 200, body: "the last one that is allowed", reset: 30, want: 30 * time.Second},
+		{status: 403, body: "Resource not accessible", want: 0},
 	} {
 		answer = func(w http.ResponseWriter, _ *http.Request) {
 			if tc.retryAfter > 0 {
@@ -48,6 +51,8 @@ func TestEachKindOfRateLimitIsWaitedOut(t *testing.T) {
 			http.Error(w, tc.body, tc.status)
 		}
 		call()
+
+		// The forge would now answer, so any wait comes from the limit that was remembered.
 		answer = func(http.ResponseWriter, *http.Request) {}
 		if got := call(); got != tc.want {
 			t.Errorf("%+v: the wait is %s", tc, got)
