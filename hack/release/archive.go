@@ -5,52 +5,67 @@ import (
 	"bytes"
 	"compress/gzip"
 	"crypto/sha256"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 )
 
-// file is a folder if its name ends in a slash.
-type file struct {
+// tarEntry is a file in an archive, or a folder if its name ends in a slash.
+type tarEntry struct {
 	name    string
 	mode    int64
 	content []byte
 }
 
-// pack gives the same bytes for the same files: it sets no time and no owner.
-func pack(files ...file) ([]byte, error) {
-	var packed bytes.Buffer
-	zipped := gzip.NewWriter(&packed)
-	entries := tar.NewWriter(zipped)
-	for _, f := range files {
-		if err := entries.WriteHeader(&tar.Header{Name: f.name, Mode: f.mode, Size: int64(len(f.content))}); err != nil {
+// tarGzip returns a .tar.gz archive. It sets no time and no owner, so the same entries give the same bytes.
+func tarGzip(entries ...tarEntry) ([]byte, error) {
+	var archive bytes.Buffer
+	gzipWriter := gzip.NewWriter(&archive)
+	tarWriter := tar.NewWriter(gzipWriter)
+
+	for _, entry := range entries {
+		header := &tar.Header{Name: entry.name, Mode: entry.mode, Size: int64(len(entry.content))}
+		if err := tarWriter.WriteHeader(header); err != nil {
 			return nil, err
-		} else if _, err := entries.Write(f.content); err != nil {
+		}
+		if _, err := tarWriter.Write(entry.content); err != nil {
 			return nil, err
 		}
 	}
-	err := errors.Join(entries.Close(), zipped.Close())
-	return packed.Bytes(), err
+
+	if err := tarWriter.Close(); err != nil {
+		return nil, err
+	}
+	if err := gzipWriter.Close(); err != nil {
+		return nil, err
+	}
+	return archive.Bytes(), nil
 }
 
-func writeArchives(out string, binaries []binary) error {
+// writeArchives writes an archive for each binary, and their checksums in the format of sha256sum.
+func writeArchives(outDir string, binaries []binary) error {
 	licence, err := os.ReadFile("LICENSE")
 	if err != nil {
 		return err
 	}
-	var sums []byte
-	for _, b := range binaries {
-		name := fmt.Sprintf("nebula_%s_%s_%s.tar.gz", b.version, b.os, b.arch)
-		archive, err := pack(file{"nebula", 0o755, b.content}, file{"LICENSE", 0o644, licence})
-		if err == nil {
-			err = os.WriteFile(filepath.Join(out, name), archive, 0o644)
-		}
+
+	var checksums bytes.Buffer
+	for _, program := range binaries {
+		archive, err := tarGzip(
+			tarEntry{name: "nebula", mode: 0o755, content: program.content},
+			tarEntry{name: "LICENSE", mode: 0o644, content: licence},
+		)
 		if err != nil {
 			return err
 		}
-		sums = fmt.Appendf(sums, "%x  %s\n", sha256.Sum256(archive), name)
+
+		name := fmt.Sprintf("nebula_%s_%s_%s.tar.gz", program.version, program.os, program.arch)
+		if err := os.WriteFile(filepath.Join(outDir, name), archive, 0o644); err != nil {
+			return err
+		}
+		fmt.Fprintf(&checksums, "%x  %s\n", sha256.Sum256(archive), name)
 	}
-	fmt.Print(string(sums))
-	return os.WriteFile(filepath.Join(out, "checksums.txt"), sums, 0o644)
+
+	fmt.Print(checksums.String())
+	return os.WriteFile(filepath.Join(outDir, "checksums.txt"), checksums.Bytes(), 0o644)
 }

@@ -2,7 +2,6 @@ package main
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -21,19 +20,32 @@ import (
 	"github.com/nebula-gitops/nebula/clusters"
 )
 
-// imageOf is the Dockerfile's last stage.
-func imageOf(b binary) (v1.Image, error) {
-	packed, err := pack(file{"usr/", 0o755, nil}, file{"usr/bin/", 0o755, nil}, file{"usr/bin/nebula", 0o755, b.content})
+// newImage returns the same image as the Dockerfile's last stage: the binary alone, run by a user who is not root.
+func newImage(program binary) (v1.Image, error) {
+	archive, err := tarGzip(
+		tarEntry{name: "usr/", mode: 0o755},
+		tarEntry{name: "usr/bin/", mode: 0o755},
+		tarEntry{name: "usr/bin/nebula", mode: 0o755, content: program.content},
+	)
 	if err != nil {
 		return nil, err
 	}
-	layer, err := tarball.LayerFromOpener(func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(packed)), nil })
+	layer, err := tarball.LayerFromOpener(func() (io.ReadCloser, error) {
+		return io.NopCloser(bytes.NewReader(archive)), nil
+	})
 	if err != nil {
 		return nil, err
 	}
+
 	image, err := mutate.ConfigFile(empty.Image, &v1.ConfigFile{
-		OS: b.os, Architecture: b.arch, RootFS: v1.RootFS{Type: "layers"},
-		Config: v1.Config{User: "65532:65532", Env: []string{"PATH=/usr/bin"}, Entrypoint: []string{"nebula"}},
+		OS:           program.os,
+		Architecture: program.arch,
+		RootFS:       v1.RootFS{Type: "layers"},
+		Config: v1.Config{
+			User:       "65532:65532",
+			Env:        []string{"PATH=/usr/bin"},
+			Entrypoint: []string{"nebula"},
+		},
 	})
 	if err != nil {
 		return nil, err
@@ -41,37 +53,56 @@ func imageOf(b binary) (v1.Image, error) {
 	return mutate.AppendLayers(image, layer)
 }
 
-func writeImage(path string, b binary) error {
-	image, imageErr := imageOf(b)
-	tag, tagErr := name.NewTag(clusters.Image + ":" + b.version)
-	if err := cmp.Or(imageErr, tagErr); err != nil {
+// writeImage writes the image as a tarball that a container runtime can load.
+func writeImage(path string, program binary) error {
+	image, err := newImage(program)
+	if err != nil {
 		return err
 	}
+	tag, err := name.NewTag(clusters.Image + ":" + program.version)
+	if err != nil {
+		return err
+	}
+
 	fmt.Println(path, "has", tag)
 	return tarball.WriteToFile(path, tag, image)
 }
 
-// pushImage signs in with REGISTRY_USER and REGISTRY_PASSWORD. Only a final release becomes latest.
-func pushImage(ctx context.Context, repository string, binaries []binary) error {
+// newIndex returns a multi-platform image, with one image for each binary.
+func newIndex(binaries []binary) (v1.ImageIndex, error) {
 	index := mutate.IndexMediaType(empty.Index, types.DockerManifestList)
-	for _, b := range binaries {
-		image, err := imageOf(b)
+	for _, program := range binaries {
+		image, err := newImage(program)
+		if err != nil {
+			return nil, err
+		}
+
+		platform := &v1.Platform{OS: program.os, Architecture: program.arch}
+		index = mutate.AppendManifests(index, mutate.IndexAddendum{Add: image, Descriptor: v1.Descriptor{Platform: platform}})
+	}
+	return index, nil
+}
+
+// pushImage signs in with REGISTRY_USER and REGISTRY_PASSWORD. Only a final release is also tagged latest.
+func pushImage(ctx context.Context, repository string, binaries []binary) error {
+	index, err := newIndex(binaries)
+	if err != nil {
+		return err
+	}
+
+	version := binaries[0].version
+	tagNames := []string{version}
+	if isFinal := !strings.Contains(version, "-"); isFinal {
+		tagNames = append(tagNames, "latest")
+	}
+
+	login := &authn.Basic{Username: os.Getenv("REGISTRY_USER"), Password: os.Getenv("REGISTRY_PASSWORD")}
+	for _, tagName := range tagNames {
+		tag, err := name.NewTag(repository + ":" + tagName)
 		if err != nil {
 			return err
 		}
-		index = mutate.AppendManifests(index, mutate.IndexAddendum{Add: image, Descriptor: v1.Descriptor{Platform: &v1.Platform{OS: b.os, Architecture: b.arch}}})
-	}
-	versions := []string{binaries[0].version}
-	if !strings.Contains(versions[0], "-") {
-		versions = append(versions, "latest")
-	}
-	login := &authn.Basic{Username: os.Getenv("REGISTRY_USER"), Password: os.Getenv("REGISTRY_PASSWORD")}
-	for _, version := range versions {
-		tag, err := name.NewTag(repository + ":" + version)
-		if err == nil {
-			err = remote.WriteIndex(tag, index, remote.WithAuth(login), remote.WithContext(ctx))
-		}
-		if err != nil {
+		if err := remote.WriteIndex(tag, index, remote.WithAuth(login), remote.WithContext(ctx)); err != nil {
 			return err
 		}
 		fmt.Println("pushed", tag)

@@ -26,16 +26,21 @@ func ok(t *testing.T, err error) {
 }
 
 func TestTheImageIsTheDockerfilesWhetherWrittenOrPushed(t *testing.T) {
-	arm, path := binary{"linux", "arm64", "v1.2.3", []byte("a program")}, filepath.Join(t.TempDir(), "image.tar")
+	arm := binary{os: "linux", arch: "arm64", version: "v1.2.3", content: []byte("a program")}
+	amd := binary{os: "linux", arch: "amd64", version: "v1.2.3", content: []byte("another")}
+
+	path := filepath.Join(t.TempDir(), "image.tar")
 	ok(t, writeImage(path, arm))
 	written, err := tarball.ImageFromPath(path, nil)
 	ok(t, err)
 	ok(t, validate.Image(written))
+
 	config, err := written.ConfigFile()
 	ok(t, err)
 	dockerfile, err := os.ReadFile("../../Dockerfile")
 	ok(t, err)
-	want := fmt.Sprintf("FROM scratch\nCOPY --from=build /nebula /usr/bin/nebula\nUSER %s\nENV %s\nENTRYPOINT %q\n", config.Config.User, config.Config.Env[0], config.Config.Entrypoint)
+	want := fmt.Sprintf("FROM scratch\nCOPY --from=build /nebula /usr/bin/nebula\nUSER %s\nENV %s\nENTRYPOINT %q\n",
+		config.Config.User, config.Config.Env[0], config.Config.Entrypoint)
 	if !strings.HasSuffix(string(dockerfile), want) {
 		t.Errorf("the Dockerfile does not end in:\n%s", want)
 	}
@@ -43,13 +48,17 @@ func TestTheImageIsTheDockerfilesWhetherWrittenOrPushed(t *testing.T) {
 	server := httptest.NewServer(registry.New(registry.Logger(log.New(io.Discard, "", 0))))
 	defer server.Close()
 	repository := strings.TrimPrefix(server.URL, "http://") + "/nebula"
-	ok(t, pushImage(t.Context(), repository, []binary{{"linux", "amd64", "v1.2.3", []byte("another")}, arm}))
+	ok(t, pushImage(t.Context(), repository, []binary{amd, arm}))
+
 	latest, err := name.NewTag(repository + ":latest")
 	ok(t, err)
 	pulled, err := remote.Image(latest, remote.WithPlatform(v1.Platform{OS: "linux", Architecture: "arm64"}))
 	ok(t, err)
-	got, _ := pulled.ConfigName()
-	if id, _ := written.ConfigName(); got != id {
-		t.Errorf("the registry has %s, and the tarball %s", got, id)
+	pulledID, err := pulled.ConfigName()
+	ok(t, err)
+	writtenID, err := written.ConfigName()
+	ok(t, err)
+	if pulledID != writtenID {
+		t.Errorf("the registry has %s, and the tarball %s", pulledID, writtenID)
 	}
 }

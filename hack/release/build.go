@@ -1,0 +1,50 @@
+package main
+
+import (
+	"context"
+	"debug/buildinfo"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+)
+
+// binary is the nebula program, built for one platform.
+type binary struct {
+	os   string
+	arch string
+	// version has only characters that are valid in a file's name and in an image's tag.
+	version string
+	content []byte
+}
+
+// build compiles with the same flags as the Dockerfile. Go stamps the version from the checkout's tag or commit.
+func build(ctx context.Context, platform string) (binary, error) {
+	dir, err := os.MkdirTemp("", "nebula-release")
+	if err != nil {
+		return binary{}, err
+	}
+	defer os.RemoveAll(dir)
+
+	path := filepath.Join(dir, "nebula")
+	goos, goarch, _ := strings.Cut(platform, "/")
+	cmd := exec.CommandContext(ctx, "go", "build", "-trimpath", "-ldflags=-s -w", "-o", path, "./cmd/nebula")
+	cmd.Env = append(os.Environ(), "CGO_ENABLED=0", "GOOS="+goos, "GOARCH="+goarch)
+	cmd.Stderr = os.Stderr
+	if err := cmd.Run(); err != nil {
+		return binary{}, err
+	}
+
+	info, err := buildinfo.ReadFile(path)
+	if err != nil {
+		return binary{}, err
+	}
+	content, err := os.ReadFile(path)
+	if err != nil {
+		return binary{}, err
+	}
+
+	// Go's versions include v1.2.3+dirty and (devel).
+	version := strings.NewReplacer("+", "-", "(", "", ")", "").Replace(info.Main.Version)
+	return binary{os: goos, arch: goarch, version: version, content: content}, nil
+}
