@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"net"
 
 	"github.com/spf13/cobra"
@@ -10,24 +11,44 @@ import (
 	"github.com/nebula-gitops/nebula/reconciler/admission"
 )
 
-func admissionCommand(flags clusterFlags) *cobra.Command {
-	server := &admission.Server{Clock: clock.RealClock{}}
-	var address string
+// admissionFlags are the flags of `nebula admission`.
+type admissionFlags struct {
+	cluster             clusterFlags
+	address             string
+	externalCertificate bool
+}
+
+func admissionCommand(cluster clusterFlags) *cobra.Command {
+	f := &admissionFlags{cluster: cluster}
 	cmd := &cobra.Command{
-		Use: "admission", Short: "Serve the Pod webhook alone", Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) (err error) {
-			if server.Cluster, _, err = flags.connect(); err != nil {
-				return err
-			}
-			listener, err := new(net.ListenConfig).Listen(cmd.Context(), "tcp", address)
-			if err != nil {
-				return err
-			}
-			log.FromContext(cmd.Context()).Info("Starting", "version", version(), "address", listener.Addr().String())
-			return server.Serve(cmd.Context(), listener)
-		},
+		Use:   "admission",
+		Short: "Serve the Pod webhook alone",
+		Args:  cobra.NoArgs,
+		RunE:  func(cmd *cobra.Command, _ []string) error { return f.run(cmd.Context()) },
 	}
-	cmd.Flags().StringVar(&address, "bind-address", "127.0.0.1:9443", "where to serve the webhook and the probes")
-	cmd.Flags().BoolVar(&server.ExternalCertificate, "external-certificate", false, "only read the certificate, which something else makes and has the API server trust")
+
+	flags := cmd.Flags()
+	flags.StringVar(&f.address, "bind-address", "127.0.0.1:9443", "where to serve the webhook and the probes")
+	flags.BoolVar(&f.externalCertificate, "external-certificate", false,
+		"only read the certificate, which something else makes and has the API server trust")
 	return cmd
+}
+
+func (f *admissionFlags) run(ctx context.Context) error {
+	cluster, _, err := f.cluster.connect()
+	if err != nil {
+		return err
+	}
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", f.address)
+	if err != nil {
+		return err
+	}
+
+	log.FromContext(ctx).Info("Starting", "version", version(), "address", listener.Addr().String())
+	server := &admission.Server{
+		Cluster:             cluster,
+		Clock:               clock.RealClock{},
+		ExternalCertificate: f.externalCertificate,
+	}
+	return server.Serve(ctx, listener)
 }

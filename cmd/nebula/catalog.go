@@ -1,11 +1,12 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
-	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -17,104 +18,136 @@ import (
 	"github.com/nebula-gitops/nebula/gitops/forge"
 	"github.com/nebula-gitops/nebula/gitops/plan"
 	"github.com/nebula-gitops/nebula/gitops/prices"
-	"github.com/nebula-gitops/nebula/sources"
+	"github.com/nebula-gitops/nebula/providers"
 )
 
-type refreshFlags struct {
-	cluster            clusterFlags
-	providers, sources []string
-	dataDir            string
-}
-
 func catalogCommand(cluster clusterFlags) *cobra.Command {
-	f := refreshFlags{cluster: cluster}
-	refresh := &cobra.Command{
-		Use: "refresh [FOLDER]", Short: "Write the providers' current prices to a fleet folder, or propose them", Args: cobra.MaximumNArgs(1),
-		Long: "Writes FOLDER/catalog/<provider>.csv, with the credentials in the environment. With --source it opens\n" +
-			"a pull request instead, with the credentials in the cluster. Negotiated rows are kept, and none is removed.",
-		Example: "  nebula catalog refresh clusters/production/nebula --providers aws,runpod\n  nebula catalog refresh --source fleet --providers aws,runpod",
-		RunE: func(cmd *cobra.Command, args []string) error {
-			if len(f.sources) == 0 {
-				return f.write(cmd, append(args, ".")[0])
-			} else if len(args) > 0 {
-				return errors.New("name a folder or a --source, not both")
-			}
-			return f.propose(cmd)
-		},
+	cmd := &cobra.Command{
+		Use:   "catalog",
+		Short: "Keep the prices fresh",
+		Args:  cobra.NoArgs,
+		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
-	providersFlag(refresh, &f.providers)
-	refresh.Flags().StringSliceVar(&f.sources, "source", nil, "the GitSources to open a pull request on")
-	refresh.Flags().StringVar(&f.dataDir, "data-dir", os.Getenv("NEBULA_DATA_DIR"), "the manager's folder, for the cost of the change in the pull request; also $NEBULA_DATA_DIR")
-	cmd := &cobra.Command{Use: "catalog", Short: "Keep the prices fresh", Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() }}
-	cmd.AddCommand(refresh)
+	cmd.AddCommand(refreshCommand(cluster))
 	return cmd
 }
 
-func (f *refreshFlags) write(cmd *cobra.Command, dir string) error {
-	from, err := newProviders(f.providers, ".", nil)
+// refreshFlags are the flags of `nebula catalog refresh`.
+type refreshFlags struct {
+	cluster   clusterFlags
+	providers []string
+	sources   []string
+	dataDir   string
+}
+
+func refreshCommand(cluster clusterFlags) *cobra.Command {
+	f := &refreshFlags{cluster: cluster}
+	cmd := &cobra.Command{
+		Use:   "refresh [FOLDER]",
+		Short: "Write the providers' current prices to a fleet folder, or propose them",
+		Long: "Writes FOLDER/catalog/<provider>.csv, with the credentials in the environment. With --source it opens\n" +
+			"a pull request instead, with the credentials in the cluster. Negotiated rows are kept, and none is removed.",
+		Example: "  nebula catalog refresh clusters/production/nebula --providers aws,runpod\n" +
+			"  nebula catalog refresh --source fleet --providers aws,runpod",
+		Args: cobra.MaximumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error { return f.run(cmd.Context(), cmd.OutOrStdout(), args) },
+	}
+
+	providersFlag(cmd, &f.providers)
+	flags := cmd.Flags()
+	flags.StringSliceVar(&f.sources, "source", nil, "the GitSources to open a pull request on")
+	flags.StringVar(&f.dataDir, "data-dir", os.Getenv("NEBULA_DATA_DIR"),
+		"the manager's folder, for the cost of the change in the pull request; also $NEBULA_DATA_DIR")
+	return cmd
+}
+
+func (f *refreshFlags) run(ctx context.Context, out io.Writer, args []string) error {
+	if len(f.sources) > 0 && len(args) > 0 {
+		return errors.New("name a folder or a --source, not both")
+	}
+	if len(f.sources) > 0 {
+		return f.propose(ctx, out)
+	}
+
+	dir := "."
+	if len(args) > 0 {
+		dir = args[0]
+	}
+	enabled, err := newProviders(f.providers, ".", nil)
 	if err != nil {
 		return err
 	}
-	c, err := findCheckout(dir)
+	return refreshFolder(ctx, out, dir, enabled, time.Now())
+}
+
+// refreshFolder writes the current prices to a fleet folder. If some
+// cannot be read, it writes the others and then returns the error.
+func refreshFolder(ctx context.Context, out io.Writer, dir string, enabled []providers.Provider, today time.Time) error {
+	folder, err := findCheckout(dir)
 	if err != nil {
 		return err
 	}
-	snapshot, err := c.parse(sources.Dir(c.root), true)
+	const allowEmpty = true
+	snapshot, err := folder.parse(folder.workingTree(), allowEmpty)
 	if err != nil {
 		return fmt.Errorf("mend the folder first:\n%w", err)
 	}
-	changed, unread := prices.Reprice(cmd.Context(), from, filepath.ToSlash(c.path), snapshot.Catalog, time.Now())
+
+	changed, readErr := prices.Reprice(ctx, enabled, filepath.ToSlash(folder.path), snapshot.Catalog, today)
 	for _, file := range changed {
-		path := filepath.Join(c.root, file.Source)
-		if err := replaceFile(path, file.Data); err != nil {
-			return errors.Join(unread, err)
+		if err := replaceFile(filepath.Join(folder.root, file.Source), file.Data); err != nil {
+			return errors.Join(readErr, err)
 		}
-		changes := slices.DeleteFunc(catalog.Diff(catalog.New(snapshot.Catalog...), catalog.New(file)), func(c catalog.Change) bool { return c.Provider != file.Provider() })
-		fmt.Fprintf(cmd.OutOrStdout(), "%s: prices changed: %d\n", filepath.Join(dir, "catalog", file.Name), len(changes))
+		fmt.Fprintf(out, "%s: prices changed: %d\n", filepath.Join(dir, "catalog", file.Name), countChanges(snapshot.Catalog, file))
 	}
-	if len(changed) == 0 && unread == nil {
-		fmt.Fprintln(cmd.OutOrStdout(), "No price has changed.")
+
+	if len(changed) == 0 && readErr == nil {
+		fmt.Fprintln(out, "No price has changed.")
 	}
-	return unread
+	return readErr
 }
 
-// replaceFile leaves the old one whole if it fails.
-func replaceFile(path string, data []byte) error {
-	draft := path + ".new"
-	err := os.MkdirAll(filepath.Dir(path), 0o755)
-	if err == nil {
-		err = os.WriteFile(draft, data, 0o644)
+// countChanges returns how many of one provider's prices differ in its new file.
+func countChanges(before []catalog.File, after catalog.File) int {
+	count := 0
+	for _, change := range catalog.Diff(catalog.New(before...), catalog.New(after)) {
+		if change.Provider == after.Provider() {
+			count++
+		}
 	}
-	if err != nil {
-		_ = os.Remove(draft)
-		return err
-	}
-	return os.Rename(draft, path)
+	return count
 }
 
-func (f *refreshFlags) propose(cmd *cobra.Command) error {
+// propose opens a pull request with the current prices on each --source.
+func (f *refreshFlags) propose(ctx context.Context, out io.Writer) error {
 	cluster, _, err := f.cluster.connect()
 	if err != nil {
 		return err
 	}
-	planner := plan.Planner{Clock: clock.RealClock{}}
-	if planner.Providers, err = newProviders(f.providers, f.dataDir, cluster); err != nil {
+	enabled, err := newProviders(f.providers, f.dataDir, cluster)
+	if err != nil {
 		return err
 	}
+
+	planner := plan.Planner{Providers: enabled, Clock: clock.RealClock{}}
 	if f.dataDir != "" {
-		if planner.Ledger, err = accrual.Open(cmd.Context(), f.dataDir); err != nil {
+		planner.Ledger, err = accrual.Open(ctx, f.dataDir)
+		if err != nil {
 			return err
 		}
 		defer planner.Ledger.Close()
 	}
+
 	fetcher := newFetcher(cluster)
 	refresher := prices.NewRefresher(cluster, fetcher, forge.NewConnector(fetcher), planner)
-	return forEach(cmd.Context(), cluster, &v1alpha1.GitSourceList{}, "GitSource", f.sources, func(source *v1alpha1.GitSource) error {
-		result, err := refresher.Refresh(cmd.Context(), source)
-		if result.URL != "" {
-			fmt.Fprintf(cmd.OutOrStdout(), "%s: %s %s\n", source.Name, result.Action, result.URL)
-		} else if err == nil {
-			fmt.Fprintf(cmd.OutOrStdout(), "%s: no price has changed\n", source.Name)
+	return forEach(ctx, cluster, &v1alpha1.GitSourceList{}, "GitSource", f.sources, func(source *v1alpha1.GitSource) error {
+		// A refresh can fail for one provider, and still open a pull request for the others.
+		proposal, err := refresher.Refresh(ctx, source)
+		switch {
+		case proposal.URL != "":
+			fmt.Fprintf(out, "%s: %s %s\n", source.Name, proposal.Action, proposal.URL)
+		case err == nil:
+			fmt.Fprintf(out, "%s: no price has changed\n", source.Name)
 		}
 		return err
 	})

@@ -15,39 +15,50 @@ import (
 	"github.com/nebula-gitops/nebula/internal/kube"
 )
 
-// clusterFlags find the cluster as kubectl does.
-type clusterFlags struct{ clientcmd.ClientConfig }
-
-func newClusterFlags(root *cobra.Command) clusterFlags {
-	rules, overrides := clientcmd.NewDefaultClientConfigLoadingRules(), &clientcmd.ConfigOverrides{}
-	root.PersistentFlags().StringVar(&rules.ExplicitPath, "kubeconfig", "", "the kubeconfig file (default $KUBECONFIG, or ~/.kube/config)")
-	root.PersistentFlags().StringVar(&overrides.CurrentContext, "context", "", "the kubeconfig context")
-	return clusterFlags{clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, overrides)}
+// clusterFlags are --kubeconfig and --context, which find the cluster as kubectl does.
+type clusterFlags struct {
+	kubeconfig clientcmd.ClientConfig
 }
 
+func newClusterFlags(root *cobra.Command) clusterFlags {
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	overrides := &clientcmd.ConfigOverrides{}
+
+	flags := root.PersistentFlags()
+	flags.StringVar(&rules.ExplicitPath, "kubeconfig", "", "the kubeconfig file (default $KUBECONFIG, or ~/.kube/config)")
+	flags.StringVar(&overrides.CurrentContext, "context", "", "the kubeconfig context")
+	return clusterFlags{kubeconfig: clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, overrides)}
+}
+
+// connect returns a client with no cache, and the configuration that it was made from.
 func (f clusterFlags) connect() (client.Client, *rest.Config, error) {
-	config, err := f.ClientConfig.ClientConfig()
+	config, err := f.kubeconfig.ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
 		return nil, nil, errors.New("no cluster is configured: pass --kubeconfig, or set KUBECONFIG")
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, nil, err
 	}
-	// The API server has its own flow control.
+
+	// The client needs no rate limit, because the API server has its own flow control.
 	config.QPS = -1
 	cluster, err := kube.NewClient(config)
 	return cluster, config, err
 }
 
-func withHint(err error) error {
+// withInstallHint explains the error that a cluster without Nebula's CRDs gives.
+func withInstallHint(err error) error {
 	if apimeta.IsNoMatchError(err) {
 		return fmt.Errorf("%w: Nebula is not installed in this cluster; `nebula install` does that", err)
 	}
 	return err
 }
 
-// forEach runs a pass on the named objects of a kind, or on all of them. One that
-// fails does not stop the others.
-func forEach[T client.Object](ctx context.Context, cluster client.Reader, list client.ObjectList, kind string, names []string, pass func(T) error) error {
+// forEach calls visit with the named objects of a kind, or with all of them if there are no names.
+// An object that fails does not stop the others.
+func forEach[T client.Object](
+	ctx context.Context, cluster client.Reader, list client.ObjectList, kind string, names []string, visit func(T) error,
+) error {
 	if err := cluster.List(ctx, list); err != nil {
 		return err
 	}
@@ -58,20 +69,24 @@ func forEach[T client.Object](ctx context.Context, cluster client.Reader, list c
 	if len(items) == 0 {
 		return fmt.Errorf("the cluster has no %s", kind)
 	}
-	var faults []error
+
+	var errs []error
 	var found []string
 	for _, item := range items {
-		if object := item.(T); len(names) == 0 || slices.Contains(names, object.GetName()) {
-			found = append(found, object.GetName())
-			if err := pass(object); err != nil {
-				faults = append(faults, fmt.Errorf("%s %s: %w", kind, object.GetName(), err))
-			}
+		object := item.(T)
+		if len(names) > 0 && !slices.Contains(names, object.GetName()) {
+			continue
+		}
+		found = append(found, object.GetName())
+		if err := visit(object); err != nil {
+			errs = append(errs, fmt.Errorf("%s %s: %w", kind, object.GetName(), err))
 		}
 	}
+
 	for _, name := range names {
 		if !slices.Contains(found, name) {
-			faults = append(faults, fmt.Errorf("there is no %s %q", kind, name))
+			errs = append(errs, fmt.Errorf("there is no %s %q", kind, name))
 		}
 	}
-	return errors.Join(faults...)
+	return errors.Join(errs...)
 }

@@ -3,6 +3,8 @@ package main
 import (
 	"cmp"
 	"fmt"
+	"io"
+	"strconv"
 
 	"github.com/spf13/cobra"
 	"k8s.io/utils/clock"
@@ -12,47 +14,86 @@ import (
 	"github.com/nebula-gitops/nebula/providers"
 )
 
-type doctorResult []doctor.Finding
+// doctorFlags are the flags of `nebula doctor`.
+type doctorFlags struct {
+	cluster clusterFlags
+	dataDir string
+	output  *outputFormat
+}
 
-func doctorCommand(flags clusterFlags) *cobra.Command {
-	d := doctor.Doctor{Clock: clock.RealClock{}}
-	cmd := &cobra.Command{Use: "doctor", Short: "Check the set-up, and say how to mend each fault", Args: cobra.NoArgs}
-	cmd.Flags().StringVar(&d.DataDir, "data-dir", "", "a standalone manager's folder, to verify the ledger's file too")
-	output := formatFlag(cmd)
-	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
-		if d.Cluster, _, err = flags.connect(); err != nil {
-			return err
-		}
-		d.Forges = forge.NewConnector(newFetcher(d.Cluster))
-		d.Provider = func(name string) (providers.Provider, error) {
-			return newProvider(name, cmp.Or(d.DataDir, "."), secretOf(d.Cluster, name))
-		}
-		findings, failed := doctorResult(d.Examine(cmd.Context())), 0
-		for _, f := range findings {
-			if !f.OK {
-				failed++
-			}
-			if output.is("table") && f.OK {
-				fmt.Fprintf(cmd.OutOrStdout(), "ok    %s\n", f.Check)
-			} else if output.is("table") {
-				fmt.Fprintf(cmd.OutOrStdout(), "FAIL  %s: %s\n      fix: %s\n", f.Check, f.Fault, f.Fix)
-			}
-		}
-		if !output.is("table") {
-			err = output.print(cmd.OutOrStdout(), findings)
-		}
-		if err == nil && failed > 0 {
-			err = fmt.Errorf("checks that failed: %d", failed)
-		}
-		return err
+func doctorCommand(cluster clusterFlags) *cobra.Command {
+	f := &doctorFlags{cluster: cluster}
+	cmd := &cobra.Command{
+		Use:   "doctor",
+		Short: "Check the set-up, and say how to mend each fault",
+		Args:  cobra.NoArgs,
+		RunE:  func(cmd *cobra.Command, _ []string) error { return f.run(cmd) },
 	}
+
+	cmd.Flags().StringVar(&f.dataDir, "data-dir", "", "a standalone manager's folder, to verify the ledger's file too")
+	f.output = outputFlag(cmd)
 	return cmd
 }
 
-func (r doctorResult) rows(bool) grid {
-	g := grid{{"check", "ok", "fault", "fix"}}
-	for _, f := range r {
-		g = append(g, []string{f.Check, fmt.Sprint(f.OK), f.Fault, f.Fix})
+func (f *doctorFlags) run(cmd *cobra.Command) error {
+	cluster, _, err := f.cluster.connect()
+	if err != nil {
+		return err
 	}
-	return g
+
+	checks := doctor.Doctor{
+		Cluster: cluster,
+		Forges:  forge.NewConnector(newFetcher(cluster)),
+		Provider: func(name string) (providers.Provider, error) {
+			return newProvider(name, cmp.Or(f.dataDir, "."), providerSecret(cluster, name))
+		},
+		DataDir: f.dataDir,
+		Clock:   clock.RealClock{},
+	}
+	return printFindings(cmd.OutOrStdout(), f.output, checks.Examine(cmd.Context()))
+}
+
+// printFindings returns an error if a check failed, so that the exit code shows it.
+func printFindings(out io.Writer, output *outputFormat, findings doctorResult) error {
+	if err := findings.print(out, output); err != nil {
+		return err
+	}
+
+	failed := 0
+	for _, finding := range findings {
+		if !finding.OK {
+			failed++
+		}
+	}
+	if failed > 0 {
+		return fmt.Errorf("checks that failed: %d", failed)
+	}
+	return nil
+}
+
+// doctorResult is the output of `nebula doctor`.
+type doctorResult []doctor.Finding
+
+func (r doctorResult) print(out io.Writer, output *outputFormat) error {
+	if output.name != formatTable {
+		return output.print(out, r)
+	}
+
+	for _, finding := range r {
+		if finding.OK {
+			fmt.Fprintf(out, "ok    %s\n", finding.Check)
+			continue
+		}
+		fmt.Fprintf(out, "FAIL  %s: %s\n", finding.Check, finding.Fault)
+		fmt.Fprintf(out, "      fix: %s\n", finding.Fix)
+	}
+	return nil
+}
+
+func (r doctorResult) rows(string) [][]string {
+	rows := [][]string{{"check", "ok", "fault", "fix"}}
+	for _, finding := range r {
+		rows = append(rows, []string{finding.Check, strconv.FormatBool(finding.OK), finding.Fault, finding.Fix})
+	}
+	return rows
 }

@@ -13,85 +13,151 @@ import (
 )
 
 func ledgerCommand() *cobra.Command {
-	group := &cobra.Command{Use: "ledger", Short: "Back the ledger up, and check it"}
-	add := func(cmd *cobra.Command, run func(ctx context.Context, l *accrual.Ledger, dataDir string, args []string, out io.Writer) error) {
-		var dataDir string
-		dataDirFlag(cmd, &dataDir)
-		cmd.RunE = func(cmd *cobra.Command, args []string) error {
-			ledger, err := accrual.Open(cmd.Context(), dataDir)
-			if err != nil {
-				return err
-			}
-			defer ledger.Close()
-			return run(cmd.Context(), ledger, dataDir, args, cmd.OutOrStdout())
-		}
-		group.AddCommand(cmd)
+	cmd := &cobra.Command{
+		Use:   "ledger",
+		Short: "Back the ledger up, and check it",
 	}
-	add(&cobra.Command{Use: "backup FILE", Short: "Copy the ledger while it is in use; - means standard output", Args: cobra.ExactArgs(1)}, backup)
-	add(&cobra.Command{Use: "verify", Short: "Check the file's integrity, and what must hold in it", Args: cobra.NoArgs}, verify)
-	add(&cobra.Command{Use: "acknowledge", Short: "Let budgets go by what the ledger has, in spite of its gaps", Args: cobra.NoArgs}, acknowledge)
-	return group
+	cmd.AddCommand(backupCommand(), verifyCommand(), acknowledgeCommand())
+	return cmd
 }
 
-func backup(ctx context.Context, ledger *accrual.Ledger, dataDir string, args []string, out io.Writer) error {
-	if args[0] != "-" {
-		return ledger.Backup(ctx, args[0])
+func backupCommand() *cobra.Command {
+	var dataDir string
+	cmd := &cobra.Command{
+		Use:   "backup FILE",
+		Short: "Copy the ledger while it is in use; - means standard output",
+		Args:  cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return backUpLedger(cmd.Context(), cmd.OutOrStdout(), dataDir, args[0])
+		},
 	}
-	// A container may have no other folder to write to, and a full disk no room in that one.
+	dataDirFlag(cmd, &dataDir)
+	return cmd
+}
+
+func verifyCommand() *cobra.Command {
+	var dataDir string
+	cmd := &cobra.Command{
+		Use:   "verify",
+		Short: "Check the file's integrity, and what must hold in it",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return verifyLedger(cmd.Context(), cmd.OutOrStdout(), dataDir)
+		},
+	}
+	dataDirFlag(cmd, &dataDir)
+	return cmd
+}
+
+func acknowledgeCommand() *cobra.Command {
+	var dataDir string
+	cmd := &cobra.Command{
+		Use:   "acknowledge",
+		Short: "Let budgets go by what the ledger has, in spite of its gaps",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return acknowledgeGaps(cmd.Context(), cmd.OutOrStdout(), dataDir)
+		},
+	}
+	dataDirFlag(cmd, &dataDir)
+	return cmd
+}
+
+// backUpLedger copies the ledger to a new file, or to out if the destination is "-".
+func backUpLedger(ctx context.Context, out io.Writer, dataDir, destination string) error {
+	ledger, err := accrual.Open(ctx, dataDir)
+	if err != nil {
+		return err
+	}
+	defer ledger.Close()
+
+	if destination != "-" {
+		return ledger.Backup(ctx, destination)
+	}
+
+	backup, err := openTemporaryBackup(ctx, ledger, dataDir)
+	if err != nil {
+		return err
+	}
+	defer backup.Close()
+	_, err = io.Copy(out, backup)
+	return err
+}
+
+// openTemporaryBackup returns a copy of the ledger that is open, and already deleted.
+// A broken pipe kills the process before it can clean up, and so must find nothing to leave behind.
+func openTemporaryBackup(ctx context.Context, ledger *accrual.Ledger, dataDir string) (*os.File, error) {
+	// The system's temporary folder comes first, because the ledger's disk may be full.
+	// In a container, the data folder may be the only one that can be written.
 	dir, err := os.MkdirTemp("", "nebula-backup")
 	if err != nil {
 		dir, err = os.MkdirTemp(dataDir, "backup")
 	}
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer os.RemoveAll(dir)
+
 	path := filepath.Join(dir, "ledger.db")
 	if err := ledger.Backup(ctx, path); err != nil {
-		return err
+		return nil, err
 	}
-	copied, err := os.Open(path)
+	return os.Open(path)
+}
+
+// verifyLedger prints the ledger's faults. A gap is a fault until someone acknowledges it.
+func verifyLedger(ctx context.Context, out io.Writer, dataDir string) error {
+	ledger, err := accrual.Open(ctx, dataDir)
 	if err != nil {
 		return err
 	}
-	defer copied.Close()
-	// It stays readable, and a broken pipe, which kills us, then leaves nothing behind.
-	_ = os.RemoveAll(dir)
-	_, err = io.Copy(out, copied)
-	return err
-}
+	defer ledger.Close()
 
-func verify(ctx context.Context, ledger *accrual.Ledger, _ string, _ []string, out io.Writer) error {
-	var breaches []string
+	var faults []string
 	var gaps []accrual.Gap
-	err := ledger.Read(ctx, func(v accrual.View) (err error) {
-		if breaches, err = v.Verify(); err == nil {
-			gaps, err = v.Gaps(accrual.AllTime())
+	readErr := ledger.Read(ctx, func(view accrual.View) error {
+		var err error
+		faults, err = view.Verify()
+		if err != nil {
+			return err
 		}
+		gaps, err = view.Gaps(accrual.AllTime())
 		return err
 	})
+
+	// A corrupt file can fail part way through, and the faults found until then are still worth printing.
 	for _, gap := range gaps {
 		if gap.Acknowledged {
 			fmt.Fprintln(out, "acknowledged:", gap)
-		} else {
-			breaches = append(breaches, gap.String())
+			continue
 		}
+		faults = append(faults, gap.String())
 	}
-	for _, breach := range breaches {
-		fmt.Fprintln(out, breach)
+	for _, fault := range faults {
+		fmt.Fprintln(out, fault)
 	}
-	if err == nil && len(breaches) > 0 {
-		err = fmt.Errorf("the ledger has faults: %d", len(breaches))
-	} else if err == nil {
-		_, err = fmt.Fprintln(out, "the ledger is sound")
+
+	if readErr != nil {
+		return readErr
 	}
+	if len(faults) > 0 {
+		return fmt.Errorf("the ledger has faults: %d", len(faults))
+	}
+	_, err = fmt.Fprintln(out, "the ledger is sound")
 	return err
 }
 
-func acknowledge(ctx context.Context, ledger *accrual.Ledger, _ string, _ []string, out io.Writer) error {
-	n, err := ledger.AcknowledgeGaps(ctx)
-	if err == nil {
-		_, err = fmt.Fprintln(out, "gaps acknowledged:", n)
+func acknowledgeGaps(ctx context.Context, out io.Writer, dataDir string) error {
+	ledger, err := accrual.Open(ctx, dataDir)
+	if err != nil {
+		return err
 	}
+	defer ledger.Close()
+
+	count, err := ledger.AcknowledgeGaps(ctx)
+	if err != nil {
+		return err
+	}
+	_, err = fmt.Fprintln(out, "gaps acknowledged:", count)
 	return err
 }

@@ -3,8 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"path/filepath"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -14,37 +12,52 @@ import (
 	"github.com/nebula-gitops/nebula/providers/local"
 )
 
+// localDirAnnotation, on Nebula's namespace, records the --data-dir that holds the local provider's instances.
 const localDirAnnotation = v1alpha1.Group + "/local-data-dir"
 
-// checkLocalDir refuses a new --data-dir while local has instances in the old one.
-// They would look lost, and their Pods would run a second time beside them. The
-// call that it returns records the folder, once this is the cluster's manager.
-func checkLocalDir(ctx context.Context, cluster client.Client, dataDir string) (record func() error, err error) {
-	if dataDir, err = filepath.Abs(dataDir); err == nil {
-		dataDir, err = filepath.EvalSymlinks(dataDir)
-	}
+// checkLocalDir refuses a new --data-dir while the local provider has instances in the old one.
+// Those instances would look lost, and their Pods would run a second time beside them.
+//
+// It returns a function that records the folder. Call that once this process is the cluster's manager.
+func checkLocalDir(ctx context.Context, cluster client.Client, dataDir string) (func() error, error) {
+	dataDir, err := realPath(dataDir)
 	if err != nil {
 		return nil, err
 	}
+
 	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: v1alpha1.Namespace}}
-	if err := cluster.Get(ctx, client.ObjectKeyFromObject(namespace), namespace); client.IgnoreNotFound(err) != nil {
+	err = cluster.Get(ctx, client.ObjectKeyFromObject(namespace), namespace)
+	if client.IgnoreNotFound(err) != nil {
 		return nil, err
 	}
-	if old := namespace.Annotations[localDirAnnotation]; old != "" && old != dataDir {
-		var claims v1alpha1.NodeClaimList
-		if err := cluster.List(ctx, &claims); err != nil {
+
+	oldDir := namespace.Annotations[localDirAnnotation]
+	if oldDir != "" && oldDir != dataDir {
+		if err := checkNoLocalInstances(ctx, cluster, oldDir); err != nil {
 			return nil, err
 		}
-		if slices.ContainsFunc(claims.Items, func(c v1alpha1.NodeClaim) bool {
-			return c.Spec.Provider == local.Name && c.Status.Phase != v1alpha1.Terminated
-		}) {
-			return nil, fmt.Errorf("this cluster's local instances are in --data-dir %s: use that, or if it is lost: kubectl annotate namespace %s %s-",
-				old, v1alpha1.Namespace, localDirAnnotation)
-		}
 	}
-	return func() error {
+
+	record := func() error {
 		before := namespace.DeepCopy()
 		metav1.SetMetaDataAnnotation(&namespace.ObjectMeta, localDirAnnotation, dataDir)
 		return cluster.Patch(ctx, namespace, client.MergeFrom(before))
-	}, nil
+	}
+	return record, nil
+}
+
+func checkNoLocalInstances(ctx context.Context, cluster client.Reader, oldDir string) error {
+	var claims v1alpha1.NodeClaimList
+	if err := cluster.List(ctx, &claims); err != nil {
+		return err
+	}
+
+	for _, claim := range claims.Items {
+		if claim.Spec.Provider == local.Name && claim.Status.Phase != v1alpha1.Terminated {
+			return fmt.Errorf(
+				"this cluster's local instances are in --data-dir %s: use that, or if it is lost: kubectl annotate namespace %s %s-",
+				oldDir, v1alpha1.Namespace, localDirAnnotation)
+		}
+	}
+	return nil
 }

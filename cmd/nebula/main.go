@@ -14,40 +14,71 @@ import (
 	"github.com/spf13/cobra"
 	_ "golang.org/x/crypto/x509roots/fallback" // CA roots for a host that has none, such as the image.
 	"k8s.io/klog/v2"
+	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 )
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	// A second signal ends the process at once.
+	// Stop catching signals after the first, so that a second one ends the process at once.
 	context.AfterFunc(ctx, stop)
-	if err := rootCommand().ExecuteContext(ctx); err != nil {
-		fmt.Fprintln(os.Stderr, "nebula:", withHint(err))
+
+	if err := rootCommand(clock.RealClock{}).ExecuteContext(ctx); err != nil {
+		fmt.Fprintln(os.Stderr, "nebula:", withInstallHint(err))
 		os.Exit(1)
 	}
 }
 
-func rootCommand() *cobra.Command {
+// rootCommand returns the whole command line. The clock gives `price` and `plan` the date that their output depends on.
+func rootCommand(clock clock.PassiveClock) *cobra.Command {
 	root := &cobra.Command{
-		Use:          "nebula",
-		Short:        "Run labelled Kubernetes Pods on GPU clouds, with policy from Git and the bill back in Git",
-		SilenceUsage: true, SilenceErrors: true,
+		Use:           "nebula",
+		Short:         "Run labelled Kubernetes Pods on GPU clouds, with policy from Git and the bill back in Git",
+		SilenceUsage:  true,
+		SilenceErrors: true,
 	}
+
 	logFormat := root.PersistentFlags().String("log-format", "text", "text or json")
-	root.PersistentPreRunE = func(*cobra.Command, []string) error { return startLogging(*logFormat) }
+	root.PersistentPreRunE = func(*cobra.Command, []string) error {
+		return startLogging(*logFormat)
+	}
+
 	cluster := newClusterFlags(root)
 	root.AddCommand(
-		installCommand(cluster), initCommand(), doctorCommand(cluster), runCommand(cluster), admissionCommand(cluster),
-		syncCommand(cluster), accrueCommand(cluster), reportCommand(cluster), validateCommand(), planCommand(),
-		costCommand(), ledgerCommand(), priceCommand(), catalogCommand(cluster), explainCommand(cluster), instancesCommand(cluster), versionCommand(), superviseCommand())
+		installCommand(cluster),
+		initCommand(),
+		doctorCommand(cluster),
+		runCommand(cluster),
+		admissionCommand(cluster),
+		syncCommand(cluster),
+		accrueCommand(cluster),
+		reportCommand(cluster),
+		validateCommand(),
+		planCommand(clock),
+		costCommand(),
+		ledgerCommand(),
+		priceCommand(clock),
+		catalogCommand(cluster),
+		explainCommand(cluster),
+		instancesCommand(cluster),
+		versionCommand(),
+		superviseCommand(),
+	)
 	return root
 }
 
+// startLogging sends the logs of Nebula, controller-runtime and client-go to standard error, in one format.
 func startLogging(format string) error {
-	handler, known := map[string]slog.Handler{"text": slog.NewTextHandler(os.Stderr, nil), "json": slog.NewJSONHandler(os.Stderr, nil)}[format]
-	if !known {
+	var handler slog.Handler
+	switch format {
+	case "text":
+		handler = slog.NewTextHandler(os.Stderr, nil)
+	case "json":
+		handler = slog.NewJSONHandler(os.Stderr, nil)
+	default:
 		return fmt.Errorf("--log-format: %q is neither text nor json", format)
 	}
+
 	slog.SetDefault(slog.New(handler))
 	log.SetLogger(logr.FromSlogHandler(handler))
 	klog.SetLogger(logr.FromSlogHandler(handler))

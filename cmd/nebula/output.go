@@ -17,25 +17,36 @@ import (
 	"github.com/nebula-gitops/nebula/internal/spreadsheet"
 )
 
-// format is the value of -o.
-type format struct {
+// Every command that has --output offers these formats.
+const (
+	formatTable = "table"
+	formatJSON  = "json"
+	formatYAML  = "yaml"
+	formatCSV   = "csv"
+)
+
+// outputFormat is the value of --output.
+type outputFormat struct {
 	name    string
 	allowed []string
 }
 
-// formatFlag takes the formats that the command prints by itself, beside the usual.
-func formatFlag(cmd *cobra.Command, own ...string) *format {
-	f := &format{"table", append([]string{"table", "json", "yaml", "csv"}, own...)}
-	cmd.Flags().VarP(f, "output", "o", strings.Join(f.allowed, ", "))
-	_ = cmd.RegisterFlagCompletionFunc("output", cobra.FixedCompletions(f.allowed, cobra.ShellCompDirectiveNoFileComp))
-	return f
+// outputFlag adds --output to a command. The command must print any extra formats by itself.
+func outputFlag(cmd *cobra.Command, extra ...string) *outputFormat {
+	format := &outputFormat{
+		name:    formatTable,
+		allowed: append([]string{formatTable, formatJSON, formatYAML, formatCSV}, extra...),
+	}
+	cmd.Flags().VarP(format, "output", "o", strings.Join(format.allowed, ", "))
+	_ = cmd.RegisterFlagCompletionFunc("output", cobra.FixedCompletions(format.allowed, cobra.ShellCompDirectiveNoFileComp))
+	return format
 }
 
-func (f *format) String() string      { return f.name }
-func (f *format) Type() string        { return "format" }
-func (f *format) is(name string) bool { return f.name == name }
+func (f *outputFormat) String() string { return f.name }
 
-func (f *format) Set(value string) error {
+func (f *outputFormat) Type() string { return "format" }
+
+func (f *outputFormat) Set(value string) error {
 	if !slices.Contains(f.allowed, value) {
 		return errors.New("use one of " + strings.Join(f.allowed, ", "))
 	}
@@ -43,49 +54,74 @@ func (f *format) Set(value string) error {
 	return nil
 }
 
-// grid is a result as rows, the first being the header.
-type grid [][]string
-
-// result is what a command prints. JSON and YAML show its fields.
+// result is what a command prints. JSON and YAML show its exported fields.
 type result interface {
-	// rows is for a person to read, or else for CSV.
-	rows(human bool) grid
+	// rows returns the header and then the data, for formatTable or formatCSV.
+	// A table may round figures and add words, while CSV stays exact.
+	rows(format string) [][]string
 }
 
-func (f *format) print(out io.Writer, r result) error {
+func (f *outputFormat) print(out io.Writer, r result) error {
 	switch f.name {
-	case "json":
-		encoder := json.NewEncoder(out)
-		encoder.SetIndent("", "  ")
-		return encoder.Encode(r)
-	case "yaml":
-		text, err := yaml.Marshal(r)
-		if err == nil {
-			_, err = out.Write(text)
-		}
-		return err
-	case "csv":
-		rows := r.rows(false)
-		for _, row := range rows {
-			for i, cell := range row {
-				row[i] = spreadsheet.Inert(cell)
-			}
-		}
-		return csv.NewWriter(out).WriteAll(rows)
+	case formatJSON:
+		return printJSON(out, r)
+	case formatYAML:
+		return printYAML(out, r)
+	case formatCSV:
+		return printCSV(out, r.rows(formatCSV))
 	default:
-		return r.rows(true).print(out)
+		return printTable(out, r.rows(formatTable))
 	}
 }
 
-func (g grid) print(out io.Writer) error {
-	table := tabwriter.NewWriter(out, 0, 0, 3, ' ', 0)
-	for i, row := range g {
-		for j, cell := range row {
-			if row[j] = cmp.Or(strings.Join(strings.Fields(cell), " "), "-"); i == 0 {
-				row[j] = strings.ToUpper(row[j])
-			}
+func printJSON(out io.Writer, value any) error {
+	encoder := json.NewEncoder(out)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(value)
+}
+
+func printYAML(out io.Writer, value any) error {
+	text, err := yaml.Marshal(value)
+	if err != nil {
+		return err
+	}
+	_, err = out.Write(text)
+	return err
+}
+
+// printCSV escapes any cell that a spreadsheet would run as a formula.
+func printCSV(out io.Writer, rows [][]string) error {
+	escaped := make([][]string, len(rows))
+	for i, row := range rows {
+		for _, cell := range row {
+			escaped[i] = append(escaped[i], spreadsheet.Inert(cell))
 		}
-		fmt.Fprintln(table, strings.Join(row, "\t"))
+	}
+	return csv.NewWriter(out).WriteAll(escaped)
+}
+
+// printTable aligns the columns, and puts the first row in capitals.
+func printTable(out io.Writer, rows [][]string) error {
+	const columnGap = 3
+	table := tabwriter.NewWriter(out, 0, 0, columnGap, ' ', 0)
+
+	for i, row := range rows {
+		var cells []string
+		for _, text := range row {
+			cells = append(cells, tableCell(text))
+		}
+
+		line := strings.Join(cells, "\t")
+		if i == 0 {
+			line = strings.ToUpper(line)
+		}
+		fmt.Fprintln(table, line)
 	}
 	return table.Flush()
+}
+
+// tableCell folds tabs and line breaks, which would shift the columns, and shows an empty cell as a dash.
+func tableCell(text string) string {
+	folded := strings.Join(strings.Fields(text), " ")
+	return cmp.Or(folded, "-")
 }

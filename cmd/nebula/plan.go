@@ -1,10 +1,12 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
 	"path/filepath"
+	"slices"
 
 	"github.com/spf13/cobra"
 	"k8s.io/utils/clock"
@@ -14,132 +16,190 @@ import (
 	"github.com/nebula-gitops/nebula/sources"
 )
 
+// formatMarkdown is the plan as it appears in a pull request's comment.
+const formatMarkdown = "markdown"
+
+// planFlags are the flags of `nebula plan`.
+type planFlags struct {
+	path       string
+	dataDir    string
+	allowEmpty bool
+	output     *outputFormat
+}
+
+func planCommand(clock clock.PassiveClock) *cobra.Command {
+	f := &planFlags{}
+	cmd := &cobra.Command{
+		Use:   "plan BEFORE [AFTER]",
+		Short: "Show what a change to a fleet folder would do, and cost",
+		Long:  "Each side is a folder, or else a revision of the Git repository here. AFTER defaults to the files as they are now.",
+		Example: "  nebula plan origin/main --path clusters/production/nebula --data-dir data\n" +
+			"  nebula plan old/ new/",
+		Args: cobra.RangeArgs(1, 2),
+		RunE: func(cmd *cobra.Command, args []string) error { return f.run(cmd, args, clock) },
+	}
+
+	flags := cmd.Flags()
+	flags.StringVar(&f.path, "path", ".", "the fleet folder, inside each side")
+	flags.StringVar(&f.dataDir, "data-dir", "", "the manager's folder, to replay the last 7 days of its ledger")
+	flags.BoolVar(&f.allowEmpty, "allow-empty", false, "accept an AFTER with no NodePool, as spec.allowEmpty does")
+	f.output = outputFlag(cmd, formatMarkdown)
+	return cmd
+}
+
+func (f *planFlags) run(cmd *cobra.Command, args []string, clock clock.PassiveClock) error {
+	beforeName := args[0]
+	afterName := "."
+	if len(args) > 1 {
+		afterName = args[1]
+	}
+
+	// The change may be what mends the old side, so that side may be empty or have faults.
+	before, err := f.readSide(beforeName, afterName, true)
+	switch {
+	case isFaults(err):
+		cmd.PrintErrf("warning: %s has faults, so this compares with what could be read of it\n", beforeName)
+	case err != nil:
+		return err
+	}
+
+	after, err := f.readSide(afterName, beforeName, f.allowEmpty)
+	if isFaults(err) {
+		return fmt.Errorf("sync would refuse %s:\n%w", afterName, err)
+	}
+	if err != nil {
+		return err
+	}
+
+	changes, err := f.compare(cmd.Context(), before, after, clock)
+	if err != nil {
+		return err
+	}
+	return planResult{Summary: changes.Summary(), Plan: changes}.print(cmd.OutOrStdout(), f.output)
+}
+
+// isFaults reports whether the files were found, and their content was refused.
+func isFaults(err error) bool {
+	_, ok := errors.AsType[sources.Faults](err)
+	return ok
+}
+
+// readSide parses the fleet folder in one side, which is a folder or else a revision.
+// If the other side is a folder, a revision is read at that folder's place in the repository.
+func (f *planFlags) readSide(side, otherSide string, allowEmpty bool) (sources.Snapshot, error) {
+	onDisk := isDir(side)
+	dir := "."
+	switch {
+	case onDisk:
+		dir = side
+	case isDir(otherSide):
+		dir = otherSide
+	}
+
+	folder, err := findCheckout(dir)
+	if err != nil {
+		return sources.Snapshot{}, err
+	}
+	folder.path = filepath.Join(folder.path, f.path)
+	if filepath.IsAbs(f.path) || !filepath.IsLocal(folder.path) {
+		return sources.Snapshot{}, fmt.Errorf("--path %s must be relative, and stay inside the repository", f.path)
+	}
+
+	if onDisk {
+		return folder.parse(folder.workingTree(), allowEmpty)
+	}
+	tree, err := folder.treeAt(side)
+	if err != nil {
+		return sources.Snapshot{}, err
+	}
+	return folder.parse(tree, allowEmpty)
+}
+
+// compare plans the change. With --data-dir it also replays the ledger under both sides.
+func (f *planFlags) compare(ctx context.Context, before, after sources.Snapshot, clock clock.PassiveClock) (plan.Plan, error) {
+	// The planner only asks the providers for their features, so they need no credentials.
+	allProviders, err := newProviders(providerNames(), ".", nil)
+	if err != nil {
+		return plan.Plan{}, err
+	}
+
+	planner := plan.Planner{Providers: allProviders, Clock: clock}
+	if f.dataDir != "" {
+		planner.Ledger, err = accrual.Open(ctx, f.dataDir)
+		if err != nil {
+			return plan.Plan{}, err
+		}
+		defer planner.Ledger.Close()
+	}
+
+	changes, err := planner.Plan(ctx, before, after)
+	if err != nil {
+		return plan.Plan{}, err
+	}
+	if changes.Replay != nil {
+		changes.Caveats = append(changes.Caveats, "Which providers the manager has enabled: all are taken to be.")
+	}
+	return changes, nil
+}
+
+// planResult is the output of `nebula plan`.
 type planResult struct {
 	Summary string `json:"summary"`
 	plan.Plan
 }
 
-type planFlags struct {
-	path, dataDir string
-	allowEmpty    bool
-}
-
-func planCommand() *cobra.Command {
-	var f planFlags
-	cmd := &cobra.Command{
-		Use: "plan BEFORE [AFTER]", Short: "Show what a change to a fleet folder would do, and cost", Args: cobra.RangeArgs(1, 2),
-		Long:    "Each side is a folder, or else a revision of the Git repository here. AFTER defaults to the files as they are now.",
-		Example: "  nebula plan origin/main --path clusters/production/nebula --data-dir data\n  nebula plan old/ new/",
-	}
-	cmd.Flags().StringVar(&f.path, "path", ".", "the fleet folder, inside each side")
-	cmd.Flags().StringVar(&f.dataDir, "data-dir", "", "the manager's folder, to replay the last 7 days of its ledger")
-	cmd.Flags().BoolVar(&f.allowEmpty, "allow-empty", false, "accept an AFTER with no NodePool, as spec.allowEmpty does")
-	output := formatFlag(cmd, "markdown")
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		plan, err := f.plan(cmd, args[0], append(args, ".")[1])
-		switch {
-		case err != nil:
-		case output.is("markdown"):
-			_, err = io.WriteString(cmd.OutOrStdout(), plan.Markdown())
-		case output.is("table"):
-			err = printPlan(cmd.OutOrStdout(), plan)
-		default:
-			err = output.print(cmd.OutOrStdout(), planResult{plan.Summary(), plan})
-		}
+func (r planResult) print(out io.Writer, output *outputFormat) error {
+	switch output.name {
+	case formatMarkdown:
+		_, err := io.WriteString(out, r.Markdown())
 		return err
+	case formatTable:
+		return r.printTables(out)
+	default:
+		return output.print(out, r)
 	}
-	return cmd
 }
 
-func (f planFlags) plan(cmd *cobra.Command, first, second string) (result plan.Plan, err error) {
-	before, err := f.side(first, second, true)
-	if _, faulty := errors.AsType[sources.Faults](err); faulty {
-		cmd.PrintErrf("warning: %s has faults, so this compares with what could be read of it\n", first)
-	} else if err != nil {
-		return result, err
-	}
-	after, err := f.side(second, first, f.allowEmpty)
-	if _, faulty := errors.AsType[sources.Faults](err); faulty {
-		return result, fmt.Errorf("sync would refuse %s:\n%w", second, err)
-	} else if err != nil {
-		return result, err
-	}
-	planner := plan.Planner{Clock: clock.RealClock{}}
-	// They are only asked what they can do.
-	if planner.Providers, err = newProviders(providerNames(), ".", nil); err != nil {
-		return result, err
-	}
-	if f.dataDir != "" {
-		if planner.Ledger, err = accrual.Open(cmd.Context(), f.dataDir); err != nil {
-			return result, err
-		}
-		defer planner.Ledger.Close()
-	}
-	if result, err = planner.Plan(cmd.Context(), before, after); result.Replay != nil {
-		result.Caveats = append(result.Caveats, "Which providers the manager has enabled: all are taken to be.")
-	}
-	return result, err
-}
-
-// side reads a revision at the place of the other side, if that is a folder.
-func (f planFlags) side(name, other string, allowEmpty bool) (sources.Snapshot, error) {
-	onDisk, dir := isDir(name), "."
-	if onDisk {
-		dir = name
-	} else if isDir(other) {
-		dir = other
-	}
-	c, err := findCheckout(dir)
-	if err != nil {
-		return sources.Snapshot{}, err
-	}
-	if c.path = filepath.Join(c.path, f.path); !filepath.IsLocal(c.path) || filepath.IsAbs(f.path) {
-		return sources.Snapshot{}, fmt.Errorf("--path %s must be relative, and stay inside the repository", f.path)
-	}
-	var tree sources.Tree = sources.Dir(c.root)
-	if !onDisk {
-		if tree, err = c.at(name); err != nil {
-			return sources.Snapshot{}, err
-		}
-	}
-	return c.parse(tree, allowEmpty)
-}
-
-func printPlan(out io.Writer, plan plan.Plan) error {
-	fmt.Fprintln(out, plan.Summary())
-	for _, warning := range plan.Warnings {
+func (r planResult) printTables(out io.Writer) error {
+	fmt.Fprintln(out, r.Summary)
+	for _, warning := range r.Warnings {
 		fmt.Fprintln(out, "warning:", warning)
 	}
-	for _, table := range plan.Tables() {
+
+	for _, table := range r.Tables() {
 		fmt.Fprintf(out, "\n%s:\n", table.Title)
-		if err := append(grid{table.Header}, table.Rows...).print(out); err != nil {
+		rows := append([][]string{table.Header}, table.Rows...)
+		if err := printTable(out, rows); err != nil {
 			return err
 		}
 	}
-	if plan.Replay == nil {
+
+	if r.Replay == nil {
 		fmt.Fprintln(out, "\nWith --data-dir, the plan also shows what this would have cost.")
 		return nil
 	}
 	fmt.Fprintln(out, "\nWhat a replay cannot know:")
-	for _, caveat := range plan.Caveats {
+	for _, caveat := range r.Caveats {
 		fmt.Fprintln(out, "-", caveat)
 	}
 	return nil
 }
 
-func (r planResult) rows(bool) grid {
-	g := grid{{"section", "subject", "detail", "before", "after"}}
-	for _, c := range r.Objects {
-		g = append(g, []string{"object", c.Object, c.Field, c.Before, c.After})
+// rows puts all of the plan's sections under one header, because a CSV file holds one table.
+func (r planResult) rows(string) [][]string {
+	rows := [][]string{{"section", "subject", "detail", "before", "after"}}
+	for _, change := range r.Objects {
+		rows = append(rows, []string{"object", change.Object, change.Field, change.Before, change.After})
 	}
-	for _, c := range r.Prices {
-		g = append(g, []string{"price", c.Provider, c.Item, c.Before, c.After})
+	for _, change := range r.Prices {
+		rows = append(rows, []string{"price", change.Provider, change.Item, change.Before, change.After})
 	}
-	if replay := r.Replay; replay != nil {
-		for _, m := range append(replay.Unfit, replay.Moved...) {
-			g = append(g, []string{"workload", m.Workload, m.Reason, m.From, m.To})
-		}
-		g = append(g, []string{"cost", "total", "usd", replay.BeforeUSD.String(), replay.AfterUSD.String()})
+	if r.Replay == nil {
+		return rows
 	}
-	return g
+
+	for _, move := range slices.Concat(r.Replay.Unfit, r.Replay.Moved) {
+		rows = append(rows, []string{"workload", move.Workload, move.Reason, move.From, move.To})
+	}
+	return append(rows, []string{"cost", "total", "usd", r.Replay.BeforeUSD.String(), r.Replay.AfterUSD.String()})
 }

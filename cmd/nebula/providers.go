@@ -22,23 +22,26 @@ import (
 	"github.com/nebula-gitops/nebula/providers/runpod"
 )
 
+// superviseName is the hidden command with which the local provider starts each instance.
 const superviseName = "supervise-local"
 
 func providerNames() []string {
 	return []string{modal.Name, runpod.Name, aws.Name, local.Name, fake.Name}
 }
 
+// providersFlag adds the required flag --providers.
 func providersFlag(cmd *cobra.Command, names *[]string) {
 	cmd.Flags().StringSliceVar(names, "providers", nil, "the providers to use: "+strings.Join(providerNames(), ", "))
 	_ = cmd.MarkFlagRequired("providers")
 	_ = cmd.RegisterFlagCompletionFunc("providers", cobra.FixedCompletions(providerNames(), cobra.ShellCompDirectiveNoFileComp))
 }
 
-// newProviders takes credentials from the cluster, if there is one, and else from the environment.
+// newProviders returns the named providers, sorted by name. Their credentials come from
+// their Secrets in the cluster, or else from the environment. The cluster may be nil.
 func newProviders(names []string, dataDir string, cluster client.Reader) ([]providers.Provider, error) {
 	var list []providers.Provider
-	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
-		provider, err := newProvider(name, dataDir, secretOf(cluster, name))
+	for _, name := range sortedUnique(names) {
+		provider, err := newProvider(name, dataDir, providerSecret(cluster, name))
 		if err != nil {
 			return nil, fmt.Errorf("--providers: %w", err)
 		}
@@ -47,11 +50,19 @@ func newProviders(names []string, dataDir string, cluster client.Reader) ([]prov
 	return list, nil
 }
 
-func secretOf(cluster client.Reader, provider string) providers.Secret {
+func sortedUnique(names []string) []string {
+	sorted := slices.Sorted(slices.Values(names))
+	return slices.Compact(sorted)
+}
+
+// providerSecret returns a function that reads the Secret nebula-<provider>.
+// The data is empty if there is no such Secret, or no cluster.
+func providerSecret(cluster client.Reader, provider string) providers.Secret {
 	return func(ctx context.Context) (map[string][]byte, error) {
 		if cluster == nil {
 			return nil, nil
 		}
+
 		var secret corev1.Secret
 		err := cluster.Get(ctx, client.ObjectKey{Namespace: v1alpha1.Namespace, Name: "nebula-" + provider}, &secret)
 		return secret.Data, client.IgnoreNotFound(err)
@@ -69,24 +80,33 @@ func newProvider(name, dataDir string, secret providers.Secret) (providers.Provi
 	case fake.Name:
 		return fake.New(clock.RealClock{}), nil
 	case local.Name:
-		if _, err := os.Stat(dataDir); err != nil {
-			return nil, fmt.Errorf("local keeps its instances in the manager's --data-dir: %w", err)
-		}
-		root, err := filepath.Abs(filepath.Join(dataDir, local.Name))
-		if err != nil {
-			return nil, err
-		}
-		self, err := os.Executable()
-		return local.New(root, []string{self, superviseName}, clock.RealClock{}), err
+		return newLocalProvider(dataDir)
 	default:
 		return nil, fmt.Errorf("there is no provider %q: use %s", name, strings.Join(providerNames(), ", "))
 	}
 }
 
-// superviseCommand is how the local provider starts each instance.
+// newLocalProvider returns a provider that runs each instance under a copy of this program.
+func newLocalProvider(dataDir string) (providers.Provider, error) {
+	if _, err := os.Stat(dataDir); err != nil {
+		return nil, fmt.Errorf("local keeps its instances in the manager's --data-dir: %w", err)
+	}
+	root, err := filepath.Abs(filepath.Join(dataDir, local.Name))
+	if err != nil {
+		return nil, err
+	}
+	executable, err := os.Executable()
+	if err != nil {
+		return nil, err
+	}
+	return local.New(root, []string{executable, superviseName}, clock.RealClock{}), nil
+}
+
 func superviseCommand() *cobra.Command {
 	return &cobra.Command{
-		Use: superviseName + " DIR", Hidden: true, Args: cobra.ExactArgs(1),
+		Use:    superviseName + " DIR",
+		Hidden: true,
+		Args:   cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return local.Supervise(cmd.Context(), args[0], clock.RealClock{})
 		},

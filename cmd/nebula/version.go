@@ -10,17 +10,19 @@ import (
 	"golang.org/x/mod/module"
 )
 
-// version is what Go stamped: the module's for go install, and else the checkout's tag or commit.
+// version returns what Go stamped on the binary: the module's version after `go install`,
+// and otherwise the checkout's tag or commit.
 func version() string {
 	info, _ := debug.ReadBuildInfo()
 	return info.Main.Version
 }
 
-var tagged = regexp.MustCompile(`^v[^+]+$`)
+// cleanVersion matches a version with no build suffix, such as the +dirty of a checkout with changes.
+var cleanVersion = regexp.MustCompile(`^v[^+]+$`)
 
-// release is the version if there is an image of it, and else empty.
+// release returns the version if it is a tagged release, which has a published image. Otherwise it is empty.
 func release() string {
-	if !tagged.MatchString(version()) || module.IsPseudoVersion(version()) {
+	if !cleanVersion.MatchString(version()) || module.IsPseudoVersion(version()) {
 		return ""
 	}
 	return version()
@@ -28,7 +30,9 @@ func release() string {
 
 func versionCommand() *cobra.Command {
 	return &cobra.Command{
-		Use: "version", Short: "Print the version", Args: cobra.NoArgs,
+		Use:   "version",
+		Short: "Print the version",
+		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			_, err := fmt.Fprintln(cmd.OutOrStdout(), "nebula", version(), runtime.Version(), runtime.GOOS+"/"+runtime.GOARCH)
 			return err

@@ -12,10 +12,14 @@ import (
 	"github.com/nebula-gitops/nebula/providers"
 )
 
-// Doctor needs an administrator's rights, as it reads Secrets and tries a Pod.
+// fixRights is the advice for a list that the user may not read.
+const fixRights = "run this as an administrator"
+
+// Doctor runs the checks. It needs an administrator's rights, because it reads Secrets and creates a Pod in a dry run.
 type Doctor struct {
-	Cluster  client.Client
-	Forges   *forge.Connector
+	Cluster client.Client
+	Forges  *forge.Connector
+	// Provider returns the named provider, with the credentials of its Secret.
 	Provider func(name string) (providers.Provider, error)
 	// DataDir is empty if the ledger's file is out of reach.
 	DataDir string
@@ -24,7 +28,7 @@ type Doctor struct {
 	findings []Finding
 }
 
-// Finding is the result of one check.
+// Finding is the result of one check. Fault and Fix are empty if it passed.
 type Finding struct {
 	Check string `json:"check"`
 	OK    bool   `json:"ok"`
@@ -32,26 +36,37 @@ type Finding struct {
 	Fix   string `json:"fix,omitempty"`
 }
 
-// note reports whether the check passed.
-func (d *Doctor) note(check string, fault error, fix string) bool {
-	f := Finding{Check: check, OK: fault == nil}
+// Examine runs the checks. It stops early if the cluster or the CRDs have a fault, because the other checks need both.
+func (d *Doctor) Examine(ctx context.Context) []Finding {
+	fault := d.clusterFault(ctx)
+	d.record("the cluster", fault, "check --kubeconfig and --context, and that you are an administrator")
 	if fault != nil {
-		f.Fault, f.Fix = strings.ReplaceAll(fault.Error(), "\n", "; "), fix
+		return d.findings
 	}
-	d.findings = append(d.findings, f)
-	return f.OK
+
+	fault = d.crdFault(ctx)
+	d.record("the CRDs", fault, "run `nebula install`, or use the nebula of the version that is installed")
+	if fault != nil {
+		return d.findings
+	}
+
+	d.record("the webhook", d.webhookFault(ctx),
+		"kubectl -n nebula-system logs deploy/nebula-admission; the API server must reach its port 9443")
+	d.record("the manager", d.managerFault(ctx),
+		"kubectl -n nebula-system get pods,events; its volume needs a default StorageClass")
+	d.checkCredentials(ctx)
+	d.checkSources(ctx)
+	d.checkPoolsAndReports(ctx)
+	d.checkLedger(ctx)
+	return d.findings
 }
 
-// Examine runs every check that the ones before it allow.
-func (d *Doctor) Examine(ctx context.Context) []Finding {
-	if d.note("the cluster", d.reachable(ctx), "check --kubeconfig and --context, and that you are an administrator") &&
-		d.note("the CRDs", d.crds(ctx), "run `nebula install`, or use the nebula of the version that is installed") {
-		d.note("the webhook", d.webhook(ctx), "kubectl -n nebula-system logs deploy/nebula-admission; the API server must reach its port 9443")
-		d.note("the manager", d.manager(ctx), "kubectl -n nebula-system get pods,events; its volume needs a default StorageClass")
-		d.providers(ctx)
-		d.sources(ctx)
-		d.objects(ctx)
-		d.ledger(ctx)
+// record adds a finding. The check passed if its fault is nil.
+func (d *Doctor) record(check string, fault error, fix string) {
+	finding := Finding{Check: check, OK: fault == nil}
+	if fault != nil {
+		finding.Fault = strings.ReplaceAll(fault.Error(), "\n", "; ")
+		finding.Fix = fix
 	}
-	return d.findings
+	d.findings = append(d.findings, finding)
 }

@@ -1,0 +1,139 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/nebula-gitops/nebula/accrual"
+	"github.com/nebula-gitops/nebula/catalog"
+)
+
+// costResult is the output of `nebula cost`.
+type costResult struct {
+	TotalUSD catalog.Money `json:"totalUSD"`
+	// UnpricedRuns took time at an unknown rate, so the total leaves them out.
+	UnpricedRuns int `json:"unpricedRuns"`
+	// EstimatedRuns have no known end, and may have cost up to DoubtUSD more.
+	EstimatedRuns int           `json:"estimatedRuns"`
+	DoubtUSD      catalog.Money `json:"doubtUSD"`
+	Gaps          []accrual.Gap `json:"gaps"`
+	Rows          []costRow     `json:"rows"`
+
+	groupBy []string
+	total   accrual.Total
+}
+
+// costRow is the sum of the runs that share a value for each name in --by.
+type costRow struct {
+	// Group has the row's value for each name in --by.
+	Group        map[string]string `json:"group"`
+	CostUSD      catalog.Money     `json:"costUSD"`
+	GPUHours     float64           `json:"gpuHours"`
+	Runs         int               `json:"runs"`
+	UnpricedRuns int               `json:"unpricedRuns"`
+	// FailedStarts are attempts that got no machine, and cost nothing.
+	FailedStarts int `json:"failedStarts"`
+}
+
+// newCostResult puts the dearest row first. If the first name in --by is the day, the date goes before the cost.
+func newCostResult(breakdown *accrual.Breakdown, groupBy []string, gaps []accrual.Gap) costResult {
+	groups := breakdown.Groups()
+	if len(groupBy) > 0 && groupBy[0] == accrual.Day {
+		slices.SortStableFunc(groups, func(a, b accrual.Group) int {
+			return strings.Compare(a.Values[0], b.Values[0])
+		})
+	}
+
+	rows := []costRow{}
+	for _, group := range groups {
+		rows = append(rows, newCostRow(group, groupBy))
+	}
+
+	return costResult{
+		TotalUSD:      breakdown.Cost,
+		UnpricedRuns:  breakdown.Unpriced,
+		EstimatedRuns: breakdown.Estimated,
+		DoubtUSD:      breakdown.Doubt,
+		Gaps:          gaps,
+		Rows:          rows,
+		groupBy:       groupBy,
+		total:         breakdown.Total,
+	}
+}
+
+func newCostRow(group accrual.Group, groupBy []string) costRow {
+	values := map[string]string{}
+	for i, name := range groupBy {
+		values[name] = group.Values[i]
+	}
+
+	return costRow{
+		Group:   values,
+		CostUSD: group.Cost,
+		// Six decimals hide the error of adding floats.
+		GPUHours:     math.Round(group.GPUHours*1e6) / 1e6,
+		Runs:         group.Runs,
+		UnpricedRuns: group.Unpriced,
+		FailedStarts: group.FailedStarts,
+	}
+}
+
+// printWarnings names each reason why the total may be too low.
+func (r costResult) printWarnings(out io.Writer) {
+	if r.UnpricedRuns > 0 {
+		fmt.Fprintf(out, "warning: the total leaves out runs that have no price: %d\n", r.UnpricedRuns)
+	}
+	if r.EstimatedRuns > 0 {
+		fmt.Fprintf(out, "warning: the total may be up to $%s short, for runs whose end is unknown: %d\n",
+			r.DoubtUSD.Round(4), r.EstimatedRuns)
+	}
+	for _, gap := range r.Gaps {
+		fmt.Fprintln(out, "warning:", gap)
+	}
+}
+
+func (r costResult) rows(format string) [][]string {
+	header := slices.Concat(r.groupBy, []string{"runs", "gpu_hours", "cost_usd"})
+	rows := [][]string{header}
+
+	for _, row := range r.Rows {
+		var cells []string
+		for _, name := range r.groupBy {
+			cells = append(cells, row.Group[name])
+		}
+		rows = append(rows, append(cells, row.figures(format)...))
+	}
+
+	// With no grouping, the one row is the total already.
+	if format == formatTable && len(r.groupBy) > 0 {
+		label := make([]string, len(r.groupBy))
+		label[0] = "TOTAL"
+		total := costRow{Runs: r.total.Runs, GPUHours: r.total.GPUHours, CostUSD: r.total.Cost}
+		rows = append(rows, append(label, total.figures(format)...))
+	}
+	return rows
+}
+
+// figures returns the cells for runs, GPU hours and cost. An unknown cost is never shown as zero.
+func (r costRow) figures(format string) []string {
+	runs := strconv.Itoa(r.Runs)
+	unpriced := r.CostUSD == 0 && r.UnpricedRuns > 0
+
+	if format == formatTable {
+		cost := r.CostUSD.Round(4)
+		if unpriced {
+			cost = "unpriced"
+		}
+		return []string{runs, fmt.Sprintf("%.3f", r.GPUHours), cost}
+	}
+
+	cost := r.CostUSD.String()
+	if unpriced {
+		cost = ""
+	}
+	return []string{runs, strconv.FormatFloat(r.GPUHours, 'f', -1, 64), cost}
+}
