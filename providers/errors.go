@@ -13,26 +13,26 @@ import (
 // ErrNotFound means that the provider answered, and shows no such instance.
 var ErrNotFound = errors.New("the provider has no record of the instance")
 
-// RefusalKind names the remedy for a refusal. Its value is the claim's reason.
+// RefusalKind says what the controllers should do about a refusal. Its value becomes the NodeClaim's reason.
 type RefusalKind v1alpha1.Reason
 
 // The kinds of refusal.
 const (
-	// NoCapacity blocks the offer.
+	// NoCapacity puts the offer on the blocklist.
 	NoCapacity = RefusalKind(v1alpha1.ReasonNoCapacity)
-	// QuotaExceeded blocks the region.
+	// QuotaExceeded puts the region on the blocklist.
 	QuotaExceeded = RefusalKind(v1alpha1.ReasonQuotaExceeded)
-	// Unauthorized blocks the account.
+	// Unauthorized puts the account on the blocklist.
 	Unauthorized = RefusalKind(v1alpha1.ReasonUnauthorized)
-	// NoBalance blocks the account.
+	// NoBalance puts the account on the blocklist.
 	NoBalance = RefusalKind(v1alpha1.ReasonNoBalance)
 	// Throttled blocks nothing: the same call is sent again later.
 	Throttled = RefusalKind(v1alpha1.ReasonThrottled)
-	// BadWorkload blocks nothing: other Pods may do better.
+	// BadWorkload blocks nothing: the fault is in this Pod, and other Pods may succeed.
 	BadWorkload = RefusalKind(v1alpha1.ReasonBadWorkload)
 )
 
-// Refusal is a definite no: the call changed nothing at the provider. Any other
+// Refusal is a definite failure: the call changed nothing at the provider. Any other
 // error, such as a timeout or a 5xx, leaves the outcome unknown.
 type Refusal struct {
 	Kind    RefusalKind
@@ -43,7 +43,7 @@ type Refusal struct {
 
 func (r *Refusal) Error() string { return string(r.Kind) + ": " + r.Message }
 
-// Gaps is the error of a List that is whole but for some regions, with the cause for each.
+// Gaps is the error of a List that could read only some regions. It maps each region that failed to its error.
 type Gaps map[string]error
 
 func (g Gaps) Error() string {
@@ -60,7 +60,8 @@ func Refused(err error, kind RefusalKind) bool {
 	return ok && refusal.Kind == kind
 }
 
-// Definite makes a Refusal of any error that came before the instance was asked for.
+// Definite turns an error into a Refusal. Use it only for an error that came before the
+// instance was requested, when no instance can exist.
 func Definite(err error) error {
 	if refusal, ok := errors.AsType[*Refusal](err); ok {
 		return refusal

@@ -14,16 +14,16 @@ type Ref struct {
 	// Install is the UID of the cluster's kube-system namespace.
 	Install string    `json:"install"`
 	Claim   types.UID `json:"claim"`
-	// ID is the provider's own, and empty until a reply has told it.
+	// ID is the provider's id for the instance. It is empty until a reply has named it.
 	ID string `json:"id"`
 	// Region is the one that the launch asked for, which may be a geography. Empty means any.
 	Region string `json:"region,omitempty"`
-	// Account is where the instance is, if credentials can lead to more than one place.
-	// Under another account's, Get must fail, and not answer that it is gone.
+	// Account is the cloud account that holds the instance, if the provider has accounts. With the
+	// credentials of another account, Get must fail rather than report that the instance is gone.
 	Account string `json:"account,omitempty"`
 }
 
-// State is where an instance stands. It only moves forward.
+// State is an instance's stage in its lifecycle. It only moves forward.
 type State string
 
 // The states.
@@ -60,31 +60,32 @@ type Instance struct {
 	State State `json:"state"`
 
 	CreatedAt time.Time `json:"createdAt"`
-	// StartedAt must be set once the instance has left the queue to run: it is
-	// what tells a result from a failed launch.
+	// StartedAt must be set once the instance has left the queue and started. The
+	// controllers use it to tell a finished run from a failed launch.
 	StartedAt time.Time `json:"startedAt,omitzero"`
-	// Ran stands in for StartedAt if the provider has kept the result, and not the times.
+	// Ran is set in place of StartedAt if the provider has kept the result but not the times.
 	Ran bool `json:"ran,omitempty"`
 	// ReadyAt is when the workload's readiness probe first passed.
 	ReadyAt time.Time `json:"readyAt,omitzero"`
-	// FinishedAt is when the container ended, and EndedAt when billing did.
+	// FinishedAt is when the container ended.
 	FinishedAt time.Time `json:"finishedAt,omitzero"`
-	EndedAt    time.Time `json:"endedAt,omitzero"`
+	// EndedAt is when billing ended.
+	EndedAt time.Time `json:"endedAt,omitzero"`
 
-	// Unsure means that the times do not tell how long it was billed: it was found turned
-	// off, or it may have been billed though its container never started.
+	// Unsure means that the times do not show how long the instance was billed: it was found
+	// stopped, or it may have been billed though its container never started.
 	Unsure bool `json:"unsure,omitempty"`
 
-	// Rate is set if the provider says what this instance costs. It then replaces the catalog's.
+	// Rate is set if the provider says what this instance costs. It then replaces the catalog's rate.
 	Rate catalog.Rate `json:"-"`
 
-	// Endpoint has the URL of each public port, in their order, with commas between.
+	// Endpoint is a comma-separated list of the public ports' URLs, in port order.
 	Endpoint string `json:"endpoint,omitempty"`
 
 	Cause Cause `json:"cause,omitempty"`
 	// ExitCode is nil when unknown.
 	ExitCode *int32 `json:"exitCode,omitempty"`
 	// Message is shown on the Pod, so it must not quote the workload. While the
-	// instance runs, it is a warning for its claim.
+	// instance runs, the message is shown as a warning on its NodeClaim.
 	Message string `json:"message,omitempty"`
 }

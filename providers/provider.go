@@ -1,4 +1,5 @@
-// Package providers is the contract between Nebula and a cloud.
+// Package providers is the contract between Nebula and a cloud. Each subpackage is an
+// adapter that implements Provider, and any of the optional interfaces, for one cloud.
 package providers
 
 import (
@@ -21,14 +22,14 @@ type Provider interface {
 	// Get returns the record of a claim's instance, ended or not, or ErrNotFound.
 	Get(ctx context.Context, ref Ref) (Instance, error)
 
-	// List returns an install's instances, or every install's if it is empty.
-	// It may leave out those that have ended. It returns all of them or an
-	// error. Only with the error Gaps does it return a part.
+	// List returns an install's instances, or those of every install if install is empty.
+	// It may leave out instances that have ended. The list is either complete or an
+	// error, with one exception: a Gaps error comes with a partial list.
 	List(ctx context.Context, install string) ([]Instance, error)
 
-	// Terminate asks for an instance's end, within grace if the provider has such
-	// a thing. It may be repeated, which never postpones the end. Only Get
-	// confirms the end.
+	// Terminate asks the provider to end an instance, with a grace period if the provider
+	// supports one. Repeating the call is safe and never postpones the end. Only Get
+	// confirms that the instance has ended.
 	Terminate(ctx context.Context, ref Ref, grace time.Duration) error
 }
 
@@ -54,24 +55,24 @@ type Capabilities struct {
 // Settle is how long an instance must stay missing before it counts as gone.
 func (c Capabilities) Settle() time.Duration { return c.CallTimeout + c.Lag }
 
-// Forgetter is a Provider that keeps something of an ended instance until told.
+// Forgetter is a Provider that keeps records or resources of an ended instance until it is told to delete them.
 type Forgetter interface {
-	// Forget drops what remains of an ended instance, or of a launch that came to
-	// nothing. It may be repeated. Throttled means that it is too early.
+	// Forget deletes what remains of an ended instance or a failed launch. Repeating the
+	// call is safe. A Throttled refusal means that the resources are still in use.
 	Forget(ctx context.Context, ref Ref) error
 }
 
-// Keeper is a Forgetter whose launches store things that List does not show.
+// Keeper is a Forgetter whose launches create resources that List does not show, such as security groups.
 type Keeper interface {
 	Forgetter
-	// Kept returns each of an install's claims that has such a thing, running or not.
+	// Kept returns each of an install's claims that has such a resource, whether or not its instance runs.
 	Kept(ctx context.Context, install string) ([]Ref, error)
 }
 
 // Pricer is a Provider that publishes its prices.
 type Pricer interface {
-	// Prices returns the current ones for the machines or GPUs with these ids.
-	// With an error it returns what it could read.
+	// Prices returns the current prices of the machines or GPUs with these ids.
+	// On an error it also returns the prices that it could read.
 	Prices(ctx context.Context, ids []string) ([]catalog.Quote, error)
 }
 
@@ -80,7 +81,7 @@ type Logger interface {
 	Logs(ctx context.Context, ref Ref, options LogOptions) (io.ReadCloser, error)
 }
 
-// LogOptions selects output.
+// LogOptions selects the output that Logs returns.
 type LogOptions struct {
 	// Tail is the number of past lines, or nil for all of them.
 	Tail *int
@@ -94,11 +95,12 @@ type Executor interface {
 	Exec(ctx context.Context, ref Ref, command Command) (int, error)
 }
 
-// Command is what to exec. Any stream may be nil.
+// Command is a command for Exec to run. Any stream may be nil.
 type Command struct {
-	Args           []string
-	Stdin          io.Reader
-	Stdout, Stderr io.Writer
+	Args   []string
+	Stdin  io.Reader
+	Stdout io.Writer
+	Stderr io.Writer
 }
 
 // Secret returns the data of a provider's Secret, which is empty if there is none.

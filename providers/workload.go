@@ -14,11 +14,13 @@ type Workload struct {
 	Image string
 	// Registry is the login for the image's registry, if the Pod has one.
 	Registry *RegistryLogin
-	// Command replaces the image's ENTRYPOINT and CMD. Args replaces only CMD.
-	Command, Args []string
-	WorkingDir    string
-	Env           []EnvVar
-	// PublicPorts are the TCP ports to open to the internet, in rising order.
+	// Command replaces the image's ENTRYPOINT and CMD.
+	Command []string
+	// Args replaces only the image's CMD.
+	Args       []string
+	WorkingDir string
+	Env        []EnvVar
+	// PublicPorts are the TCP ports to open to the internet, in ascending order.
 	PublicPorts []int32
 	// Readiness is nil if the container is ready once it runs.
 	Readiness *Probe
@@ -38,9 +40,12 @@ type Workload struct {
 }
 
 // EnvVar is one environment variable. Names in a Workload are unique.
-type EnvVar struct{ Name, Value string }
+type EnvVar struct {
+	Name  string
+	Value string
+}
 
-// Probe is a command to run, or else a TCP port to connect to.
+// Probe is a readiness probe: a command to run, or else a TCP port to connect to.
 type Probe struct {
 	Command  []string
 	Port     int32
@@ -48,7 +53,10 @@ type Probe struct {
 }
 
 // RegistryLogin is a user name and password for an image registry.
-type RegistryLogin struct{ Username, Password string }
+type RegistryLogin struct {
+	Username string
+	Password string
+}
 
 // Feature is something that not every provider can honour. Its value is the
 // name of the field that asks for it.
@@ -66,19 +74,19 @@ const (
 	EgressAllowlist Feature = "the pool's egress.mode Allowlist"
 )
 
-// Features that only a person asks for, once the Pod runs.
+// Features that a user asks for with kubectl, once the Pod runs.
 const (
 	Logs Feature = "kubectl logs"
 	Exec Feature = "kubectl exec"
 )
 
-// FeaturesOf returns all that a provider can do.
+// FeaturesOf returns a provider's declared features, and those of the optional interfaces that it implements.
 func FeaturesOf(provider Provider) []Feature {
 	features := slices.Clone(provider.Capabilities().Features)
-	if _, able := provider.(Logger); able {
+	if _, ok := provider.(Logger); ok {
 		features = append(features, Logs)
 	}
-	if _, able := provider.(Executor); able {
+	if _, ok := provider.(Executor); ok {
 		features = append(features, Exec)
 	}
 	return features

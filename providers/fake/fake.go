@@ -16,8 +16,10 @@ import (
 // Name is the provider's name in a NodePool.
 const Name = "fake"
 
+// provider keeps one instance in memory for each claim.
 type provider struct {
-	clock     clock.PassiveClock
+	clock clock.PassiveClock
+
 	mu        sync.Mutex
 	instances map[types.UID]providers.Instance
 }
@@ -31,25 +33,32 @@ func (*provider) Name() string { return Name }
 
 func (*provider) Capabilities() providers.Capabilities {
 	return providers.Capabilities{
-		Features:   []providers.Feature{providers.ImageEntrypoint},
-		Idempotent: true, CallTimeout: time.Second, PollInterval: 5 * time.Second,
+		Features:     []providers.Feature{providers.ImageEntrypoint},
+		Idempotent:   true,
+		CallTimeout:  time.Second,
+		PollInterval: 5 * time.Second,
 	}
 }
 
 func (p *provider) Launch(_ context.Context, ref providers.Ref, _ providers.Workload) (providers.Instance, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if _, exists := p.instances[ref.Claim]; !exists {
-		ref.ID = "fake-" + string(ref.Claim)
-		now := p.clock.Now()
-		p.instances[ref.Claim] = providers.Instance{Ref: ref, State: providers.Running, CreatedAt: now, StartedAt: now}
+
+	if instance, exists := p.instances[ref.Claim]; exists {
+		return instance, nil
 	}
-	return p.instances[ref.Claim], nil
+
+	ref.ID = "fake-" + string(ref.Claim)
+	now := p.clock.Now()
+	instance := providers.Instance{Ref: ref, State: providers.Running, CreatedAt: now, StartedAt: now}
+	p.instances[ref.Claim] = instance
+	return instance, nil
 }
 
 func (p *provider) Get(_ context.Context, ref providers.Ref) (providers.Instance, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+
 	instance, exists := p.instances[ref.Claim]
 	if !exists {
 		return instance, providers.ErrNotFound
@@ -60,6 +69,7 @@ func (p *provider) Get(_ context.Context, ref providers.Ref) (providers.Instance
 func (p *provider) List(_ context.Context, install string) ([]providers.Instance, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+
 	list := make([]providers.Instance, 0, len(p.instances))
 	for _, instance := range p.instances {
 		if install == "" || instance.Install == install {
@@ -72,8 +82,11 @@ func (p *provider) List(_ context.Context, install string) ([]providers.Instance
 func (p *provider) Terminate(_ context.Context, ref providers.Ref, _ time.Duration) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+
 	if instance := p.instances[ref.Claim]; instance.State == providers.Running {
-		instance.State, instance.Cause, instance.EndedAt = providers.Ended, providers.CauseTerminated, p.clock.Now()
+		instance.State = providers.Ended
+		instance.Cause = providers.CauseTerminated
+		instance.EndedAt = p.clock.Now()
 		p.instances[ref.Claim] = instance
 	}
 	return nil
@@ -82,6 +95,7 @@ func (p *provider) Terminate(_ context.Context, ref providers.Ref, _ time.Durati
 func (p *provider) Forget(_ context.Context, ref providers.Ref) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+
 	if p.instances[ref.Claim].State == providers.Ended {
 		delete(p.instances, ref.Claim)
 	}

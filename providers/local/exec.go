@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"os/exec"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -13,6 +14,7 @@ import (
 	"github.com/nebula-gitops/nebula/providers"
 )
 
+// Exec runs a command in the environment and working directory of the instance's main process.
 func (p *provider) Exec(ctx context.Context, ref providers.Ref, command providers.Command) (int, error) {
 	dir := p.folder(ref)
 	instance, err := dir.instance()
@@ -22,22 +24,21 @@ func (p *provider) Exec(ctx context.Context, ref providers.Ref, command provider
 	main, err := load[process](dir, processFile)
 	if instance.State != providers.Running || errors.Is(err, fs.ErrNotExist) {
 		return 0, fmt.Errorf("%s is not running", instance.ID)
-	} else if err != nil {
+	}
+	if err != nil {
 		return 0, err
 	}
+
 	cmd := main.command(ctx, dir, command.Args)
-	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = command.Stdout, command.Stderr, time.Second
+	cmd.Stdout = command.Stdout
+	cmd.Stderr = command.Stderr
+	cmd.WaitDelay = time.Second
 	if command.Stdin != nil {
-		// Copied here, because Wait would wait for a caller who never closes it.
-		stdin, err := cmd.StdinPipe()
-		if err != nil {
+		if err := pipeStdin(cmd, command.Stdin); err != nil {
 			return 0, err
 		}
-		go func() {
-			_, _ = io.Copy(stdin, command.Stdin)
-			_ = stdin.Close()
-		}()
 	}
+
 	group, err := newGroup()
 	if err != nil {
 		return 0, err
@@ -46,13 +47,30 @@ func (p *provider) Exec(ctx context.Context, ref providers.Ref, command provider
 	if err := group.start(cmd); err != nil {
 		return 0, err
 	}
-	// What was exec'd ends with the instance, as it would in a container.
+
+	// The command ends with the instance, as it would in a container.
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	go func() {
-		_ = wait.PollUntilContextCancel(ctx, followInterval, false, func(context.Context) (bool, error) { return dir.ended(), nil })
+		ended := func(context.Context) (bool, error) { return dir.ended(), nil }
+		_ = wait.PollUntilContextCancel(ctx, followInterval, false, ended)
 		group.kill()
 	}()
+
 	_ = cmd.Wait()
 	return exitCode(cmd.ProcessState), nil
+}
+
+// pipeStdin copies input to the command in the background. With cmd.Stdin set
+// instead, Wait would block on a caller who never closes the input.
+func pipeStdin(cmd *exec.Cmd, input io.Reader) error {
+	stdin, err := cmd.StdinPipe()
+	if err != nil {
+		return err
+	}
+	go func() {
+		_, _ = io.Copy(stdin, input)
+		_ = stdin.Close()
+	}()
+	return nil
 }

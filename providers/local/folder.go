@@ -14,7 +14,7 @@ import (
 	"github.com/nebula-gitops/nebula/providers"
 )
 
-// folder is an instance's state on disk.
+// folder is the directory that holds an instance's state.
 type folder string
 
 const (
@@ -23,8 +23,8 @@ const (
 	processFile = "process.json"
 	logFile     = "output.log"
 	// controlFile is a FIFO that only the supervisor reads. It carries requests
-	// to stop, and shows that the supervisor lives, with no process id that
-	// could have been reused.
+	// to stop. It also shows whether the supervisor is alive, which a process
+	// id could not, because ids are reused.
 	controlFile = "control"
 	workDir     = "work"
 )
@@ -39,12 +39,16 @@ func (f folder) create(instance providers.Instance, p process) (*os.File, error)
 	if err := os.MkdirAll(f.path(workDir), 0o700); err != nil {
 		return nil, err
 	}
-	err := errors.Join(
-		syscall.Mkfifo(f.path(controlFile), 0o600),
-		os.WriteFile(f.path(logFile), nil, 0o600),
-		save(f, processFile, p),
-		save(f, recordFile, instance))
-	if err != nil {
+	if err := syscall.Mkfifo(f.path(controlFile), 0o600); err != nil {
+		return nil, err
+	}
+	if err := os.WriteFile(f.path(logFile), nil, 0o600); err != nil {
+		return nil, err
+	}
+	if err := save(f, processFile, p); err != nil {
+		return nil, err
+	}
+	if err := save(f, recordFile, instance); err != nil {
 		return nil, err
 	}
 	return os.OpenFile(f.path(controlFile), os.O_RDWR, 0)
@@ -59,30 +63,39 @@ func (f folder) dial() (*os.File, error) {
 	return control, err
 }
 
+// instance returns the instance's current record, or ErrNotFound.
 func (f folder) instance() (providers.Instance, error) {
-	instance, err := f.look()
+	instance, err := f.read()
 	if instance.State == providers.Ended && instance.EndedAt.IsZero() {
-		// The supervisor may have started in the middle of that look. It cannot start twice.
-		return f.look()
+		// The supervisor only seems dead if it started in the middle of that read.
+		// It cannot start twice, so a second read is right.
+		return f.read()
 	}
 	return instance, err
 }
 
-func (f folder) look() (providers.Instance, error) {
-	// In this order, a supervisor that is gone has already written its last word.
+// read loads the record, and corrects its state if the supervisor is gone.
+func (f folder) read() (providers.Instance, error) {
+	// The supervisor is checked first: if it is gone, the record that is loaded next is final.
 	control, err := f.dial()
 	if err != nil {
 		return providers.Instance{}, err
 	}
-	if control != nil {
+	supervised := control != nil
+	if supervised {
 		defer control.Close()
 	}
+
 	instance, err := load[providers.Instance](f, recordFile)
 	switch {
-	case errors.Is(err, fs.ErrNotExist), control == nil && instance.State == providers.Queued:
+	case errors.Is(err, fs.ErrNotExist):
 		return providers.Instance{}, providers.ErrNotFound
-	case control == nil && instance.State == providers.Running:
-		instance.State, instance.Message = providers.Ended, "the supervisor process was killed, or the host restarted"
+	case !supervised && instance.State == providers.Queued:
+		// The command never started, so the launch may be repeated.
+		return providers.Instance{}, providers.ErrNotFound
+	case !supervised && instance.State == providers.Running:
+		instance.State = providers.Ended
+		instance.Message = "the supervisor process was killed, or the host restarted"
 	}
 	return instance, err
 }
@@ -100,7 +113,8 @@ func save[T process | providers.Instance](f folder, name string, value T) error 
 	return renameio.WriteFile(f.path(name), data, 0o600, renameio.WithTempDir(string(f)))
 }
 
-func load[T process | providers.Instance](f folder, name string) (value T, err error) {
+func load[T process | providers.Instance](f folder, name string) (T, error) {
+	var value T
 	data, err := os.ReadFile(f.path(name))
 	if err != nil {
 		return value, err

@@ -27,11 +27,12 @@ import (
 // Name is the provider's name in a NodePool.
 const Name = "local"
 
+// provider keeps each instance in a folder under root.
 type provider struct {
 	root       string
 	supervisor []string
 	clock      clock.PassiveClock
-	// spawning makes the look for an earlier launch and the new one a single step.
+	// spawning makes it atomic to check for an earlier launch and to start a new one.
 	spawning sync.Mutex
 }
 
@@ -44,53 +45,66 @@ func New(root string, supervisor []string, clock clock.PassiveClock) providers.P
 func (*provider) Name() string { return Name }
 
 func (*provider) Capabilities() providers.Capabilities {
-	return providers.Capabilities{Features: []providers.Feature{providers.SpotCapacity}, Idempotent: true, CallTimeout: 10 * time.Second, PollInterval: 250 * time.Millisecond}
+	return providers.Capabilities{
+		Features:     []providers.Feature{providers.SpotCapacity},
+		Idempotent:   true,
+		CallTimeout:  10 * time.Second,
+		PollInterval: 250 * time.Millisecond,
+	}
 }
 
 func (p *provider) folder(ref providers.Ref) folder {
 	return folder(filepath.Join(p.root, "local-"+string(ref.Claim)))
 }
 
+// Launch returns once the supervisor has started the command, or has failed to.
 func (p *provider) Launch(ctx context.Context, ref providers.Ref, workload providers.Workload) (providers.Instance, error) {
 	if len(workload.Command) == 0 {
 		return providers.Instance{}, &providers.Refusal{Kind: providers.BadWorkload, Message: "local runs no image, so it needs a command"}
 	}
+
 	started, err := p.spawn(ref, workload)
 	if err != nil {
 		return providers.Instance{}, err
 	}
 	if started != nil {
 		defer started.Close()
-		defer context.AfterFunc(ctx, func() { _ = started.Close() })()
+		stop := context.AfterFunc(ctx, func() { _ = started.Close() })
+		defer stop()
 		_, _ = io.Copy(io.Discard, started)
 	}
 	return p.folder(ref).instance()
 }
 
-// spawn starts the supervisor unless the instance exists. The pipe that it
-// returns ends once the command has been started.
+// spawn starts the supervisor unless the instance exists. It returns a pipe that
+// reaches EOF once the command has been started, or nil if the instance exists.
 func (p *provider) spawn(ref providers.Ref, workload providers.Workload) (*os.File, error) {
 	p.spawning.Lock()
 	defer p.spawning.Unlock()
+
 	dir := p.folder(ref)
 	if _, err := dir.instance(); !errors.Is(err, providers.ErrNotFound) {
 		return nil, err
 	}
+
 	ref.ID = filepath.Base(string(dir))
-	control, err := dir.create(providers.Instance{Ref: ref, State: providers.Queued, CreatedAt: p.clock.Now()}, processOf(workload))
+	queued := providers.Instance{Ref: ref, State: providers.Queued, CreatedAt: p.clock.Now()}
+	control, err := dir.create(queued, processOf(workload))
 	if err != nil {
 		return nil, err
 	}
 	defer control.Close()
-	started, signal, err := os.Pipe()
+
+	started, startedWriter, err := os.Pipe()
 	if err != nil {
 		return nil, err
 	}
-	defer signal.Close()
+	defer startedWriter.Close()
 
-	cmd := exec.Command(p.supervisor[0], slices.Concat(p.supervisor[1:], []string{string(dir)})...) //nolint:noctx // It must outlive the call.
+	args := slices.Concat(p.supervisor[1:], []string{string(dir)})
+	cmd := exec.Command(p.supervisor[0], args...) //nolint:noctx // The supervisor must outlive the call.
 	cmd.Env = []string{"PATH=" + os.Getenv("PATH")}
-	cmd.ExtraFiles = []*os.File{control, signal}
+	cmd.ExtraFiles = []*os.File{control, startedWriter}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	if err := cmd.Start(); err != nil {
 		return nil, errors.Join(fmt.Errorf("start the supervisor: %w", err), started.Close())
@@ -108,6 +122,7 @@ func (p *provider) List(_ context.Context, install string) ([]providers.Instance
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
+
 	var list []providers.Instance
 	for _, entry := range entries {
 		if !entry.IsDir() {
@@ -116,7 +131,8 @@ func (p *provider) List(_ context.Context, install string) ([]providers.Instance
 		instance, err := folder(filepath.Join(p.root, entry.Name())).instance()
 		if errors.Is(err, providers.ErrNotFound) {
 			continue
-		} else if err != nil {
+		}
+		if err != nil {
 			return nil, err
 		}
 		if install == "" || instance.Install == install {
@@ -126,18 +142,22 @@ func (p *provider) List(_ context.Context, install string) ([]providers.Instance
 	return list, nil
 }
 
+// Terminate sends the grace period to the supervisor. If the supervisor is gone, the instance has already ended.
 func (p *provider) Terminate(_ context.Context, ref providers.Ref, grace time.Duration) error {
 	control, err := p.folder(ref).dial()
 	if control == nil {
 		return err
 	}
 	defer control.Close()
-	if _, err := fmt.Fprintln(control, grace); !errors.Is(err, syscall.EPIPE) {
-		return err
+
+	_, err = fmt.Fprintln(control, grace)
+	if errors.Is(err, syscall.EPIPE) {
+		return nil
 	}
-	return nil
+	return err
 }
 
+// Forget deletes the folder of an instance that has ended.
 func (p *provider) Forget(_ context.Context, ref providers.Ref) error {
 	dir := p.folder(ref)
 	if instance, err := dir.instance(); err == nil && instance.State != providers.Ended {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -61,7 +62,8 @@ func TestOnlyPathIsPassedOn(t *testing.T) {
 }
 
 func TestAKilledSupervisorTakesItsProcessesAlongAndIsNoSuccess(t *testing.T) {
-	provider, ref := open(t.TempDir()), providers.Ref{Claim: "a"}
+	provider := open(t.TempDir())
+	ref := providers.Ref{Claim: "a"}
 	var supervisor, child int
 	if _, err := fmt.Fscan(bufio.NewReader(follow(t, provider, ref, "sh", "-c", "sleep 600 & echo $PPID $!; wait")), &supervisor, &child); err != nil {
 		t.Fatal(err)
@@ -89,6 +91,18 @@ func TestAProcessThatLeavesItsGroupEndsWithTheInstance(t *testing.T) {
 }
 
 func TestAnInstanceThatIsStartingNeverLooksEnded(t *testing.T) {
+	// This test opens files some 200,000 times, and go test checks each of those paths again
+	// before it uses a cached result. It does not track a child process, so the test runs in one.
+	const inChild = "NEBULA_TEST_IN_CHILD"
+	if os.Getenv(inChild) == "" {
+		child := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$", "-test.timeout=5m")
+		child.Env = append(os.Environ(), inChild+"=1")
+		if output, err := child.CombinedOutput(); err != nil {
+			t.Fatalf("%v:\n%s", err, output)
+		}
+		return
+	}
+
 	provider := open(t.TempDir())
 	for i := range 40 {
 		ref := providers.Ref{Claim: types.UID(fmt.Sprint(i))}

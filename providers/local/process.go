@@ -21,12 +21,16 @@ type process struct {
 	Dir string
 }
 
-func processOf(w providers.Workload) process {
-	p := process{Args: slices.Concat(w.Command, w.Args), Dir: w.WorkingDir, Env: [][]byte{[]byte("PATH=" + os.Getenv("PATH"))}}
-	for _, v := range w.Env {
-		p.Env = append(p.Env, []byte(v.Name+"="+v.Value))
+func processOf(workload providers.Workload) process {
+	env := [][]byte{[]byte("PATH=" + os.Getenv("PATH"))}
+	for _, variable := range workload.Env {
+		env = append(env, []byte(variable.Name+"="+variable.Value))
 	}
-	return p
+	return process{
+		Args: slices.Concat(workload.Command, workload.Args),
+		Env:  env,
+		Dir:  workload.WorkingDir,
+	}
 }
 
 // command prepares args to run in the instance's environment and folder.
@@ -39,27 +43,31 @@ func (p process) command(ctx context.Context, f folder, args []string) *exec.Cmd
 			path = value
 		}
 	}
+
 	cmd := exec.CommandContext(ctx, lookPath(args[0], path), args[1:]...)
-	cmd.Args[0], cmd.Env, cmd.Dir = args[0], env, p.Dir
+	cmd.Args[0] = args[0]
+	cmd.Env = env
+	cmd.Dir = p.Dir
 	if !filepath.IsAbs(p.Dir) {
 		cmd.Dir = filepath.Join(f.path(workDir), p.Dir)
 	}
 	return cmd
 }
 
-// lookPath searches the Pod's PATH, where os/exec would search only ours.
+// lookPath searches the Pod's PATH, because os/exec would search only this process's.
 func lookPath(name, path string) string {
-	if !strings.Contains(name, "/") {
-		for _, dir := range filepath.SplitList(path) {
-			if found, err := exec.LookPath(filepath.Join(dir, name)); err == nil {
-				return found
-			}
+	if strings.Contains(name, "/") {
+		return name
+	}
+	for _, dir := range filepath.SplitList(path) {
+		if found, err := exec.LookPath(filepath.Join(dir, name)); err == nil {
+			return found
 		}
 	}
 	return name
 }
 
-// exitCode counts a signal as a container runtime does.
+// exitCode reports death by a signal as 128 plus the signal's number, as a container runtime does.
 func exitCode(state *os.ProcessState) int {
 	if status, ok := state.Sys().(syscall.WaitStatus); ok && status.Signaled() {
 		return 128 + int(status.Signal())
@@ -68,24 +76,30 @@ func exitCode(state *os.ProcessState) int {
 }
 
 // group is a process group that stands in for a container. Its leader is a shell
-// that kills the whole group when a pipe from us closes, so nothing in it
-// survives us, even if we are killed.
+// that kills the whole group when a pipe from this process closes. So nothing in the
+// group outlives this process, even if this process is killed.
 type group struct {
 	leader *exec.Cmd
 	kill   func()
 }
 
 func newGroup() (*group, error) {
-	leader := exec.Command("/bin/sh", "-c", "trap '' HUP INT TERM; read _; kill -s KILL 0") //nolint:noctx // It ends with its pipe.
+	const script = "trap '' HUP INT TERM; read _; kill -s KILL 0"
+	leader := exec.Command("/bin/sh", "-c", script) //nolint:noctx // The leader ends with its pipe.
 	leader.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	pipe, err := leader.StdinPipe()
 	if err != nil {
 		return nil, err
 	}
-	return &group{leader: leader, kill: sync.OnceFunc(func() {
+	if err := leader.Start(); err != nil {
+		return nil, err
+	}
+
+	kill := sync.OnceFunc(func() {
 		_ = pipe.Close()
 		_ = leader.Wait()
-	})}, leader.Start()
+	})
+	return &group{leader: leader, kill: kill}, nil
 }
 
 func (g *group) start(cmd *exec.Cmd) error {

@@ -30,8 +30,9 @@ const startErrorCode = 128
 func Supervise(ctx context.Context, dir string, clock clock.WithDelayedExecution) error {
 	syscall.CloseOnExec(controlFD)
 	syscall.CloseOnExec(startedFD)
-	control, started := os.NewFile(controlFD, "control"), os.NewFile(startedFD, "started")
+	control := os.NewFile(controlFD, "control")
 	defer control.Close()
+	started := os.NewFile(startedFD, "started")
 	defer started.Close()
 
 	f := folder(dir)
@@ -49,8 +50,8 @@ func Supervise(ctx context.Context, dir string, clock clock.WithDelayedExecution
 		return err
 	}
 	defer output.Close()
-	killOrphans, err := adoptOrphans()
-	if err != nil {
+
+	if err := adoptOrphans(); err != nil {
 		return err
 	}
 	group, err := newGroup()
@@ -58,41 +59,50 @@ func Supervise(ctx context.Context, dir string, clock clock.WithDelayedExecution
 		return err
 	}
 
-	// Recorded first: a command must never have run without a trace.
-	instance.State, instance.StartedAt = providers.Running, clock.Now()
+	// The start is recorded first, so that a command never runs without a record.
+	instance.State = providers.Running
+	instance.StartedAt = clock.Now()
 	if err := save(f, recordFile, instance); err != nil {
 		return err
 	}
+
 	cmd := main.command(ctx, f, main.Args)
-	cmd.Stdout, cmd.Stderr = output, output
+	cmd.Stdout = output
+	cmd.Stderr = output
 	if err := group.start(cmd); err != nil {
-		// Only the cause: the command's name may come from a Secret.
+		// The message has only the root cause, because the command's name may come from a Secret.
 		instance.Message = "cannot start the command in its working directory: " + rootCause(err).Error()
-		instance.Cause, instance.ExitCode = providers.CauseStartError, new(int32(startErrorCode))
+		instance.Cause = providers.CauseStartError
+		instance.ExitCode = new(int32(startErrorCode))
 	} else {
 		_ = started.Close()
 		instance.Cause = await(ctx, cmd, control, clock)
 		instance.ExitCode = new(int32(exitCode(cmd.ProcessState)))
 	}
+
 	group.kill()
 	killOrphans()
-	instance.State, instance.EndedAt = providers.Ended, clock.Now()
+	instance.State = providers.Ended
+	instance.EndedAt = clock.Now()
 	return save(f, recordFile, instance)
 }
 
-// await waits for the command. Each line on control is a grace period: the first
-// brings SIGTERM, and whichever runs out first brings SIGKILL.
+// await waits for the command. Each line on control is a request to stop, with a grace period.
+// The first request sends SIGTERM, and the first grace period to run out sends SIGKILL.
 func await(ctx context.Context, cmd *exec.Cmd, control io.Reader, clock clock.WithDelayedExecution) providers.Cause {
 	var stopping atomic.Bool
 	go func() {
-		for lines := bufio.NewScanner(control); lines.Scan(); {
+		lines := bufio.NewScanner(control)
+		for lines.Scan() {
 			grace, _ := time.ParseDuration(lines.Text())
-			if !stopping.Swap(true) && grace > 0 {
+			alreadyStopping := stopping.Swap(true)
+			if !alreadyStopping && grace > 0 {
 				_ = cmd.Process.Signal(syscall.SIGTERM)
 			}
 			clock.AfterFunc(grace, func() { _ = cmd.Process.Kill() })
 		}
 	}()
+
 	_ = cmd.Wait()
 	if stopping.Load() || ctx.Err() != nil {
 		return providers.CauseTerminated
