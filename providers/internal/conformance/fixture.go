@@ -14,16 +14,16 @@ import (
 	"github.com/nebula-gitops/nebula/providers"
 )
 
-// Fixture is what an adapter's own tests have in common. Its methods end the test on an error.
+// Fixture has the helpers that the adapters' own tests share. Its methods end the test on an error.
 type Fixture struct {
 	*testing.T
 	providers.Provider
 }
 
-// NewRef returns a new claim's, of the install ours.
+// NewRef returns the ref of a new claim in the install "ours".
 func NewRef() providers.Ref { return providers.Ref{Install: "ours", Claim: uuid.NewUUID()} }
 
-// OK wants no error.
+// OK ends the test if there is an error.
 func (f *Fixture) OK(err error) {
 	f.Helper()
 	if err != nil {
@@ -39,7 +39,7 @@ func (f *Fixture) Start(workload providers.Workload) providers.Ref {
 	return instance.Ref
 }
 
-// Record is Get.
+// Record returns the provider's record of an instance.
 func (f *Fixture) Record(ref providers.Ref) providers.Instance {
 	f.Helper()
 	instance, err := f.Get(f.Context(), ref)
@@ -47,14 +47,18 @@ func (f *Fixture) Record(ref providers.Ref) providers.Instance {
 	return instance
 }
 
-// Await returns the record once it has a state.
-func (f *Fixture) Await(ref providers.Ref, state providers.State) (instance providers.Instance) {
+// Await returns an instance's record once it is in the given state.
+func (f *Fixture) Await(ref providers.Ref, state providers.State) providers.Instance {
 	f.Helper()
-	f.Until(func() bool { instance = f.Record(ref); return instance.State == state })
+	var instance providers.Instance
+	f.Until(func() bool {
+		instance = f.Record(ref)
+		return instance.State == state
+	})
 	return instance
 }
 
-// Output is all of the log so far.
+// Output returns all of an instance's log so far.
 func (f *Fixture) Output(ref providers.Ref) string {
 	f.Helper()
 	stream, err := f.Provider.(providers.Logger).Logs(f.Context(), ref, providers.LogOptions{})
@@ -65,18 +69,20 @@ func (f *Fixture) Output(ref providers.Ref) string {
 	return string(text)
 }
 
-// Refused wants a refusal of a kind, with a text in its message.
+// Refused checks that an error is a refusal of the given kind, with the text in its message.
 func (f *Fixture) Refused(err error, kind providers.RefusalKind, text string) {
 	f.Helper()
-	if refusal, ok := errors.AsType[*providers.Refusal](err); !ok || refusal.Kind != kind || !strings.Contains(refusal.Message, text) {
+	refusal, ok := errors.AsType[*providers.Refusal](err)
+	if !ok || refusal.Kind != kind || !strings.Contains(refusal.Message, text) {
 		f.Errorf("got %v, want %s with %q", err, kind, text)
 	}
 }
 
-// Unknown wants an error that leaves the outcome open.
+// Unknown checks that there is an error, and that it leaves the call's outcome unknown.
 func (f *Fixture) Unknown(err error) {
 	f.Helper()
-	if _, refused := errors.AsType[*providers.Refusal](err); refused || err == nil || errors.Is(err, providers.ErrNotFound) {
+	_, refused := errors.AsType[*providers.Refusal](err)
+	if refused || err == nil || errors.Is(err, providers.ErrNotFound) {
 		f.Errorf("got %v, want an unknown outcome", err)
 	}
 }
@@ -84,5 +90,8 @@ func (f *Fixture) Unknown(err error) {
 // Until waits for a condition.
 func (f *Fixture) Until(done func() bool) {
 	f.Helper()
-	f.OK(wait.PollUntilContextTimeout(f.Context(), 50*time.Millisecond, time.Minute, true, func(context.Context) (bool, error) { return done(), nil }))
+	err := wait.PollUntilContextTimeout(f.Context(), 50*time.Millisecond, time.Minute, true, func(context.Context) (bool, error) {
+		return done(), nil
+	})
+	f.OK(err)
 }

@@ -21,28 +21,41 @@ import (
 // liveLifetime is when the provider itself ends an instance, even if the test is killed.
 const liveLifetime = 5 * time.Minute
 
-// Live runs the suite on a real account. LIVE_GPU names the machine in place of
-// the provider's usual one, and LIVE_CAP_USD the most that it may cost at list prices.
+// Live runs the suite on a real account. LIVE_GPU names a GPU to use in place of
+// usualGPU, and LIVE_CAP_USD is the most that the run may cost at list prices.
 func Live(t *testing.T, usualGPU string, open func() providers.Provider) {
 	provider := open()
-	gpu, gpuErr := catalog.ParseAccelerator(cmp.Or(os.Getenv("LIVE_GPU"), usualGPU))
-	limit, limitErr := catalog.ParseMoney(cmp.Or(os.Getenv("LIVE_CAP_USD"), "1"))
-	offers, offerErr := catalog.New().Offers(provider.Name(), catalog.Shape{Accelerator: gpu}, nil)
-	if err := errors.Join(gpuErr, limitErr, offerErr); err != nil {
+	gpu, err := catalog.ParseAccelerator(cmp.Or(os.Getenv("LIVE_GPU"), usualGPU))
+	if err != nil {
 		t.Fatal(err)
 	}
-	offer := offers[slices.IndexFunc(offers, func(o catalog.Offer) bool { return o.CapacityType == v1alpha1.OnDemand })]
+	limit, err := catalog.ParseMoney(cmp.Or(os.Getenv("LIVE_CAP_USD"), "1"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	shape := catalog.Shape{Accelerator: gpu}
+	offer := onDemandOffer(t, provider.Name(), shape)
+
 	subject := Subject{
-		Provider: provider, Reopen: open, Install: "live-test-" + string(uuid.NewUUID())[:8], Patience: liveLifetime,
+		Provider: provider,
+		Reopen:   open,
+		Install:  "live-test-" + string(uuid.NewUUID())[:8],
+		Timeout:  liveLifetime,
 		Base: providers.Workload{
-			Image: "busybox", Lifetime: liveLifetime, Shape: catalog.Shape{Accelerator: gpu},
-			AcceleratorID: offer.AcceleratorID, CapacityType: offer.CapacityType, Region: offer.Region,
+			Image:         "busybox",
+			Lifetime:      liveLifetime,
+			Shape:         shape,
+			AcceleratorID: offer.AcceleratorID,
+			CapacityType:  offer.CapacityType,
+			Region:        offer.Region,
 		},
 		budget: &budget{left: limit, each: offer.Rate.For(liveLifetime)},
 	}
+	// Bad credentials end the test here, before any launch.
 	if _, err := provider.List(t.Context(), subject.Install); err != nil {
 		t.Fatal(err)
 	}
+
 	t.Cleanup(func() {
 		t.Logf("at most $%s was spent", (limit - subject.budget.left).Round(4))
 		if err := sweep(context.WithoutCancel(t.Context()), provider, subject.Install); err != nil {
@@ -52,9 +65,27 @@ func Live(t *testing.T, usualGPU string, open func() providers.Provider) {
 	Run(t, subject)
 }
 
-// budget counts each launch as if it ran for its whole lifetime.
-type budget struct{ left, each catalog.Money }
+// onDemandOffer returns the built-in catalog's first on-demand offer for a shape.
+func onDemandOffer(t *testing.T, provider string, shape catalog.Shape) catalog.Offer {
+	offers, err := catalog.New().Offers(provider, shape, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	first := slices.IndexFunc(offers, func(offer catalog.Offer) bool { return offer.CapacityType == v1alpha1.OnDemand })
+	if first < 0 {
+		t.Fatalf("%s has no on-demand offer for %+v", provider, shape)
+	}
+	return offers[first]
+}
 
+// budget counts each launch as if it ran for its whole lifetime.
+type budget struct {
+	left catalog.Money
+	// each is the most that one launch can cost.
+	each catalog.Money
+}
+
+// spend charges for one launch, or fails if it is unpriced or could pass the cap. A nil budget has no cap.
 func (b *budget) spend() error {
 	if b == nil {
 		return nil
@@ -66,12 +97,13 @@ func (b *budget) spend() error {
 	return nil
 }
 
-// sweep ends what the cases' own cleanup has missed, which is a failure.
+// sweep terminates any instance that the cases' own cleanup has missed, and returns an error for each.
 func sweep(ctx context.Context, provider providers.Provider, install string) error {
 	instances, err := provider.List(ctx, "")
 	for _, instance := range instances {
 		if strings.HasPrefix(instance.Install, install) && instance.State != providers.Ended {
-			err = errors.Join(err, fmt.Errorf("%s was still running", instance.ID), provider.Terminate(ctx, instance.Ref, 0))
+			terminateErr := provider.Terminate(ctx, instance.Ref, 0)
+			err = errors.Join(err, fmt.Errorf("%s was still running", instance.ID), terminateErr)
 		}
 	}
 	return err

@@ -21,7 +21,9 @@ func TestTheCapStopsTheLaunchThatCouldPassIt(t *testing.T) {
 }
 
 func TestTheSweepEndsOnlyTheRunsOwnInstances(t *testing.T) {
-	provider, ours, theirs := fake.New(clock.RealClock{}), providers.Ref{Install: "live-1-other", Claim: "a"}, providers.Ref{Install: "production", Claim: "b"}
+	provider := fake.New(clock.RealClock{})
+	ours := providers.Ref{Install: "live-1-other", Claim: "a"}
+	theirs := providers.Ref{Install: "production", Claim: "b"}
 	_, oursErr := provider.Launch(t.Context(), ours, providers.Workload{})
 	_, theirsErr := provider.Launch(t.Context(), theirs, providers.Workload{})
 	if err := errors.Join(oursErr, theirsErr); err != nil || sweep(t.Context(), provider, "live-1") == nil {
