@@ -15,19 +15,23 @@ import (
 
 const (
 	buildTimeout = time.Hour
-	// How long a finished build answers for its image, if it worked and if it did not.
-	keepBuilt, keepFailed = 10 * time.Minute, 15 * time.Second
+	// builtTTL is how long the result of a successful build is reused.
+	builtTTL = 10 * time.Minute
+	// rejectedTTL is how long the result of a build that Modal rejected is reused.
+	rejectedTTL = 15 * time.Second
 )
 
-// imageKey has the login in it, so that a Pod cannot use another's.
+// imageKey identifies a build. It includes the registry login, so that a Pod
+// cannot run a private image that another Pod's login pulled.
 type imageKey struct {
 	name         string
 	login        providers.RegistryLogin
 	noEntrypoint bool
 }
 
-// build is Modal's import of an image, which can take far longer than one Launch.
-type build struct {
+// imageBuild is Modal's import of an image, which can take far longer than one Launch.
+type imageBuild struct {
+	// done is closed once id and err are set.
 	done chan struct{}
 	id   string
 	err  error
@@ -35,70 +39,84 @@ type build struct {
 	expires time.Time
 }
 
-// image returns the id of the workload's image, or a refusal that asks for more time.
-func (s *session) image(ctx context.Context, clock clock.Clock, app *sdk.App, workload providers.Workload) (string, error) {
+// imageID returns the id of the workload's image, or a Throttled refusal if the import needs more time.
+func (s *session) imageID(ctx context.Context, clock clock.Clock, app *sdk.App, workload providers.Workload) (string, error) {
 	key := imageKey{name: workload.Image, noEntrypoint: len(workload.Command) > 0}
 	if workload.Registry != nil {
 		key.login = *workload.Registry
 	}
-	s.mu.Lock()
-	maps.DeleteFunc(s.builds, func(_ imageKey, b *build) bool { return !b.expires.IsZero() && clock.Now().After(b.expires) })
-	b := s.builds[key]
-	if b == nil {
-		b = &build{done: make(chan struct{})}
-		s.builds[key] = b
-		go s.run(context.WithoutCancel(ctx), clock, app, key, b)
-	}
-	s.mu.Unlock()
+	build := s.findOrStartBuild(ctx, clock, app, key)
 
-	timer := clock.NewTimer(patience)
+	timer := clock.NewTimer(maxLaunchWait)
 	defer timer.Stop()
 	select {
-	case <-b.done:
-		return b.id, b.err
+	case <-build.done:
+		return build.id, build.err
 	case <-timer.C():
 	case <-ctx.Done():
 	}
 	return "", &providers.Refusal{Kind: providers.Throttled, Message: "Modal is still importing the image", RetryAfter: time.Second}
 }
 
-func (s *session) run(ctx context.Context, clock clock.Clock, app *sdk.App, key imageKey, b *build) {
-	defer close(b.done)
-	ctx, cancel := context.WithTimeout(ctx, buildTimeout)
-	defer cancel()
-	b.id, b.err = s.build(ctx, app, key)
-	keep := keepBuilt
-	if failed, ok := errors.AsType[sdk.RemoteError](b.err); ok {
-		b.err, keep = &providers.Refusal{Kind: providers.BadWorkload, Message: fmt.Sprintf("%.500s", failed.Exception)}, keepFailed
-	} else if b.err != nil {
-		keep = 0
-	}
+// findOrStartBuild returns the image's build. A new build runs in the background, and outlives ctx.
+func (s *session) findOrStartBuild(ctx context.Context, clock clock.Clock, app *sdk.App, key imageKey) *imageBuild {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	b.expires = clock.Now().Add(keep)
+
+	maps.DeleteFunc(s.builds, func(_ imageKey, build *imageBuild) bool {
+		return !build.expires.IsZero() && clock.Now().After(build.expires)
+	})
+	if build := s.builds[key]; build != nil {
+		return build
+	}
+
+	build := &imageBuild{done: make(chan struct{})}
+	s.builds[key] = build
+	go s.runBuild(context.WithoutCancel(ctx), clock, app, key, build)
+	return build
 }
 
-func (s *session) build(ctx context.Context, app *sdk.App, key imageKey) (_ string, err error) {
+func (s *session) runBuild(ctx context.Context, clock clock.Clock, app *sdk.App, key imageKey, build *imageBuild) {
+	defer close(build.done)
+	ctx, cancel := context.WithTimeout(ctx, buildTimeout)
+	defer cancel()
+
+	build.id, build.err = s.importImage(ctx, app, key)
+	rejection, rejected := errors.AsType[sdk.RemoteError](build.err)
+	// Any other failure expires at once, so that the next launch tries again.
+	var ttl time.Duration
+	switch {
+	case rejected:
+		build.err = &providers.Refusal{Kind: providers.BadWorkload, Message: fmt.Sprintf("%.500s", rejection.Exception)}
+		ttl = rejectedTTL
+	case build.err == nil:
+		ttl = builtTTL
+	}
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	build.expires = clock.Now().Add(ttl)
+}
+
+// importImage has Modal pull the image from its registry, and returns Modal's id for it.
+func (s *session) importImage(ctx context.Context, app *sdk.App, key imageKey) (string, error) {
 	var params sdk.ImageFromRegistryParams
 	if key.login != (providers.RegistryLogin{}) {
 		login := map[string]string{"REGISTRY_USERNAME": key.login.Username, "REGISTRY_PASSWORD": key.login.Password}
-		if params.Secret, err = s.sdk.Secrets.FromMap(ctx, login, nil); err != nil {
+		secret, err := s.sdk.Secrets.FromMap(ctx, login, nil)
+		if err != nil {
 			return "", err
 		}
+		params.Secret = secret
 	}
+
 	image := s.sdk.Images.FromRegistry(key.name, &params)
 	if key.noEntrypoint {
 		image = image.DockerfileCommands([]string{"ENTRYPOINT []"}, nil)
 	}
-	if image, err = image.Build(ctx, app, nil); err != nil {
+	built, err := image.Build(ctx, app, nil)
+	if err != nil {
 		return "", err
 	}
-	return image.ImageID, nil
-}
-
-func (s *session) forgetAll() {
-	s.app.Store(nil)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	clear(s.builds)
+	return built.ImageID, nil
 }

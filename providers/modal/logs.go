@@ -16,31 +16,36 @@ import (
 	"github.com/nebula-gitops/nebula/providers"
 )
 
-// maxBacklog is how much past output is kept of each stream: a kubelet's default.
-const maxBacklog = 10 << 20
+const (
+	// maxBacklog is how many bytes of past output are kept for each stream. It is a kubelet's default.
+	maxBacklog = 10 << 20
+	// firstEntry is the position before any output.
+	firstEntry = "0-0"
 
-// Logs reads the two streams itself, as the SDK's readers cannot tell the past
-// from what follows, and drop the times that put stdout and stderr in order.
+	// How many seconds Modal keeps one call for logs open.
+	backlogCallSeconds = 0.3
+	followCallSeconds  = 55
+)
+
+// Logs reads stdout and stderr through the stubs. The SDK's readers cannot tell past
+// output from new output, and they drop the timestamps that put the two streams in order.
 func (p *provider) Logs(ctx context.Context, ref providers.Ref, options providers.LogOptions) (io.ReadCloser, error) {
 	s, id, err := p.locate(ctx, ref)
 	if err != nil {
 		return nil, err
 	}
-	streams := []*logStream{
-		{api: s.api, sandbox: id, descriptor: pb.FileDescriptor_FILE_DESCRIPTOR_STDOUT, position: "0-0"},
-		{api: s.api, sandbox: id, descriptor: pb.FileDescriptor_FILE_DESCRIPTOR_STDERR, position: "0-0"},
-	}
+	stdout := s.newLogStream(id, pb.FileDescriptor_FILE_DESCRIPTOR_STDOUT)
+	stderr := s.newLogStream(id, pb.FileDescriptor_FILE_DESCRIPTOR_STDERR)
+	streams := []*logStream{stdout, stderr}
+
 	now := p.clock.Now()
-	if err := each(ctx, streams, func(ctx context.Context, l *logStream) error { return l.catchUp(ctx, now) }); err != nil {
+	err = inParallel(ctx, streams, func(ctx context.Context, stream *logStream) error {
+		return stream.readBacklog(ctx, now)
+	})
+	if err != nil {
 		return nil, classify(err)
 	}
-	entries := slices.Concat(streams[0].backlog, streams[1].backlog)
-	slices.SortStableFunc(entries, func(a, b *pb.TaskLogs) int { return cmp.Compare(a.GetTimestamp(), b.GetTimestamp()) })
-	var text strings.Builder
-	for _, entry := range entries {
-		text.WriteString(entry.GetData())
-	}
-	past := strings.NewReader(text.String())
+	past := strings.NewReader(interleave(stdout.backlog, stderr.backlog))
 	if options.Tail != nil {
 		// Seeking in memory cannot fail.
 		_ = logtail.Seek(past, *options.Tail)
@@ -48,15 +53,33 @@ func (p *provider) Logs(ctx context.Context, ref providers.Ref, options provider
 	if !options.Follow {
 		return io.NopCloser(past), nil
 	}
+
 	reader, writer := io.Pipe()
 	go func() {
 		_, _ = io.Copy(writer, past)
-		writer.CloseWithError(each(ctx, streams, func(ctx context.Context, l *logStream) error { return l.follow(ctx, writer) }))
+		err := inParallel(ctx, streams, func(ctx context.Context, stream *logStream) error {
+			return stream.follow(ctx, writer)
+		})
+		writer.CloseWithError(err)
 	}()
 	return reader, nil
 }
 
-func each(ctx context.Context, streams []*logStream, do func(context.Context, *logStream) error) error {
+// interleave joins the entries of both streams in the order of their timestamps.
+func interleave(stdout, stderr []*pb.TaskLogs) string {
+	entries := slices.Concat(stdout, stderr)
+	slices.SortStableFunc(entries, func(a, b *pb.TaskLogs) int {
+		return cmp.Compare(a.GetTimestamp(), b.GetTimestamp())
+	})
+	var text strings.Builder
+	for _, entry := range entries {
+		text.WriteString(entry.GetData())
+	}
+	return text.String()
+}
+
+// inParallel calls do for each stream at once. The first error cancels the other calls.
+func inParallel(ctx context.Context, streams []*logStream, do func(context.Context, *logStream) error) error {
 	group, ctx := errgroup.WithContext(ctx)
 	for _, stream := range streams {
 		group.Go(func() error { return do(ctx, stream) })
@@ -64,30 +87,38 @@ func each(ctx context.Context, streams []*logStream, do func(context.Context, *l
 	return group.Wait()
 }
 
-// logStream is a place in a sandbox's stdout or stderr.
+// logStream reads a sandbox's stdout or stderr, and remembers how far it has read.
 type logStream struct {
-	api        pb.ModalClientClient
-	sandbox    string
-	descriptor pb.FileDescriptor
-	position   string
-	ended      bool
-	backlog    []*pb.TaskLogs
+	api         pb.ModalClientClient
+	sandboxID   string
+	descriptor  pb.FileDescriptor
+	lastEntryID string
+	ended       bool
+	backlog     []*pb.TaskLogs
 }
 
-// read goes on until the output ends, or Modal closes the call after that many seconds.
+func (s *session) newLogStream(sandboxID string, descriptor pb.FileDescriptor) *logStream {
+	return &logStream{
+		api:         s.api,
+		sandboxID:   sandboxID,
+		descriptor:  descriptor,
+		lastEntryID: firstEntry,
+	}
+}
+
+// read makes one call, and visits each entry until the output ends or Modal closes the call after that many seconds.
 func (l *logStream) read(ctx context.Context, seconds float32, visit func(*pb.TaskLogs) error) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
+
 	batches, err := l.api.SandboxGetLogs(ctx, pb.SandboxGetLogsRequest_builder{
-		SandboxId: l.sandbox, FileDescriptor: l.descriptor, LastEntryId: l.position, Timeout: seconds,
+		SandboxId:      l.sandboxID,
+		FileDescriptor: l.descriptor,
+		LastEntryId:    l.lastEntryID,
+		Timeout:        seconds,
 	}.Build())
-	for err == nil && !l.ended {
-		var batch *pb.TaskLogsBatch
-		batch, err = batches.Recv()
-		l.position, l.ended = cmp.Or(batch.GetEntryId(), l.position), batch.GetEof()
-		for _, entry := range batch.GetItems() {
-			err = cmp.Or(err, visit(entry))
-		}
+	if err == nil {
+		err = l.receive(batches, visit)
 	}
 	if errors.Is(err, io.EOF) {
 		return nil
@@ -95,28 +126,56 @@ func (l *logStream) read(ctx context.Context, seconds float32, visit func(*pb.Ta
 	return err
 }
 
-// catchUp reads until a call brings nothing from before now.
-func (l *logStream) catchUp(ctx context.Context, now time.Time) (err error) {
-	for size, behind := 0, true; behind && !l.ended && err == nil; {
-		behind = false
-		err = l.read(ctx, 0.3, func(entry *pb.TaskLogs) error {
+func (l *logStream) receive(batches pb.ModalClient_SandboxGetLogsClient, visit func(*pb.TaskLogs) error) error {
+	for !l.ended {
+		batch, err := batches.Recv()
+		if err != nil {
+			return err
+		}
+		l.lastEntryID = cmp.Or(batch.GetEntryId(), l.lastEntryID)
+		l.ended = batch.GetEof()
+		for _, entry := range batch.GetItems() {
+			if err := visit(entry); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// readBacklog collects past output, until a call returns nothing or reaches the present.
+// It drops the oldest entries to stay within maxBacklog.
+func (l *logStream) readBacklog(ctx context.Context, now time.Time) error {
+	size := 0
+	for {
+		behind := false
+		err := l.read(ctx, backlogCallSeconds, func(entry *pb.TaskLogs) error {
 			behind = timeOf(entry.GetTimestamp()).Before(now)
-			l.backlog, size = append(l.backlog, entry), size+len(entry.GetData())
-			for ; size > maxBacklog; l.backlog = l.backlog[1:] {
+			l.backlog = append(l.backlog, entry)
+			size += len(entry.GetData())
+			for size > maxBacklog {
 				size -= len(l.backlog[0].GetData())
+				l.backlog = l.backlog[1:]
 			}
 			return nil
 		})
+		if err != nil || l.ended || !behind {
+			return err
+		}
 	}
-	return err
 }
 
-func (l *logStream) follow(ctx context.Context, out io.Writer) (err error) {
-	for l.backlog = nil; !l.ended && err == nil; {
-		err = l.read(ctx, 55, func(entry *pb.TaskLogs) error {
+// follow frees the backlog, and writes new output until the stream ends.
+func (l *logStream) follow(ctx context.Context, out io.Writer) error {
+	l.backlog = nil
+	for !l.ended {
+		err := l.read(ctx, followCallSeconds, func(entry *pb.TaskLogs) error {
 			_, err := io.WriteString(out, entry.GetData())
 			return err
 		})
+		if err != nil {
+			return err
+		}
 	}
-	return err
+	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -35,13 +36,39 @@ func token(secret string) map[string][]byte {
 	return map[string][]byte{"MODAL_TOKEN_ID": []byte(standin.TokenID), "MODAL_TOKEN_SECRET": []byte(secret + "\n")}
 }
 
+// setenv sets a variable for the rest of the process. It is never restored, so
+// that no test can reach a real account, however late it signs in.
+func setenv(t *testing.T, name, value string) {
+	if err := os.Setenv(name, value); err != nil { //nolint:usetesting // t.Setenv forbids t.Parallel.
+		t.Fatal(err)
+	}
+}
+
+// newFixture starts a stand-in, and points the SDK at it until the next fixture is made.
 func newFixture(t *testing.T) *fixture {
 	f := &fixture{Fixture: conformance.Fixture{T: t}, cloud: standin.Start(t), secret: token(standin.TokenSecret)}
 	for name, value := range f.cloud.Env() {
-		t.Setenv(name, value)
+		setenv(t, name, value)
 	}
 	f.Provider = f.open(clock.RealClock{})
 	return f
+}
+
+// newParallelFixture is for a test that waits on the real clock, and never signs in again.
+func newParallelFixture(t *testing.T) *fixture {
+	f := newFixture(t)
+	f.Provider = f.signIn()
+	t.Parallel()
+	return f
+}
+
+// signIn returns a provider that is connected to the fixture's stand-in. The SDK reads
+// its address from the environment only then, so a test must call this before t.Parallel.
+func (f *fixture) signIn() providers.Provider {
+	provider := f.open(clock.RealClock{})
+	_, err := provider.List(f.Context(), "ours")
+	f.OK(err)
+	return provider
 }
 
 func (f *fixture) open(clock clock.Clock) providers.Provider {
@@ -54,17 +81,29 @@ func idle() providers.Workload {
 
 func TestConformance(t *testing.T) {
 	f := newFixture(t)
+	first := f.signIn()
+	reopened := f.signIn()
+	t.Parallel()
+
 	conformance.Run(t, conformance.Subject{
-		Provider: f.Provider, Base: providers.Workload{Image: "busybox"},
-		Reopen: func() providers.Provider { return f.open(clock.RealClock{}) },
+		Provider: first,
+		Base:     providers.Workload{Image: "busybox"},
+		Reopen:   func() providers.Provider { return reopened },
 	})
 }
 
 func TestTheLiveSuiteOnTheStandIn(t *testing.T) {
 	f := newFixture(t)
-	t.Setenv("LIVE_GPU", "")
-	t.Setenv("LIVE_CAP_USD", "")
-	conformance.Live(t, "T4", func() providers.Provider { return f.open(clock.RealClock{}) })
+	setenv(t, "LIVE_GPU", "")
+	setenv(t, "LIVE_CAP_USD", "")
+	unused := []providers.Provider{f.signIn(), f.signIn()}
+	t.Parallel()
+
+	conformance.Live(t, "T4", func() providers.Provider {
+		next := unused[0]
+		unused = unused[1:]
+		return next
+	})
 	for _, sandbox := range f.cloud.Sandboxes() {
 		if sandbox.Result == nil || sandbox.Definition.GetTimeoutSecs() != 300 {
 			t.Errorf("it left %+v", sandbox)
@@ -74,7 +113,7 @@ func TestTheLiveSuiteOnTheStandIn(t *testing.T) {
 
 func TestTheSandboxIsWhatTheWorkloadAsksFor(t *testing.T) {
 	const plain = `timeout_secs: 86400 open_ports {} resources {milli_cpu: 125 memory_mb: 128 gpu_config {}} `
-	f := newFixture(t)
+	f := newParallelFixture(t)
 	for _, tc := range []struct {
 		workload providers.Workload
 		want     string
@@ -107,7 +146,7 @@ func TestTheSandboxIsWhatTheWorkloadAsksFor(t *testing.T) {
 }
 
 func TestCommandAndArgsMeanWhatTheyDoInKubernetes(t *testing.T) {
-	f := newFixture(t)
+	f := newParallelFixture(t)
 	f.cloud.Set(func(s *standin.Settings) {
 		s.Registry["greeter"] = standin.Image{Entrypoint: []string{"echo", "entrypoint"}, Cmd: []string{"cmd"}}
 	})
@@ -127,7 +166,8 @@ func TestCommandAndArgsMeanWhatTheyDoInKubernetes(t *testing.T) {
 }
 
 func TestAPrivateImageNeedsItsOwnLogin(t *testing.T) {
-	f, workload := newFixture(t), idle()
+	f := newFixture(t)
+	workload := idle()
 	f.cloud.Set(func(s *standin.Settings) { s.Registry["busybox"] = standin.Image{Login: "bot:right"} })
 	workload.Registry = &providers.RegistryLogin{Username: "bot", Password: "right"}
 	f.Start(workload)
@@ -170,7 +210,7 @@ func TestAQueuedSandboxIsNotRunningAndOutlivesItsCaller(t *testing.T) {
 }
 
 func TestEachEndIsToldApartThoughItsExitCodeIsZero(t *testing.T) {
-	f := newFixture(t)
+	f := newParallelFixture(t)
 	for how, want := range map[pb.GenericResult_GenericStatus]struct {
 		cause   providers.Cause
 		message string
@@ -185,7 +225,8 @@ func TestEachEndIsToldApartThoughItsExitCodeIsZero(t *testing.T) {
 	} {
 		ref := f.Start(idle())
 		f.cloud.End(ref.ID, how)
-		all, got := f.cloud.Sandboxes(), f.Record(ref)
+		all := f.cloud.Sandboxes()
+		got := f.Record(ref)
 		if got.State != providers.Ended || got.Cause != want.cause || got.ExitCode != nil || !strings.Contains(got.Message, want.message) ||
 			got.EndedAt.UnixMicro() != all[len(all)-1].Finished.UnixMicro() {
 			t.Errorf("%s gave %+v", how, got)
@@ -194,7 +235,8 @@ func TestEachEndIsToldApartThoughItsExitCodeIsZero(t *testing.T) {
 }
 
 func TestModalEnforcesTheLifetime(t *testing.T) {
-	f, workload := newFixture(t), idle()
+	f := newParallelFixture(t)
+	workload := idle()
 	workload.Lifetime = time.Second
 	ref := f.Start(workload)
 	f.Until(func() bool { return f.Record(ref).State == providers.Ended })
@@ -204,7 +246,8 @@ func TestModalEnforcesTheLifetime(t *testing.T) {
 }
 
 func TestListCallsGrowByThePage(t *testing.T) {
-	f, workload := newFixture(t), idle()
+	f := newParallelFixture(t)
+	workload := idle()
 	workload.PublicPorts = []int32{80, 8000}
 	f.cloud.Set(func(s *standin.Settings) { s.PageSize = 3 })
 	for range 7 {
@@ -229,7 +272,8 @@ func TestListCallsGrowByThePage(t *testing.T) {
 }
 
 func TestALostReplyIsUnknownAndIsNeverSentAgain(t *testing.T) {
-	f, ref := newFixture(t), conformance.NewRef()
+	f := newFixture(t)
+	ref := conformance.NewRef()
 	f.cloud.Fail("SandboxCreate", standin.Fault{Err: status.Error(codes.Unavailable, "reset"), After: true})
 	_, err := f.Launch(t.Context(), ref, providers.Workload{Image: "busybox", Command: []string{"true"}})
 	if _, refused := errors.AsType[*providers.Refusal](err); err == nil || refused || f.cloud.Calls("SandboxCreate") != 1 {
@@ -257,7 +301,8 @@ func TestThrottlingIsThrottling(t *testing.T) {
 }
 
 func TestCreatesArePaced(t *testing.T) {
-	f, now := newFixture(t), clocktesting.NewFakeClock(time.Now())
+	f := newFixture(t)
+	now := clocktesting.NewFakeClock(time.Now())
 	f.Provider = f.open(now)
 	f.cloud.Set(func(s *standin.Settings) { s.CreatesPerSecond = 100 })
 	f.Start(idle())
@@ -280,7 +325,9 @@ func TestCreatesArePaced(t *testing.T) {
 }
 
 func TestASlowImageImportGoesOnBetweenLaunches(t *testing.T) {
-	f, now, workload := newFixture(t), clocktesting.NewFakeClock(time.Now()), providers.Workload{Image: "busybox"}
+	f := newFixture(t)
+	now := clocktesting.NewFakeClock(time.Now())
+	workload := providers.Workload{Image: "busybox"}
 	f.Provider = f.open(now)
 	f.cloud.Set(func(s *standin.Settings) { s.Importing = true })
 	result := make(chan error)
@@ -350,7 +397,10 @@ func TestCredentialsForAnotherWorkspaceDoNotMakeASandboxGone(t *testing.T) {
 func TestAnEndWithNoTaskOrNoTimesIsStillAnEnd(t *testing.T) {
 	f := newFixture(t)
 	ran := f.Start(idle())
-	f.cloud.Set(func(s *standin.Settings) { s.Full, s.NoTask = true, true })
+	f.cloud.Set(func(s *standin.Settings) {
+		s.Full = true
+		s.NoTask = true
+	})
 	queued := f.Start(idle())
 	f.OK(f.Terminate(t.Context(), queued, 0))
 	if got := f.Record(queued); got.State != providers.Ended || got.Ran {

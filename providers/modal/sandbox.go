@@ -21,27 +21,30 @@ import (
 )
 
 const (
-	// maxLifetime is the longest that Modal runs a sandbox. Left unset, it is 5 minutes.
+	// maxLifetime is the longest that Modal runs a sandbox. A sandbox with no timeout gets only 5 minutes.
 	maxLifetime = 24 * time.Hour
 	// Modal refuses smaller requests. The rate card has the same minimums.
-	minMilliCores, minMiB = 125, 128
+	minMilliCores = 125
+	minMiB        = 128
+	// maxQuantity keeps a request within the API's 32-bit fields.
+	maxQuantity = 1 << 31
 )
 
 var variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
 
-// check names what Modal could not take, and quotes no value.
-func check(w providers.Workload) error {
-	// It goes into a Dockerfile.
-	if strings.ContainsFunc(w.Image, unicode.IsSpace) {
+// validate rejects a workload that Modal cannot run. Its errors quote no value, because values may be secret.
+func validate(workload providers.Workload) error {
+	// The image's name goes into a Dockerfile, where white space could add an instruction.
+	if strings.ContainsFunc(workload.Image, unicode.IsSpace) {
 		return errors.New("the image's name has white space in it")
 	}
-	if w.WorkingDir != "" && !path.IsAbs(w.WorkingDir) {
+	if workload.WorkingDir != "" && !path.IsAbs(workload.WorkingDir) {
 		return errors.New("workingDir must be an absolute path")
 	}
-	if !utf8.ValidString(strings.Join(slices.Concat(w.Command, w.Args), " ")) {
+	if !utf8.ValidString(strings.Join(slices.Concat(workload.Command, workload.Args), " ")) {
 		return errors.New("command and args must be UTF-8")
 	}
-	for _, v := range w.Env {
+	for _, v := range workload.Env {
 		if !variableName.MatchString(v.Name) || !utf8.ValidString(v.Value) {
 			return fmt.Errorf("env %s: Modal takes only names of letters, digits and _, and values in UTF-8", v.Name)
 		}
@@ -49,57 +52,77 @@ func check(w providers.Workload) error {
 	return nil
 }
 
-func sandboxOf(ref providers.Ref, w providers.Workload) pb.Sandbox_builder {
+// sandboxOf returns the sandbox's definition, still without its image and environment variables.
+func sandboxOf(ref providers.Ref, workload providers.Workload) pb.Sandbox_builder {
 	sandbox := pb.Sandbox_builder{
 		Name: new(string(ref.Claim)),
-		// These replace only the image's CMD. For a command, the image has lost its ENTRYPOINT.
-		EntrypointArgs: slices.Concat(w.Command, w.Args),
-		TimeoutSecs:    uint32((min(cmp.Or(w.Lifetime, maxLifetime), maxLifetime) + time.Second - 1) / time.Second),
-		Resources:      resourcesOf(w),
-		NetworkAccess:  networkOf(w),
-		ReadinessProbe: probeOf(w.Readiness),
+		// These replace only the image's CMD. If the Pod has a command, importImage has removed the ENTRYPOINT.
+		EntrypointArgs: slices.Concat(workload.Command, workload.Args),
+		TimeoutSecs:    timeoutSeconds(workload.Lifetime),
+		Resources:      resourcesOf(workload),
+		NetworkAccess:  networkOf(workload),
+		ReadinessProbe: probeOf(workload.Readiness),
 	}
-	if w.WorkingDir != "" {
-		sandbox.Workdir = &w.WorkingDir
+	if workload.WorkingDir != "" {
+		sandbox.Workdir = &workload.WorkingDir
 	}
-	if w.Region != "" {
-		sandbox.SchedulerPlacement = pb.SchedulerPlacement_builder{Regions: []string{w.Region}}.Build()
+	if workload.Region != "" {
+		sandbox.SchedulerPlacement = pb.SchedulerPlacement_builder{Regions: []string{workload.Region}}.Build()
 	}
+
 	var ports pb.PortSpecs_builder
-	for _, port := range w.PublicPorts {
+	for _, port := range workload.PublicPorts {
 		ports.Ports = append(ports.Ports, pb.PortSpec_builder{Port: uint32(port)}.Build())
 	}
 	sandbox.OpenPorts = ports.Build()
 	return sandbox
 }
 
-func resourcesOf(w providers.Workload) *pb.Resources {
-	size := func(s catalog.Shape) (milliCores, mib uint32) {
-		return uint32(max(min(s.MilliCores(), 1<<31), minMilliCores)), uint32(max(min(s.MiB(), 1<<31), minMiB))
+// timeoutSeconds rounds a lifetime up to whole seconds, within Modal's limit.
+func timeoutSeconds(lifetime time.Duration) uint32 {
+	if lifetime == 0 || lifetime > maxLifetime {
+		lifetime = maxLifetime
 	}
-	gpu := pb.GPUConfig_builder{GpuType: cmp.Or(w.AcceleratorID, w.Shape.Accelerator.Type), Count: uint32(w.Shape.Accelerator.Count)}
-	resources := pb.Resources_builder{GpuConfig: gpu.Build()}
-	resources.MilliCpu, resources.MemoryMb = size(w.Shape)
-	milliCores, mib := size(w.Limits)
-	if w.Limits.CPUMillis > 0 {
-		resources.MilliCpuMax = max(milliCores, resources.MilliCpu)
+	return uint32((lifetime + time.Second - 1) / time.Second)
+}
+
+func milliCoresOf(shape catalog.Shape) uint32 {
+	return uint32(max(min(shape.MilliCores(), maxQuantity), minMilliCores))
+}
+
+func mibOf(shape catalog.Shape) uint32 {
+	return uint32(max(min(shape.MiB(), maxQuantity), minMiB))
+}
+
+func resourcesOf(workload providers.Workload) *pb.Resources {
+	gpu := pb.GPUConfig_builder{
+		GpuType: cmp.Or(workload.AcceleratorID, workload.Shape.Accelerator.Type),
+		Count:   uint32(workload.Shape.Accelerator.Count),
 	}
-	if w.Limits.MemoryBytes > 0 {
-		resources.MemoryMbMax = max(mib, resources.MemoryMb)
+	resources := pb.Resources_builder{
+		GpuConfig: gpu.Build(),
+		MilliCpu:  milliCoresOf(workload.Shape),
+		MemoryMb:  mibOf(workload.Shape),
+	}
+	if workload.Limits.CPUMillis > 0 {
+		resources.MilliCpuMax = max(milliCoresOf(workload.Limits), resources.MilliCpu)
+	}
+	if workload.Limits.MemoryBytes > 0 {
+		resources.MemoryMbMax = max(mibOf(workload.Limits), resources.MemoryMb)
 	}
 	return resources.Build()
 }
 
-func networkOf(w providers.Workload) *pb.NetworkAccess {
+func networkOf(workload providers.Workload) *pb.NetworkAccess {
 	access := pb.NetworkAccess_builder{NetworkAccessType: pb.NetworkAccess_ALLOWLIST}
 	switch {
-	case w.Egress == nil || w.Egress.Mode == v1alpha1.EgressOpen:
+	case workload.Egress == nil || workload.Egress.Mode == v1alpha1.EgressOpen:
 		access.NetworkAccessType = pb.NetworkAccess_OPEN
-	case w.Egress.Mode == v1alpha1.EgressBlocked && len(w.PublicPorts) == 0:
-		// With public ports, an empty allowlist blocks as much and lets the tunnels in.
+	case workload.Egress.Mode == v1alpha1.EgressBlocked && len(workload.PublicPorts) == 0:
+		// A sandbox with public ports gets an empty allowlist instead, which blocks as much but lets the tunnels in.
 		access.NetworkAccessType = pb.NetworkAccess_BLOCKED
 	default:
-		for _, target := range w.Egress.Targets {
+		for _, target := range workload.Egress.Targets {
 			if address, err := netip.ParseAddr(target); err == nil {
 				target = netip.PrefixFrom(address, address.BitLen()).String()
 			}
@@ -117,7 +140,8 @@ func probeOf(probe *providers.Probe) *pb.Probe {
 	if probe == nil {
 		return nil
 	}
-	built := pb.Probe_builder{IntervalMs: new(uint32(min(max(probe.Interval, time.Second), time.Minute).Milliseconds()))}
+	interval := min(max(probe.Interval, time.Second), time.Minute)
+	built := pb.Probe_builder{IntervalMs: new(uint32(interval.Milliseconds()))}
 	if len(probe.Command) > 0 {
 		built.ExecCommand = pb.Probe_ExecCommand_builder{Argv: probe.Command}.Build()
 	} else {
@@ -131,7 +155,8 @@ func tag(name, value string) *pb.SandboxTag {
 }
 
 // tagsOf returns the tags for the parts of ref that are set.
-func tagsOf(ref providers.Ref) (tags []*pb.SandboxTag) {
+func tagsOf(ref providers.Ref) []*pb.SandboxTag {
+	var tags []*pb.SandboxTag
 	if ref.Install != "" {
 		tags = append(tags, tag(installTag, ref.Install))
 	}
