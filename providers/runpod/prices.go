@@ -3,19 +3,24 @@ package runpod
 import (
 	"context"
 	"errors"
+	"math"
 	"net/http"
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
 	"github.com/nebula-gitops/nebula/catalog"
 )
 
-// Prices returns the Secure Cloud's, for one GPU. What is in stock changes by the minute, and is left to failover.
-func (p *provider) Prices(ctx context.Context, ids []string) (quotes []catalog.Quote, _ error) {
+// Prices returns the Secure Cloud's prices for one GPU of each type.
+// It ignores stock, which changes by the minute and is left to failover.
+func (p *provider) Prices(ctx context.Context, ids []string) ([]catalog.Quote, error) {
 	a, err := p.api.Refresh(ctx)
 	if err != nil {
 		return nil, err
 	}
+
 	var reply struct {
 		GPUs []struct {
 			ID    string
@@ -24,13 +29,31 @@ func (p *provider) Prices(ctx context.Context, ids []string) (quotes []catalog.Q
 	}
 	if err := a.call(ctx, http.MethodGet, "/catalog/gpus", nil, &reply); err != nil {
 		return nil, err
-	} else if len(reply.GPUs) == 0 {
+	}
+	if len(reply.GPUs) == 0 {
 		return nil, errors.New("RunPod's catalog is empty")
 	}
+
+	var quotes []catalog.Quote
 	for _, gpu := range reply.GPUs {
 		if rate := catalog.Rate(gpu.Price.Secure); rate.Priced() && slices.Contains(ids, gpu.ID) {
 			quotes = append(quotes, catalog.Quote{AcceleratorID: gpu.ID, CapacityType: v1alpha1.OnDemand, Rate: rate})
 		}
 	}
 	return quotes, nil
+}
+
+// maxDollarsPerHour is a price so high that it must be a mistake.
+const maxDollarsPerHour = 100_000
+
+// price is an hourly rate, which RunPod sends in dollars as a float or a string.
+type price catalog.Rate
+
+// UnmarshalJSON leaves an implausible price unpriced, so that it does not fail the whole answer.
+func (p *price) UnmarshalJSON(text []byte) error {
+	dollars, err := strconv.ParseFloat(strings.Trim(string(text), `"`), 64)
+	if err == nil && dollars > 0 && dollars < maxDollarsPerHour {
+		*p = price(math.Round(dollars * float64(catalog.Dollar)))
+	}
+	return nil
 }

@@ -67,7 +67,10 @@ func TestThePodIsWhatTheWorkloadAsksFor(t *testing.T) {
 	f.cloud.Set(func(s *standin.Settings) { s.Prices["NVIDIA H100 80GB HBM3"] = 2.69 })
 	f.secret["NEBULA_RUNPOD_DISK_GB"] = []byte("80")
 	w := script(idle)
-	w.Region, w.PublicPorts, w.Shape.CPUMillis, w.Shape.MemoryBytes = "eu", []int32{80, 8000}, 8001, 64<<30
+	w.Region = "eu"
+	w.PublicPorts = []int32{80, 8000}
+	w.Shape.CPUMillis = 8001
+	w.Shape.MemoryBytes = 64 << 30
 	w.Registry = &providers.RegistryLogin{Username: "ada", Password: "open sesame"}
 	f.cloud.Fail("POST /pods", standin.Fault{Status: http.StatusTooManyRequests})
 	ref := conformance.NewRef()
@@ -76,7 +79,8 @@ func TestThePodIsWhatTheWorkloadAsksFor(t *testing.T) {
 	instance, err := f.Launch(t.Context(), ref, w)
 	f.OK(err)
 
-	r, logins := f.last().Request, f.cloud.Registries()
+	r := f.last().Request
+	logins := f.cloud.Registries()
 	got := fmt.Sprint(r.Cloud, r.DataCenterIDs, r.Ports, r.GPU, r.Disk, len(logins), r.Registry == logins[0].ID, " ", logins[0].Password, instance.Rate)
 	if want := "SECURE[EU-RO-1 EUR-IS-1] [80/http 8000/http] {NVIDIA H100 80GB HBM3 2 5 35} 80 1 true open sesame5.38"; got != want {
 		t.Errorf("got  %s\nwant %s", got, want)
@@ -129,7 +133,8 @@ func TestAPodThatWasMadeBehindAnErrorIsFoundAndHasNoTwin(t *testing.T) {
 		f.cloud.Fail("POST /pods", standin.Fault{Status: status, After: true})
 		ref := conformance.NewRef()
 		_, err := f.Launch(t.Context(), ref, script(idle))
-		if f.Unknown(err); f.Record(ref).ID != f.last().ID || len(f.cloud.Pods()) != i+1 {
+		f.Unknown(err)
+		if f.Record(ref).ID != f.last().ID || len(f.cloud.Pods()) != i+1 {
 			t.Errorf("after %d there are %+v", status, f.cloud.Pods())
 		}
 	}
@@ -146,7 +151,8 @@ func TestRetryAfterHoldsEveryCall(t *testing.T) {
 	}
 	now.Step(6 * time.Second)
 	_, err = f.List(t.Context(), "ours")
-	if f.Refused(err, providers.Throttled, "pause"); f.cloud.Calls("GET /pods") > 0 {
+	f.Refused(err, providers.Throttled, "pause")
+	if f.cloud.Calls("GET /pods") > 0 {
 		t.Error("it asked too early")
 	}
 	now.Step(time.Second)
@@ -180,13 +186,15 @@ func TestTheCommandRunsOnceWhateverRunPodRestarts(t *testing.T) {
 		code   *int32
 	}{{idle, providers.CausePreempted, nil}, {"printf unfinished; exit 7", providers.CauseExit, new(int32(7))}} {
 		ref := f.Start(script("echo ran; " + tc.script))
-		if f.Until(func() bool { return strings.HasPrefix(f.Output(ref), "ran\n") }); tc.code != nil {
+		f.Until(func() bool { return strings.HasPrefix(f.Output(ref), "ran\n") })
+		if tc.code != nil {
 			f.Await(ref, providers.Exited)
 		}
 		f.cloud.Disturb(ref.ID, "RUNNING")
 		f.Until(func() bool { return f.last().Starts == 2 })
 		f.Provider = f.open(clock.RealClock{})
-		instance, output := f.Await(ref, providers.Exited), f.Output(ref)
+		instance := f.Await(ref, providers.Exited)
+		output := f.Output(ref)
 		if instance.Cause != tc.cause || !cmp.Equal(instance.ExitCode, tc.code) || strings.TrimSuffix(output, "unfinished\n") != "ran\n" {
 			t.Errorf("%s ended as %+v, with %q", tc.script, instance, output)
 		}
@@ -215,7 +223,8 @@ func TestEndsThatAreNoExit(t *testing.T) {
 	w = script("echo ran")
 	w.Region = "eu"
 	misplaced := f.Start(w)
-	if ends(misplaced, providers.CausePreempted, "outside the region"); f.Output(misplaced) != "" {
+	ends(misplaced, providers.CausePreempted, "outside the region")
+	if f.Output(misplaced) != "" {
 		t.Error("it ran outside its region")
 	}
 }
@@ -283,7 +292,8 @@ func TestKeysAndSettings(t *testing.T) {
 		_, err := f.List(t.Context(), "ours")
 		f.Refused(err, providers.Unauthorized, cause)
 		f.Await(ref, providers.Running)
-		if f.secret[key] = old; !had {
+		f.secret[key] = old
+		if !had {
 			delete(f.secret, key)
 		}
 	}

@@ -1,7 +1,9 @@
-# Runs a command once, however often RunPod starts the container, and prints how it ended.
-# Its variables have a prefix, as one that the Pod exports would change with them.
+# This script runs a command once, however often RunPod starts the container, and prints how it ended.
+# Arguments: marker, lifetime in seconds or 0, data centres or "any", working directory, command.
+# Its variables have a prefix, so that they do not overwrite the Pod's.
 nebula_mark=$1 nebula_lifetime=$2 nebula_centers=$3 nebula_dir=$4
 shift 4
+# This file outlasts a restart. It says "restarted" until the result replaces that.
 nebula_state=/nebula/state
 nebula_say() { echo "$nebula_mark $1"; }
 nebula_end() {
@@ -9,7 +11,7 @@ nebula_end() {
 	echo "$nebula_result" >"$nebula_state"
 }
 nebula_placed() {
-	# RunPod calls the list of data centres a preference.
+	# RunPod treats the data centres as a preference, so the pod may be elsewhere.
 	case ",$nebula_centers," in ,any, | *",${RUNPOD_DC_ID:-$nebula_centers},"*) ;; *) return 1 ;; esac
 }
 
@@ -27,9 +29,10 @@ else
 	nebula_say started
 	(exec "$@") &
 	nebula_child=$!
-	# What the command returns while the pod is being stopped is not its result.
+	# An exit code that the pod's stop caused is not the command's result.
 	trap 'kill "$nebula_child"; wait "$nebula_child"; exit 143' TERM INT
 	if [ "$nebula_lifetime" -gt 0 ]; then
+		# The .late file shows that this timer killed the command.
 		(sleep "$nebula_lifetime" && : >"$nebula_state.late" && kill -9 "$nebula_child") >/dev/null 2>&1 &
 		nebula_timer=$!
 	fi
@@ -40,9 +43,9 @@ else
 	if [ -e "$nebula_state.late" ]; then nebula_end timeout; else nebula_end "exit=$nebula_code"; fi
 fi
 
-# Again and again, so that it stays within the log's tail.
+# The result is repeated, so that it stays within the log's tail.
 nebula_rounds=0
 while nebula_say "$nebula_result" && sleep 30; do
-	# After half an hour Nebula must be gone, and only the pod can stop the bill.
+	# After half an hour Nebula must be down, so the pod stops itself to end the billing.
 	[ $((nebula_rounds += 1)) -lt 60 ] || runpodctl stop pod "$RUNPOD_POD_ID" >/dev/null 2>&1
 done
