@@ -1,3 +1,5 @@
+//go:build integration
+
 package aws_test
 
 import (
@@ -66,7 +68,7 @@ func (f *fixture) open(clock clock.Clock) providers.Provider {
 	return aws.New(func(context.Context) (map[string][]byte, error) { return f.secret, nil }, clock)
 }
 
-// clear does as the sweep would.
+// clear ends and forgets every instance, as the sweep would, and checks that nothing remains.
 func (f *fixture) clear() {
 	f.cloud.Set(func(s *standin.Settings) { *s = standin.Settings{} })
 	keeper := f.Provider.(providers.Keeper)
@@ -113,7 +115,8 @@ func (f *fixture) request() {
 		return f.cloud.Ask("us-east-1", url.Values{"Action": {"DescribeSecurityGroups"}, "GroupId.1": {f.last().Request.Get("SecurityGroupId.1")}}, "toPort")
 	}
 	w := script("echo hunter2")
-	w.Env, w.Registry = []providers.EnvVar{{Name: "TOKEN", Value: "hunter2"}}, &providers.RegistryLogin{Username: "hunter2", Password: "hunter2"}
+	w.Env = []providers.EnvVar{{Name: "TOKEN", Value: "hunter2"}}
+	w.Registry = &providers.RegistryLogin{Username: "hunter2", Password: "hunter2"}
 	ref := f.Start(w)
 	m := f.last()
 	for key, want := range map[string]string{
@@ -190,12 +193,15 @@ func (f *fixture) settings() {
 
 func (f *fixture) zones() {
 	f.cloud.Set(func(s *standin.Settings) {
-		s.Inert, s.SoldOut = true, []string{"us-east-1c"}
+		s.Inert = true
+		s.SoldOut = []string{"us-east-1c"}
 		s.Spot = map[string]string{"g6.12xlarge us-east-1a": "3.100000", "g6.12xlarge us-east-1b": "2.200000", "g6.12xlarge us-east-1c": "1.300000"}
 	})
-	w, before := script(idle), f.cloud.Calls("ec2:RunInstances")
+	w := script(idle)
+	before := f.cloud.Calls("ec2:RunInstances")
 	w.CapacityType = v1alpha1.Spot
-	instance, m := f.Record(f.Start(w)), f.last()
+	instance := f.Record(f.Start(w))
+	m := f.last()
 	got := fmt.Sprintln(m.Zone, instance.Rate, m.Request.Get("InstanceMarketOptions.SpotOptions.SpotInstanceType"), f.cloud.Calls("ec2:RunInstances")-before)
 	if got != "us-east-1b 2.2 one-time 2\n" {
 		f.Error("got", got)
@@ -224,7 +230,8 @@ func (f *fixture) refusals() {
 	}
 
 	f.inert()
-	ref, w := conformance.NewRef(), script(idle)
+	ref := conformance.NewRef()
+	w := script(idle)
 	w.PublicPorts = []int32{80}
 	f.cloud.Fail("RunInstances", standin.Fault{Status: http.StatusBadRequest, Code: "InvalidGroup.NotFound"})
 	_, err := f.Launch(f.Context(), ref, w)
@@ -242,12 +249,15 @@ func noise(size int) (text string) {
 
 func (f *fixture) lostReplies() {
 	f.inert()
-	lost, failed := standin.Fault{After: true}, standin.Fault{Status: http.StatusInternalServerError, Code: "InternalError", After: true}
+	lost := standin.Fault{After: true}
+	failed := standin.Fault{Status: http.StatusInternalServerError, Code: "InternalError", After: true}
 	soldOut := standin.Fault{Status: http.StatusInternalServerError, Code: "InsufficientInstanceCapacity"}
 	for i, faults := range [][]standin.Fault{{lost}, {failed, lost}, {failed, soldOut, soldOut}} {
-		before, ref := len(f.cloud.Machines()), conformance.NewRef()
+		before := len(f.cloud.Machines())
+		ref := conformance.NewRef()
 		f.cloud.Fail("RunInstances", faults...)
-		if _, err := f.Launch(f.Context(), ref, script(idle)); i < 2 {
+		_, err := f.Launch(f.Context(), ref, script(idle))
+		if i < 2 {
 			f.OK(err)
 		} else {
 			f.Unknown(err)
@@ -259,7 +269,11 @@ func (f *fixture) lostReplies() {
 }
 
 func (f *fixture) lists() {
-	f.cloud.Set(func(s *standin.Settings) { s.Pending, s.Inert, s.PageSize = true, true, 2 })
+	f.cloud.Set(func(s *standin.Settings) {
+		s.Pending = true
+		s.Inert = true
+		s.PageSize = 2
+	})
 	w := script(idle)
 	queued := f.Start(w)
 	f.OK(f.Terminate(f.Context(), f.Await(queued, providers.Queued).Ref, 0))
@@ -284,7 +298,10 @@ func (f *fixture) lists() {
 	_, err = f.Get(f.Context(), providers.Ref{Install: "ours", Claim: far.Claim})
 	f.Unknown(err)
 
-	f.cloud.Set(func(s *standin.Settings) { s.Down, s.Lagging = "", true })
+	f.cloud.Set(func(s *standin.Settings) {
+		s.Down = ""
+		s.Lagging = true
+	})
 	if _, err := f.Get(f.Context(), far); !errors.Is(err, providers.ErrNotFound) {
 		f.Error("a new instance that is not shown yet gave", err)
 	}
@@ -298,8 +315,11 @@ func (f *fixture) bootScript() {
 	w.Env = []providers.EnvVar{{Name: "A", Value: hostile}, {Name: "DOCKER_HOST", Value: "x"}, {Name: "a.b", Value: ""}, {Name: "LARGE", Value: large}}
 	out := filepath.Join(f.TempDir(), "out")
 	w.Env = append(w.Env, providers.EnvVar{Name: "OUT", Value: out})
-	w.Image, w.Registry = "registry.invalid/private", &providers.RegistryLogin{Username: "ada", Password: "open sesame"}
-	w.Limits, w.PublicPorts, w.Lifetime = catalog.Shape{CPUMillis: 1500, MemoryBytes: 1 << 30}, []int32{80}, time.Hour
+	w.Image = "registry.invalid/private"
+	w.Registry = &providers.RegistryLogin{Username: "ada", Password: "open sesame"}
+	w.Limits = catalog.Shape{CPUMillis: 1500, MemoryBytes: 1 << 30}
+	w.PublicPorts = []int32{80}
+	w.Lifetime = time.Hour
 	ref := f.Start(w)
 	m := f.last()
 	instance := f.Await(ref, providers.Ended)
@@ -322,7 +342,8 @@ func (f *fixture) bootScript() {
 		f.Errorf("once EC2 has forgotten it, it is %+v", late)
 	}
 	w = script("")
-	w.Command, w.Args = nil, []string{"-n", "only args"}
+	w.Command = nil
+	w.Args = []string{"-n", "only args"}
 	f.cloud.Set(func(s *standin.Settings) { s.Forgetful = false })
 	if ref := f.Await(f.Start(w), providers.Ended).Ref; f.Output(ref) != "only args\n" {
 		f.Errorf("the image's entrypoint wrote %q", f.Output(ref))
@@ -344,7 +365,8 @@ func (f *fixture) ends() {
 	w := script(idle)
 	w.Lifetime = time.Second
 	ends(f.Start(w), providers.CauseTimeout, "lifetime")
-	w.Lifetime, w.Image = 0, "registry.invalid/private"
+	w.Lifetime = 0
+	w.Image = "registry.invalid/private"
 	ends(f.Start(w), providers.CauseStartError, "pull access denied")
 	ref := running(idle)
 	f.cloud.End(ref.ID, "Server.SpotInstanceTermination")
@@ -372,9 +394,11 @@ func (f *fixture) silent() {
 	for _, reads := range []int{2, 1} {
 		before := f.cloud.Calls("ssm:GetParameter")
 		list, err := f.List(f.Context(), "ours")
-		if f.OK(err); list[0].State != providers.Running || list[1].State != providers.Exited || !strings.Contains(list[1].Message, "never reported") {
+		f.OK(err)
+		if list[0].State != providers.Running || list[1].State != providers.Exited || !strings.Contains(list[1].Message, "never reported") {
 			f.Errorf("after an hour they are %+v", list)
-		} else if got := f.cloud.Calls("ssm:GetParameter") - before; got != reads {
+		}
+		if got := f.cloud.Calls("ssm:GetParameter") - before; got != reads {
 			f.Errorf("it read %d reports, and not %d", got, reads)
 		}
 	}

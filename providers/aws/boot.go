@@ -13,133 +13,141 @@ import (
 	"strings"
 	"time"
 
-	sdk "github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ssm"
 	"github.com/aws/aws-sdk-go-v2/service/ssm/types"
 
 	"github.com/nebula-gitops/nebula/providers"
 )
 
+// bootScript is sent as user data, comments and all. EC2 allows 16 KiB.
+//
 //go:embed boot.sh
 var bootScript string
 
-// A standard parameter holds 4 KiB, and one call reads or deletes ten.
-const partSize, maxParts = 4096, 9
+const (
+	// partSize is the most that a standard parameter holds.
+	partSize = 4096
+	// maxParts leaves room for the report, because one call reads or deletes ten parameters.
+	maxParts = 9
+	// maxPackedKiB is how much fits in the parts, before base64.
+	maxPackedKiB = maxParts * partSize * 3 / 4 / 1024
+)
 
-// folder is where a claim's parameters are, or an install's. Its name cannot be
-// guessed, and an instance's role cannot list.
-func folder(ref providers.Ref) string {
+// The smallest limits that Docker accepts.
+const (
+	minCPUMillis   = 10
+	minMemoryBytes = 6 << 20
+)
+
+// parameterFolder returns the path of a claim's parameters, or of an install's if ref has no claim.
+// One instance cannot read another's: the path cannot be guessed, and the instances' role cannot list.
+func parameterFolder(ref providers.Ref) string {
 	return strings.TrimSuffix("/nebula/"+ref.Install+"/"+string(ref.Claim), "/")
 }
 
-// userData has nothing in it that the Pod's author wrote.
-func userData(region string, ref providers.Ref, parts int, lifetime time.Duration) string {
-	first, rest, _ := strings.Cut(bootScript, "\n")
-	script := fmt.Sprintf("%s\nregion=%q folder=%q parts=%d lifetime=%d\n%s", first, region, folder(ref), parts, (lifetime+time.Second-1)/time.Second, rest)
-	return base64.StdEncoding.EncodeToString([]byte(script))
+func reportParameter(ref providers.Ref) string { return parameterFolder(ref) + "/report" }
+
+func partParameter(ref providers.Ref, index int) string {
+	return parameterFolder(ref) + "/" + strconv.Itoa(index)
 }
 
-// pack returns the registry's login, the image and the arguments of docker create,
-// each ended by a zero byte. The script never parses them, so nothing needs quoting.
-func pack(w providers.Workload) (parts []string, _ error) {
-	if w.AcceleratorID == "" {
+// userData returns the boot script with its variables set, in base64. Nothing in it comes from the Pod's author.
+func userData(region string, ref providers.Ref, parts int, lifetime time.Duration) string {
+	seconds := int64((lifetime + time.Second - 1) / time.Second)
+	variables := fmt.Sprintf("region=%q folder=%q parts=%d lifetime=%d", region, parameterFolder(ref), parts, seconds)
+	shebang, body, _ := strings.Cut(bootScript, "\n")
+	return base64.StdEncoding.EncodeToString([]byte(shebang + "\n" + variables + "\n" + body))
+}
+
+// pack encodes a workload for the boot script, in parts that each fit in one parameter.
+//
+// Its fields are the registry's user name and password, the image, and the arguments of docker create.
+// Each ends with a zero byte. The script never parses a field, so nothing needs quoting.
+func pack(workload providers.Workload) ([]string, error) {
+	if workload.AcceleratorID == "" {
 		return nil, errors.New("the catalog's row names no instance type in accelerator_id")
 	}
-	fields := []string{"", "", w.Image}
-	if w.Registry != nil {
-		fields[0], fields[1] = w.Registry.Username, w.Registry.Password
+	var login providers.RegistryLogin
+	if workload.Registry != nil {
+		login = *workload.Registry
 	}
-	option := func(wanted bool, name, value string) {
-		if wanted {
-			fields = append(fields, "--"+name+"="+value)
-		}
-	}
-	// The machine may have more, and they are all paid for.
-	option(w.Shape.Accelerator.Count > 0, "gpus", strconv.Itoa(w.Shape.Accelerator.Count))
-	option(w.Limits.CPUMillis > 0, "cpu-quota", strconv.FormatInt(max(w.Limits.CPUMillis, 10)*100, 10))
-	option(w.Limits.MemoryBytes > 0, "memory", strconv.FormatInt(max(w.Limits.MemoryBytes, 6<<20), 10))
-	option(w.WorkingDir != "", "workdir", w.WorkingDir)
-	for _, port := range w.PublicPorts {
-		option(true, "publish", fmt.Sprintf("%d:%[1]d", port))
-	}
-	for _, v := range w.Env {
-		option(true, "env", v.Name+"="+v.Value)
-	}
-	args := w.Args
-	if len(w.Command) > 0 {
-		option(true, "entrypoint", w.Command[0])
-		args = slices.Concat(w.Command[1:], w.Args)
-	}
+	fields := append([]string{login.Username, login.Password, workload.Image}, dockerCreateArgs(workload)...)
+
 	var packed bytes.Buffer
-	zipped := gzip.NewWriter(&packed)
-	for _, field := range slices.Concat(fields, []string{"--", w.Image}, args) {
+	compressor := gzip.NewWriter(&packed)
+	for _, field := range fields {
 		if strings.ContainsRune(field, 0) {
 			return nil, errors.New("an argument or an environment variable has a zero byte in it")
 		}
 		// Writing to memory cannot fail.
-		_, _ = zipped.Write([]byte(field + "\x00"))
+		_, _ = compressor.Write([]byte(field + "\x00"))
 	}
-	_ = zipped.Close()
-	for part := range slices.Chunk(base64.StdEncoding.AppendEncode(nil, packed.Bytes()), partSize) {
+	_ = compressor.Close()
+
+	var parts []string
+	encoded := base64.StdEncoding.AppendEncode(nil, packed.Bytes())
+	for part := range slices.Chunk(encoded, partSize) {
 		parts = append(parts, string(part))
 	}
 	if len(parts) > maxParts {
-		return nil, fmt.Errorf("the command and the environment are larger than %d KiB, even when compressed", maxParts*partSize*3/4>>10)
+		return nil, fmt.Errorf("the command and the environment are larger than %d KiB, even when compressed", maxPackedKiB)
 	}
 	return parts, nil
 }
 
-func (r *region) store(ctx context.Context, ref providers.Ref, parts []string) error {
+func dockerCreateArgs(workload providers.Workload) []string {
+	var options []string
+	if gpus := workload.Shape.Accelerator.Count; gpus > 0 {
+		// The container gets only the GPUs that it asked for, although all of the machine's are paid for.
+		options = append(options, fmt.Sprintf("--gpus=%d", gpus))
+	}
+	if millis := workload.Limits.CPUMillis; millis > 0 {
+		// The quota is in microseconds for each period of 100 ms.
+		options = append(options, fmt.Sprintf("--cpu-quota=%d", max(millis, minCPUMillis)*100))
+	}
+	if memory := workload.Limits.MemoryBytes; memory > 0 {
+		options = append(options, fmt.Sprintf("--memory=%d", max(memory, minMemoryBytes)))
+	}
+	if workload.WorkingDir != "" {
+		options = append(options, "--workdir="+workload.WorkingDir)
+	}
+	for _, port := range workload.PublicPorts {
+		options = append(options, fmt.Sprintf("--publish=%d:%d", port, port))
+	}
+	for _, variable := range workload.Env {
+		options = append(options, "--env="+variable.Name+"="+variable.Value)
+	}
+
+	args := workload.Args
+	if len(workload.Command) > 0 {
+		options = append(options, "--entrypoint="+workload.Command[0])
+		args = slices.Concat(workload.Command[1:], workload.Args)
+	}
+	return slices.Concat(options, []string{"--", workload.Image}, args)
+}
+
+// storeWorkload writes the packed workload and the first report to Parameter Store.
+func (r *region) storeWorkload(ctx context.Context, ref providers.Ref, parts []string) error {
 	for i, part := range parts {
-		if _, err := r.ssm.PutParameter(ctx, &ssm.PutParameterInput{
-			Name: new(fmt.Sprint(folder(ref), "/", i)), Value: &part, Type: types.ParameterTypeSecureString, Overwrite: new(true),
-		}); err != nil {
+		_, err := r.ssm.PutParameter(ctx, &ssm.PutParameterInput{
+			Name:      new(partParameter(ref, i)),
+			Value:     &part,
+			Type:      types.ParameterTypeSecureString,
+			Overwrite: new(true),
+		})
+		if err != nil {
 			return err
 		}
 	}
-	_, err := r.ssm.PutParameter(ctx, &ssm.PutParameterInput{Name: new(folder(ref) + "/report"), Value: new(string(launched)), Type: types.ParameterTypeString})
+
+	// The report is never overwritten, because it may already hold the boot script's progress.
+	_, err := r.ssm.PutParameter(ctx, &ssm.PutParameterInput{
+		Name:  new(reportParameter(ref)),
+		Value: new(string(stageLaunched)),
+		Type:  types.ParameterTypeString,
+	})
 	if codeOf(err) == "ParameterAlreadyExists" {
 		return nil
 	}
 	return err
-}
-
-// stage is how far the script has come. The first is ours, and the others its own.
-type stage string
-
-const (
-	launched stage = "launched"
-	booted   stage = "booted"
-	// started is written before the container starts, so without it nothing has run.
-	started     stage = "started"
-	exited      stage = "exited"
-	timedOut    stage = "timeout"
-	unpulled    stage = "unpulled"
-	unstartable stage = "unstartable"
-)
-
-// report is the zero value if there is none.
-type report struct {
-	stage stage
-	code  *int32
-	at    time.Time
-}
-
-func (r report) final() bool {
-	return slices.Contains([]stage{exited, timedOut, unpulled, unstartable}, r.stage)
-}
-
-func (r *region) report(ctx context.Context, ref providers.Ref) (report, error) {
-	reply, err := r.ssm.GetParameter(ctx, &ssm.GetParameterInput{Name: new(folder(ref) + "/report")})
-	if codeOf(err) == "ParameterNotFound" {
-		return report{}, nil
-	} else if err != nil {
-		return report{}, err
-	}
-	word, rest, _ := strings.Cut(sdk.ToString(reply.Parameter.Value), " ")
-	found := report{stage: stage(word), at: sdk.ToTime(reply.Parameter.LastModifiedDate)}
-	if code, err := strconv.ParseInt(rest, 10, 32); err == nil {
-		found.code = new(int32(code))
-	}
-	return found, nil
 }

@@ -9,10 +9,11 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ssm"
 )
 
+// call is the signature that every operation of the SDK's clients has.
 type call[In, Out, Options any] = func(context.Context, *In, ...func(*Options)) (*Out, error)
 
-// ec2Calls are all that Nebula makes. If a client itself were kept, or given to one of the
-// SDK's paginators, the linker would keep its 800 other calls: a third of the binary.
+// ec2Calls are the EC2 operations that Nebula uses. If the client itself were stored, or passed to one
+// of the SDK's paginators, the linker would keep its 800 other operations: a third of the binary.
 type ec2Calls struct {
 	RunInstances                  call[ec2.RunInstancesInput, ec2.RunInstancesOutput, ec2.Options]
 	TerminateInstances            call[ec2.TerminateInstancesInput, ec2.TerminateInstancesOutput, ec2.Options]
@@ -29,13 +30,24 @@ type ec2Calls struct {
 }
 
 func newEC2(config sdk.Config) ec2Calls {
-	c := ec2.NewFromConfig(config)
+	client := ec2.NewFromConfig(config)
 	return ec2Calls{
-		c.RunInstances, c.TerminateInstances, c.GetConsoleOutput, c.CreateSecurityGroup, c.AuthorizeSecurityGroupIngress, c.DeleteSecurityGroup,
-		c.DescribeImages, c.DescribeInstances, c.DescribeRegions, c.DescribeSecurityGroups, c.DescribeSpotPriceHistory, c.DescribeSubnets,
+		RunInstances:                  client.RunInstances,
+		TerminateInstances:            client.TerminateInstances,
+		GetConsoleOutput:              client.GetConsoleOutput,
+		CreateSecurityGroup:           client.CreateSecurityGroup,
+		AuthorizeSecurityGroupIngress: client.AuthorizeSecurityGroupIngress,
+		DeleteSecurityGroup:           client.DeleteSecurityGroup,
+		DescribeImages:                client.DescribeImages,
+		DescribeInstances:             client.DescribeInstances,
+		DescribeRegions:               client.DescribeRegions,
+		DescribeSecurityGroups:        client.DescribeSecurityGroups,
+		DescribeSpotPriceHistory:      client.DescribeSpotPriceHistory,
+		DescribeSubnets:               client.DescribeSubnets,
 	}
 }
 
+// ssmCalls are the Parameter Store operations that Nebula uses, kept apart from their client as ec2Calls are.
 type ssmCalls struct {
 	PutParameter       call[ssm.PutParameterInput, ssm.PutParameterOutput, ssm.Options]
 	GetParameter       call[ssm.GetParameterInput, ssm.GetParameterOutput, ssm.Options]
@@ -44,18 +56,27 @@ type ssmCalls struct {
 }
 
 func newSSM(config sdk.Config) ssmCalls {
-	c := ssm.NewFromConfig(config)
-	return ssmCalls{c.PutParameter, c.GetParameter, c.DeleteParameters, c.DescribeParameters}
+	client := ssm.NewFromConfig(config)
+	return ssmCalls{
+		PutParameter:       client.PutParameter,
+		GetParameter:       client.GetParameter,
+		DeleteParameters:   client.DeleteParameters,
+		DescribeParameters: client.DescribeParameters,
+	}
 }
 
-// eachPage repeats a request with the token, which is one of its fields, that read finds in each page.
-func eachPage[In, Out, Options any](ctx context.Context, ask call[In, Out, Options], request *In, token **string, read func(*Out) (next *string)) error {
+// eachPage sends a request once for each page of its answer. token points to the
+// request's NextToken field, and read takes in one page and returns that page's NextToken.
+func eachPage[In, Out, Options any](
+	ctx context.Context, ask call[In, Out, Options], request *In, token **string, read func(*Out) *string,
+) error {
 	for {
 		page, err := ask(ctx, request)
 		if err != nil {
 			return err
 		}
-		switch next := sdk.ToString(read(page)); next {
+		next := sdk.ToString(read(page))
+		switch next {
 		case "":
 			return nil
 		case sdk.ToString(*token):

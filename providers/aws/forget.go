@@ -3,7 +3,6 @@ package aws
 import (
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"path"
 	"slices"
@@ -20,71 +19,114 @@ import (
 
 var errShuttingDown = &providers.Refusal{Kind: providers.Throttled, Message: "the instance has not shut down yet"}
 
-// Forget deletes the security group and the parameters. It waits until the machine is
-// gone, and its volumes with it, as until then it holds the one and can write the other.
+// Forget deletes a claim's security group and parameters. It refuses until the machine has terminated,
+// and its volumes with it, because until then the machine uses the group and can write the parameters.
 func (p *provider) Forget(ctx context.Context, ref providers.Ref) error {
-	a, regions, err := p.places(ctx, ref)
-	if err == nil {
-		_, err = gather(ctx, a, regions, func(ctx context.Context, r *region) ([]struct{}, error) { return nil, r.forget(ctx, ref) })
+	a, regions, err := p.regionsFor(ctx, ref)
+	if err != nil {
+		return err
 	}
+	_, err = gather(ctx, a, regions, func(ctx context.Context, r *region) ([]struct{}, error) {
+		return nil, r.forget(ctx, ref)
+	})
 	if gaps, partial := errors.AsType[providers.Gaps](err); partial && len(gaps) == 1 {
+		// Gaps would hide a Throttled refusal from the caller.
 		return slices.Collect(maps.Values(gaps))[0]
 	}
 	return err
 }
 
 func (r *region) forget(ctx context.Context, ref providers.Ref) error {
-	machines, err := r.describe(ctx, owned(ref)...)
+	machines, err := r.describe(ctx, ownedBy(ref)...)
 	if err != nil {
 		return err
-	} else if slices.ContainsFunc(machines, func(m types.Instance) bool { return m.State.Name != types.InstanceStateNameTerminated }) {
-		return errShuttingDown
 	}
-	groups, err := r.findGroups(ctx, owned(ref)...)
+	for _, machine := range machines {
+		if machine.State.Name != types.InstanceStateNameTerminated {
+			return errShuttingDown
+		}
+	}
+	if err := r.deleteGroups(ctx, ref); err != nil {
+		return err
+	}
+	return r.deleteParameters(ctx, ref)
+}
+
+func (r *region) deleteGroups(ctx context.Context, ref providers.Ref) error {
+	groups, err := r.findGroups(ctx, ownedBy(ref)...)
 	if err != nil {
 		return err
 	}
 	for _, group := range groups {
-		if _, err := r.ec2.DeleteSecurityGroup(ctx, &ec2.DeleteSecurityGroupInput{GroupId: group.GroupId}); codeOf(err) == "DependencyViolation" {
+		_, err := r.ec2.DeleteSecurityGroup(ctx, &ec2.DeleteSecurityGroupInput{GroupId: group.GroupId})
+		if codeOf(err) == "DependencyViolation" {
 			return errShuttingDown
-		} else if err != nil && codeOf(err) != "InvalidGroup.NotFound" {
+		}
+		if err != nil && codeOf(err) != "InvalidGroup.NotFound" {
 			return err
 		}
 	}
-	names := []string{folder(ref) + "/report"}
+	return nil
+}
+
+func (r *region) deleteParameters(ctx context.Context, ref providers.Ref) error {
+	names := []string{reportParameter(ref)}
 	for i := range maxParts {
-		names = append(names, fmt.Sprint(folder(ref), "/", i))
+		names = append(names, partParameter(ref, i))
 	}
-	_, err = r.ssm.DeleteParameters(ctx, &ssm.DeleteParametersInput{Names: names})
+	_, err := r.ssm.DeleteParameters(ctx, &ssm.DeleteParametersInput{Names: names})
 	return err
 }
 
+// Kept returns each of an install's claims that has a security group or a parameter.
 func (p *provider) Kept(ctx context.Context, install string) ([]providers.Ref, error) {
 	a, err := p.account.Get(ctx)
 	if err != nil {
 		return nil, err
 	}
-	all := providers.Ref{Install: install}
 	return gather(ctx, a, a.regions, func(ctx context.Context, r *region) ([]providers.Ref, error) {
-		refs := map[providers.Ref]bool{}
-		groups, err := r.findGroups(ctx, owned(all)...)
-		if err != nil {
-			return nil, err
-		}
-		for _, group := range groups {
-			refs[r.refOf(group.Tags)] = true
-		}
-		request := &ssm.DescribeParametersInput{MaxResults: new(int32(50)), ParameterFilters: []ssmtypes.ParameterStringFilter{
-			{Key: new("Path"), Option: new("Recursive"), Values: []string{folder(all)}},
-		}}
-		err = eachPage(ctx, r.ssm.DescribeParameters, request, &request.NextToken, func(page *ssm.DescribeParametersOutput) *string {
-			for _, parameter := range page.Parameters {
-				claim := apitypes.UID(path.Base(path.Dir(sdk.ToString(parameter.Name))))
-				refs[providers.Ref{Install: install, Claim: claim, Region: r.name, Account: r.id}] = true
-			}
-			return page.NextToken
-		})
-		// With no claim, a ref would stand for the whole install.
-		return slices.DeleteFunc(slices.Collect(maps.Keys(refs)), func(ref providers.Ref) bool { return ref.Claim == "" }), err
+		return r.kept(ctx, install)
 	})
+}
+
+func (r *region) kept(ctx context.Context, install string) ([]providers.Ref, error) {
+	wholeInstall := providers.Ref{Install: install}
+	groups, err := r.findGroups(ctx, ownedBy(wholeInstall)...)
+	if err != nil {
+		return nil, err
+	}
+	parameters, err := r.parametersUnder(ctx, parameterFolder(wholeInstall))
+	if err != nil {
+		return nil, err
+	}
+
+	refs := map[providers.Ref]bool{}
+	for _, group := range groups {
+		refs[r.refOf(group.Tags)] = true
+	}
+	for _, name := range parameters {
+		claim := apitypes.UID(path.Base(path.Dir(name)))
+		refs[providers.Ref{Install: install, Claim: claim, Region: r.name, Account: r.id}] = true
+	}
+	// Forget would take a ref with no claim for the whole install.
+	maps.DeleteFunc(refs, func(ref providers.Ref, _ bool) bool { return ref.Claim == "" })
+	return slices.Collect(maps.Keys(refs)), nil
+}
+
+// parametersUnder returns the names of all parameters below a folder.
+func (r *region) parametersUnder(ctx context.Context, folder string) ([]string, error) {
+	request := &ssm.DescribeParametersInput{
+		MaxResults: new(int32(50)),
+		ParameterFilters: []ssmtypes.ParameterStringFilter{
+			{Key: new("Path"), Option: new("Recursive"), Values: []string{folder}},
+		},
+	}
+	var names []string
+	err := eachPage(ctx, r.ssm.DescribeParameters, request, &request.NextToken, func(page *ssm.DescribeParametersOutput) *string {
+		for _, parameter := range page.Parameters {
+			names = append(names, sdk.ToString(parameter.Name))
+		}
+		return page.NextToken
+	})
+	return names, err
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strconv"
 	"strings"
 	"time"
 
@@ -17,154 +18,199 @@ import (
 	"github.com/nebula-gitops/nebula/providers"
 )
 
-// sends is how often one request is sent while its outcome is unknown.
-const sends = 3
+const (
+	// maxSends is how often one RunInstances request is sent while its outcome is unknown.
+	maxSends = 3
+	// resendStep is how much longer the wait grows before each resend.
+	resendStep = 250 * time.Millisecond
+)
 
-// Launch tries each zone of one region. What a failed one leaves behind is for Forget.
+// launchPlan is a RunInstances request that lacks only its zone, and the zones to try, in order.
+type launchPlan struct {
+	region  *region
+	request *ec2.RunInstancesInput
+	zones   []zone
+}
+
+// Launch tries each zone of one region until one has capacity. Forget cleans up after a launch that failed.
 func (p *provider) Launch(ctx context.Context, ref providers.Ref, workload providers.Workload) (providers.Instance, error) {
-	r, request, zones, err := p.prepare(ctx, ref, workload)
+	plan, err := p.prepare(ctx, ref, workload)
 	if err != nil {
 		return providers.Instance{}, providers.Definite(classify(err))
 	}
-	for _, z := range zones {
-		// The token is the same whenever this claim asks this zone.
-		request.SubnetId, request.ClientToken = &z.subnet, new(string(ref.Claim)+"-"+z.subnet)
-		tags := tagsOf(ref, portsTag, strings.Trim(fmt.Sprint(workload.PublicPorts), "[]"), rateTag, z.spot.String())
-		request.TagSpecifications = []types.TagSpecification{
-			{ResourceType: types.ResourceTypeInstance, Tags: tags}, {ResourceType: types.ResourceTypeVolume, Tags: tagsOf(ref)},
-			{ResourceType: types.ResourceTypeNetworkInterface, Tags: tagsOf(ref)},
-		}
-		var machine types.Instance
-		if machine, err = r.run(ctx, request); err == nil {
-			// The reply need not have them yet.
-			machine.Tags = tags
-			return r.instanceOf(machine, report{}), nil
-		} else if !providers.Refused(err, providers.NoCapacity) {
+
+	var instance providers.Instance
+	for _, zone := range plan.zones {
+		instance, err = plan.launchIn(ctx, zone, ref, workload.PublicPorts)
+		if !providers.Refused(err, providers.NoCapacity) {
 			break
 		}
 	}
-	return providers.Instance{}, err
+	return instance, err
 }
 
-func (p *provider) prepare(ctx context.Context, ref providers.Ref, w providers.Workload) (*region, *ec2.RunInstancesInput, []zone, error) {
-	parts, err := pack(w)
+// prepare does everything that comes before RunInstances. It creates the
+// claim's security group, and stores the workload in Parameter Store.
+func (p *provider) prepare(ctx context.Context, ref providers.Ref, workload providers.Workload) (*launchPlan, error) {
+	parts, err := pack(workload)
 	if err != nil {
-		return nil, nil, nil, &providers.Refusal{Kind: providers.BadWorkload, Message: err.Error()}
+		return nil, &providers.Refusal{Kind: providers.BadWorkload, Message: err.Error()}
 	}
 	a, err := p.account.Get(ctx)
 	if err != nil {
-		return nil, nil, nil, err
+		return nil, err
 	}
-	regions := a.within(w.Region)
+	regions := a.regionsWithin(workload.Region)
 	if len(regions) == 0 {
-		return nil, nil, nil, regional("%s is not enabled in the account, or not in %s", w.Region, keyRegions)
+		return nil, regionFault("%s is not enabled in the account, or not in %s", workload.Region, keyRegions)
 	}
 	r := a.in(regions[0])
+
+	zones, vpc, err := r.zonesFor(ctx, workload)
+	if err != nil {
+		return nil, err
+	}
+	image, err := r.findImage(ctx)
+	if err != nil {
+		return nil, err
+	}
+	groups, err := r.securityGroupsFor(ctx, ref, vpc, workload.PublicPorts)
+	if err != nil {
+		return nil, err
+	}
+	if err := r.storeWorkload(ctx, ref, parts); err != nil {
+		return nil, err
+	}
+
 	request := &ec2.RunInstancesInput{
-		InstanceType: types.InstanceType(w.AcceleratorID), MinCount: new(int32(1)), MaxCount: new(int32(1)),
-		IamInstanceProfile:                &types.IamInstanceProfileSpecification{Name: &a.profile},
+		InstanceType:                      types.InstanceType(workload.AcceleratorID),
+		MinCount:                          new(int32(1)),
+		MaxCount:                          new(int32(1)),
+		ImageId:                           image.ImageId,
+		BlockDeviceMappings:               volumesFor(image, a.diskGiB),
+		SecurityGroupIds:                  groups,
+		IamInstanceProfile:                instanceProfile(a.profile),
+		InstanceMarketOptions:             marketOptions(workload.CapacityType),
 		InstanceInitiatedShutdownBehavior: types.ShutdownBehaviorTerminate,
-		// A token's reply dies after one hop, and the container is two away.
-		MetadataOptions: &types.InstanceMetadataOptionsRequest{
-			HttpEndpoint: types.InstanceMetadataEndpointStateEnabled, HttpTokens: types.HttpTokensStateRequired, HttpPutResponseHopLimit: new(int32(1)),
-		},
-		UserData: new(userData(r.name, ref, len(parts), w.Lifetime)),
+		MetadataOptions:                   metadataOptions(),
+		UserData:                          new(userData(r.name, ref, len(parts), workload.Lifetime)),
 	}
-	if strings.HasPrefix(a.profile, "arn:") {
-		request.IamInstanceProfile = &types.IamInstanceProfileSpecification{Arn: &a.profile}
-	}
-	if w.CapacityType == v1alpha1.Spot {
-		request.InstanceMarketOptions = &types.InstanceMarketOptionsRequest{MarketType: types.MarketTypeSpot, SpotOptions: &types.SpotMarketOptions{
-			SpotInstanceType: types.SpotInstanceTypeOneTime, InstanceInterruptionBehavior: types.InstanceInterruptionBehaviorTerminate,
-		}}
-	}
-	zones, vpc, err := r.zonesFor(ctx, w)
-	if err == nil {
-		request.ImageId, request.BlockDeviceMappings, err = r.disks(ctx)
-	}
-	if err == nil {
-		request.SecurityGroupIds, err = r.groupsFor(ctx, ref, vpc, w.PublicPorts)
-	}
-	if err == nil {
-		err = r.store(ctx, ref, parts)
-	}
-	return r, request, zones, err
+	return &launchPlan{region: r, request: request, zones: zones}, nil
 }
 
-// run does its own retries. The SDK's would spend the launch allowance on a lack of
-// capacity, and could bury an unknown outcome under a later refusal.
-func (r *region) run(ctx context.Context, request *ec2.RunInstancesInput) (types.Instance, error) {
-	var unknown error
-	for sent := range sends {
-		if sent > 0 {
-			select {
-			case <-r.clock.After(time.Duration(sent) * 250 * time.Millisecond):
-			case <-ctx.Done():
-				return types.Instance{}, unknown
-			}
+func instanceProfile(nameOrARN string) *types.IamInstanceProfileSpecification {
+	if strings.HasPrefix(nameOrARN, "arn:") {
+		return &types.IamInstanceProfileSpecification{Arn: &nameOrARN}
+	}
+	return &types.IamInstanceProfileSpecification{Name: &nameOrARN}
+}
+
+func marketOptions(capacityType v1alpha1.CapacityType) *types.InstanceMarketOptionsRequest {
+	if capacityType != v1alpha1.Spot {
+		return nil
+	}
+	return &types.InstanceMarketOptionsRequest{
+		MarketType: types.MarketTypeSpot,
+		SpotOptions: &types.SpotMarketOptions{
+			SpotInstanceType:             types.SpotInstanceTypeOneTime,
+			InstanceInterruptionBehavior: types.InstanceInterruptionBehaviorTerminate,
+		},
+	}
+}
+
+// metadataOptions keeps the instance's credentials from the container. The metadata service
+// requires a token, the reply with the token travels one hop, and the container is two hops away.
+func metadataOptions() *types.InstanceMetadataOptionsRequest {
+	return &types.InstanceMetadataOptionsRequest{
+		HttpEndpoint:            types.InstanceMetadataEndpointStateEnabled,
+		HttpTokens:              types.HttpTokensStateRequired,
+		HttpPutResponseHopLimit: new(int32(1)),
+	}
+}
+
+// launchIn completes the request for one zone, and sends it.
+func (plan *launchPlan) launchIn(ctx context.Context, zone zone, ref providers.Ref, ports []int32) (providers.Instance, error) {
+	tags := tagsOf(ref)
+	tags = appendTag(tags, portsTag, joinPorts(ports))
+	tags = appendTag(tags, rateTag, zone.spotRate.String())
+
+	plan.request.SubnetId = &zone.subnet
+	// The token is the same whenever this claim asks this zone, so a resend cannot start a second instance.
+	plan.request.ClientToken = new(string(ref.Claim) + "-" + zone.subnet)
+	plan.request.TagSpecifications = []types.TagSpecification{
+		{ResourceType: types.ResourceTypeInstance, Tags: tags},
+		{ResourceType: types.ResourceTypeVolume, Tags: tagsOf(ref)},
+		{ResourceType: types.ResourceTypeNetworkInterface, Tags: tagsOf(ref)},
+	}
+	machine, err := plan.region.runInstance(ctx, plan.request)
+	if err != nil {
+		return providers.Instance{}, err
+	}
+
+	// EC2's reply may not have the tags yet.
+	machine.Tags = tags
+	return plan.region.instanceOf(machine, report{}), nil
+}
+
+func joinPorts(ports []int32) string {
+	var numbers []string
+	for _, port := range ports {
+		numbers = append(numbers, strconv.Itoa(int(port)))
+	}
+	return strings.Join(numbers, " ")
+}
+
+// runInstance sends the request, and resends it while its outcome is unknown.
+func (r *region) runInstance(ctx context.Context, request *ec2.RunInstancesInput) (types.Instance, error) {
+	reply, err := r.ec2.RunInstances(ctx, request, withoutRetries)
+	if err == nil && len(reply.Instances) == 1 {
+		return reply.Instances[0], nil
+	}
+	if refusal := r.refusalOf(err); refusal != nil {
+		return types.Instance{}, refusal
+	}
+
+	// The first request may have started an instance, so no later refusal makes the outcome definite.
+	unknown := errors.Join(errors.New("EC2 named no instance"), err)
+	for sent := 1; sent < maxSends; sent++ {
+		select {
+		case <-r.clock.After(time.Duration(sent) * resendStep):
+		case <-ctx.Done():
+			return types.Instance{}, unknown
 		}
-		reply, err := r.ec2.RunInstances(ctx, request, func(o *ec2.Options) { o.Retryer = sdk.NopRetryer{} })
+		reply, err := r.ec2.RunInstances(ctx, request, withoutRetries)
 		if err == nil && len(reply.Instances) == 1 {
 			return reply.Instances[0], nil
-		}
-		if refusal := r.refusalOf(err); refusal != nil && unknown == nil {
-			return types.Instance{}, refusal
-		} else if unknown == nil {
-			unknown = errors.Join(errors.New("EC2 named no instance"), err)
 		}
 	}
 	return types.Instance{}, unknown
 }
 
-// refusalOf returns nil unless an answer to RunInstances is a definite no.
+// withoutRetries turns the SDK's retries off. They would spend the account's launch
+// rate limit on a lack of capacity, and could hide an unknown outcome behind a later refusal.
+func withoutRetries(options *ec2.Options) { options.Retryer = sdk.NopRetryer{} }
+
+// refusalOf returns a Refusal if an error from RunInstances proves that no instance was started, and else nil.
 func (r *region) refusalOf(err error) error {
 	if refusal, ok := errors.AsType[*providers.Refusal](classify(err)); ok {
 		return refusal
 	}
+	code := codeOf(err)
+	if code == "InvalidGroup.NotFound" {
+		return errGroupNotVisible
+	}
+
 	answer, answered := errors.AsType[*awshttp.ResponseError](err)
-	switch code := codeOf(err); {
-	case code == "InvalidGroup.NotFound":
-		return errNewGroup
-	case code == "" || !answered || answer.HTTPStatusCode() >= http.StatusInternalServerError || strings.HasPrefix(code, "Idempotent"):
+	if code == "" || !answered || answer.HTTPStatusCode() >= http.StatusInternalServerError {
 		return nil
-	default:
-		// The Pod has no say in the request, so the fault is in the settings or the catalog.
-		return &providers.Refusal{Kind: providers.NoCapacity, Message: fmt.Sprintf("EC2 refused the request, with the instance profile %s: %v", r.profile, answer.Err)}
 	}
-}
-
-// tagsOf returns a claim's tags, and each further pair that has a value.
-func tagsOf(ref providers.Ref, pairs ...string) (tags []types.Tag) {
-	pairs = append([]string{"Name", "nebula-" + string(ref.Claim), installTag, ref.Install, claimTag, string(ref.Claim)}, pairs...)
-	for i := 0; i < len(pairs); i += 2 {
-		if pairs[i+1] != "" {
-			tags = append(tags, types.Tag{Key: &pairs[i], Value: &pairs[i+1]})
-		}
+	if strings.HasPrefix(code, "Idempotent") {
+		// EC2 has seen this client token before, so an instance may exist.
+		return nil
 	}
-	return tags
-}
-
-func tag(tags []types.Tag, key string) string {
-	for _, t := range tags {
-		if sdk.ToString(t.Key) == key {
-			return sdk.ToString(t.Value)
-		}
-	}
-	return ""
-}
-
-func filter(name string, values ...string) types.Filter {
-	return types.Filter{Name: &name, Values: values}
-}
-
-// owned selects what is a claim's, or an install's, or any install's.
-func owned(ref providers.Ref) []types.Filter {
-	switch {
-	case ref.Claim != "":
-		return []types.Filter{filter("tag:"+installTag, ref.Install), filter("tag:"+claimTag, string(ref.Claim))}
-	case ref.Install != "":
-		return []types.Filter{filter("tag:"+installTag, ref.Install)}
-	default:
-		return []types.Filter{filter("tag-key", installTag)}
+	// Nothing in the request comes from the Pod, so the fault is in the settings or the catalog.
+	return &providers.Refusal{
+		Kind:    providers.NoCapacity,
+		Message: fmt.Sprintf("EC2 refused the request, with the instance profile %s: %v", r.profile, answer.Err),
 	}
 }

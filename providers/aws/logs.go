@@ -13,8 +13,8 @@ import (
 	"github.com/nebula-gitops/nebula/providers"
 )
 
-// mark begins each line of output on the serial console. A timestamp follows it.
-const mark = "nebula| "
+// outputPrefix begins each line of the container's output on the serial console. A timestamp follows it.
+const outputPrefix = "nebula| "
 
 // Logs shows what is in the last 64 KB of the serial console, which needs no agent and no open port.
 func (p *provider) Logs(ctx context.Context, ref providers.Ref, options providers.LogOptions) (io.ReadCloser, error) {
@@ -22,64 +22,83 @@ func (p *provider) Logs(ctx context.Context, ref providers.Ref, options provider
 	if err != nil {
 		return nil, err
 	}
-	ref.ID, ref.Region = *machine.InstanceId, r.name
-	c := &console{region: r, id: ref.ID}
-	lines, err := c.news(ctx)
+	ref.ID = *machine.InstanceId
+	ref.Region = r.name
+
+	console := &serialConsole{region: r, instanceID: ref.ID}
+	lines, err := console.newLines(ctx)
 	if err != nil {
 		return nil, err
 	}
 	if options.Tail != nil {
 		lines = lines[max(len(lines)-*options.Tail, 0):]
 	}
-	past := strings.NewReader(strings.Join(lines, ""))
 	if !options.Follow {
-		return io.NopCloser(past), nil
+		return io.NopCloser(readerOf(lines)), nil
 	}
+
 	reader, writer := io.Pipe()
-	go func() {
-		_, err := io.Copy(writer, past)
-		for running := true; running && err == nil; {
-			select {
-			case <-p.clock.After(pollInterval):
-			case <-ctx.Done():
-			}
-			// Asked first, so that the last lines are read after the end.
-			instance, getErr := p.Get(ctx, ref)
-			running = instance.State == providers.Queued || instance.State == providers.Running
-			lines, readErr := c.news(ctx)
-			_, err = io.Copy(writer, strings.NewReader(strings.Join(lines, "")))
-			err = cmp.Or(err, readErr, getErr)
-		}
-		writer.CloseWithError(err)
-	}()
+	go func() { writer.CloseWithError(p.follow(ctx, ref, console, lines, writer)) }()
 	return reader, nil
 }
 
-type console struct {
-	*region
-	id string
-	// seen has the lines of the last reading. Their timestamps tell them apart.
+// follow writes the past lines, and then polls the console until the container has ended.
+func (p *provider) follow(ctx context.Context, ref providers.Ref, console *serialConsole, past []string, out io.Writer) error {
+	if _, err := io.Copy(out, readerOf(past)); err != nil {
+		return err
+	}
+	for {
+		select {
+		case <-p.clock.After(pollInterval):
+		case <-ctx.Done():
+		}
+
+		// The state is read before the console, so that the last lines are not lost.
+		instance, getErr := p.Get(ctx, ref)
+		lines, readErr := console.newLines(ctx)
+		_, writeErr := io.Copy(out, readerOf(lines))
+		if err := cmp.Or(writeErr, readErr, getErr); err != nil {
+			return err
+		}
+		if instance.State != providers.Queued && instance.State != providers.Running {
+			return nil
+		}
+	}
+}
+
+func readerOf(lines []string) io.Reader { return strings.NewReader(strings.Join(lines, "")) }
+
+// serialConsole reads a container's output from its machine's serial console.
+type serialConsole struct {
+	region     *region
+	instanceID string
+	// seen has the lines of the last read, with the timestamps that tell equal lines apart.
 	seen map[string]bool
 }
 
-// news returns each line once, though the script repeats the last ones at the end.
-func (c *console) news(ctx context.Context) (lines []string, _ error) {
-	reply, err := c.ec2.GetConsoleOutput(ctx, &ec2.GetConsoleOutputInput{InstanceId: &c.id, Latest: new(true)})
+// newLines returns the complete lines that no earlier call has returned.
+// It returns each line once, although the boot script repeats the last ones at the end.
+func (c *serialConsole) newLines(ctx context.Context) ([]string, error) {
+	reply, err := c.region.ec2.GetConsoleOutput(ctx, &ec2.GetConsoleOutputInput{InstanceId: &c.instanceID, Latest: new(true)})
 	if err != nil {
 		return nil, classify(err)
 	}
-	text, err := base64.StdEncoding.DecodeString(sdk.ToString(reply.Output))
+	decoded, decodeErr := base64.StdEncoding.DecodeString(sdk.ToString(reply.Output))
+	text := strings.ReplaceAll(string(decoded), "\r\n", "\n")
+
+	var lines []string
 	current := map[string]bool{}
-	for line := range strings.Lines(strings.ReplaceAll(string(text), "\r\n", "\n")) {
-		_, stamped, ours := strings.Cut(line, mark)
+	for line := range strings.Lines(text) {
+		_, stamped, fromContainer := strings.Cut(line, outputPrefix)
 		_, output, _ := strings.Cut(stamped, " ")
-		if ours && strings.HasSuffix(output, "\n") {
-			if !c.seen[stamped] && !current[stamped] {
-				lines = append(lines, output)
-			}
-			current[stamped] = true
+		if !fromContainer || !strings.HasSuffix(output, "\n") {
+			continue
 		}
+		if !c.seen[stamped] && !current[stamped] {
+			lines = append(lines, output)
+		}
+		current[stamped] = true
 	}
 	c.seen = current
-	return lines, err
+	return lines, decodeErr
 }

@@ -1,7 +1,6 @@
 package aws
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -20,105 +19,160 @@ import (
 	"github.com/nebula-gitops/nebula/catalog"
 )
 
-// Prices returns those of the account's regions. Spot's is that of the cheapest zone, which a launch tries first.
+// priceListRegion is one of the few regions that serve the price list, which covers all regions.
+const priceListRegion = "us-east-1"
+
+// Prices returns the Spot and on-demand prices of instance types in the account's regions.
 func (p *provider) Prices(ctx context.Context, ids []string) ([]catalog.Quote, error) {
 	a, err := p.account.Refresh(ctx)
 	if err != nil {
 		return nil, err
 	}
-	quotes, spotErr := gather(ctx, a, a.regions, func(ctx context.Context, r *region) (quotes []catalog.Quote, _ error) {
-		prices, err := r.spotPrices(ctx, ids)
-		lowest := map[string]catalog.Rate{}
-		for market, rate := range prices {
-			lowest[market.machine] = min(rate, cmp.Or(lowest[market.machine], rate))
-		}
-		for id, rate := range lowest {
-			quotes = append(quotes, catalog.Quote{AcceleratorID: id, CapacityType: v1alpha1.Spot, Region: r.name, Rate: rate})
-		}
-		return quotes, err
+	quotes, spotErr := gather(ctx, a, a.regions, func(ctx context.Context, r *region) ([]catalog.Quote, error) {
+		return r.spotQuotes(ctx, ids)
 	})
 	if spotErr != nil {
 		spotErr = fmt.Errorf("read the Spot prices: %w", spotErr)
 	}
-	// The price list is served from few regions, and has them all.
-	list := pricing.NewFromConfig(a.config, func(o *pricing.Options) { o.Region = "us-east-1" })
+
+	priceList := pricing.NewFromConfig(a.config, func(options *pricing.Options) { options.Region = priceListRegion })
 	for _, id := range ids {
-		listed, err := a.listPrices(ctx, list, id)
+		onDemand, err := a.onDemandQuotes(ctx, priceList, id)
 		if err != nil {
 			return quotes, errors.Join(spotErr, fmt.Errorf("read the price list at %s: %w", id, classify(err)))
 		}
-		quotes = append(quotes, listed...)
+		quotes = append(quotes, onDemand...)
 	}
 	return quotes, spotErr
 }
 
-// spotMarket is an instance type in a zone.
-type spotMarket struct{ machine, zone string }
-
-func (r *region) spotPrices(ctx context.Context, ids []string) (map[spotMarket]catalog.Rate, error) {
-	rates, since := map[spotMarket]catalog.Rate{}, map[spotMarket]time.Time{}
-	// A filter, unlike InstanceTypes, takes a name that this region has never heard of.
-	request := &ec2.DescribeSpotPriceHistoryInput{
-		Filters: []types.Filter{filter("instance-type", ids...)}, ProductDescriptions: []string{"Linux/UNIX"}, StartTime: new(r.clock.Now()),
+// spotQuotes returns each instance type's price in the region's cheapest zone, which a launch tries first.
+func (r *region) spotQuotes(ctx context.Context, ids []string) ([]catalog.Quote, error) {
+	rates, err := r.spotPrices(ctx, ids)
+	if err != nil {
+		return nil, err
 	}
-	return rates, eachPage(ctx, r.ec2.DescribeSpotPriceHistory, request, &request.NextToken, func(page *ec2.DescribeSpotPriceHistoryOutput) *string {
+	cheapest := map[string]catalog.Rate{}
+	for market, rate := range rates {
+		if other, seen := cheapest[market.instanceType]; !seen || rate < other {
+			cheapest[market.instanceType] = rate
+		}
+	}
+
+	var quotes []catalog.Quote
+	for id, rate := range cheapest {
+		quotes = append(quotes, catalog.Quote{AcceleratorID: id, CapacityType: v1alpha1.Spot, Region: r.name, Rate: rate})
+	}
+	return quotes, nil
+}
+
+// spotMarket is an instance type in a zone.
+type spotMarket struct {
+	instanceType string
+	zone         string
+}
+
+// spotPrices returns the latest price in each of the region's markets for some instance types.
+func (r *region) spotPrices(ctx context.Context, ids []string) (map[spotMarket]catalog.Rate, error) {
+	request := &ec2.DescribeSpotPriceHistoryInput{
+		// InstanceTypes would fail for a type that this region does not have. A filter does not.
+		Filters:             []types.Filter{filter("instance-type", ids...)},
+		ProductDescriptions: []string{"Linux/UNIX"},
+		StartTime:           new(r.clock.Now()),
+	}
+	rates := map[spotMarket]catalog.Rate{}
+	latest := map[spotMarket]time.Time{}
+	err := eachPage(ctx, r.ec2.DescribeSpotPriceHistory, request, &request.NextToken, func(page *ec2.DescribeSpotPriceHistoryOutput) *string {
 		for _, price := range page.SpotPriceHistory {
-			market, at := spotMarket{string(price.InstanceType), sdk.ToString(price.AvailabilityZone)}, sdk.ToTime(price.Timestamp)
-			if rate := rateOf(sdk.ToString(price.SpotPrice)); rate.Priced() && !at.Before(since[market]) {
-				rates[market], since[market] = rate, at
+			market := spotMarket{instanceType: string(price.InstanceType), zone: sdk.ToString(price.AvailabilityZone)}
+			rate := parseRate(sdk.ToString(price.SpotPrice))
+			at := sdk.ToTime(price.Timestamp)
+			if rate.Priced() && !at.Before(latest[market]) {
+				rates[market] = rate
+				latest[market] = at
 			}
 		}
 		return page.NextToken
 	})
+	return rates, err
 }
 
-// rateOf reads a decimal with any number of zeros at its end. What it cannot read is unpriced.
-func rateOf(text string) catalog.Rate {
+// parseRate cuts a decimal to the nine places that a Rate holds, because AWS pads
+// its prices with more zeros than that. A price that cannot be read is unpriced.
+func parseRate(text string) catalog.Rate {
 	whole, fraction, _ := strings.Cut(text, ".")
-	rate, _ := catalog.ParseRate(whole + "." + (fraction + "000000000")[:9])
+	ninePlaces := (fraction + "000000000")[:9]
+	rate, _ := catalog.ParseRate(whole + "." + ninePlaces)
 	return rate
 }
 
-// product is an entry of the price list.
-type product struct {
-	Product struct{ Attributes struct{ RegionCode string } }
-	Terms   struct {
+// priceListEntry is the part of a price list's product that Nebula reads.
+type priceListEntry struct {
+	Product struct {
+		Attributes struct{ RegionCode string }
+	}
+	Terms struct {
 		OnDemand map[string]struct {
-			PriceDimensions map[string]struct{ PricePerUnit struct{ USD string } }
+			PriceDimensions map[string]struct {
+				PricePerUnit struct{ USD string }
+			}
 		}
 	}
 }
 
-func (a *account) listPrices(ctx context.Context, list *pricing.Client, id string) (quotes []catalog.Quote, err error) {
-	request := &pricing.GetProductsInput{ServiceCode: new("AmazonEC2")}
-	for field, value := range map[string]string{
-		"instanceType": id, "operatingSystem": "Linux", "tenancy": "Shared", "preInstalledSw": "NA",
-		"licenseModel": "No License required", "capacitystatus": "Used", "marketoption": "OnDemand",
-	} {
-		request.Filters = append(request.Filters, pricingtypes.Filter{Type: pricingtypes.FilterTypeTermMatch, Field: &field, Value: &value})
+// rate returns the entry's highest on-demand price.
+func (e priceListEntry) rate() catalog.Rate {
+	var highest catalog.Rate
+	for _, term := range e.Terms.OnDemand {
+		for _, dimension := range term.PriceDimensions {
+			highest = max(highest, parseRate(dimension.PricePerUnit.USD))
+		}
 	}
-	var entries []string
-	err = eachPage(ctx, list.GetProducts, request, &request.NextToken, func(page *pricing.GetProductsOutput) *string {
-		entries = append(entries, page.PriceList...)
+	return highest
+}
+
+// onDemandQuotes returns an instance type's list price in each of the account's regions that has one.
+func (a *account) onDemandQuotes(ctx context.Context, priceList *pricing.Client, id string) ([]catalog.Quote, error) {
+	request := &pricing.GetProductsInput{
+		ServiceCode: new("AmazonEC2"),
+		Filters: []pricingtypes.Filter{
+			termMatch("instanceType", id),
+			termMatch("operatingSystem", "Linux"),
+			termMatch("tenancy", "Shared"),
+			termMatch("preInstalledSw", "NA"),
+			termMatch("licenseModel", "No License required"),
+			termMatch("capacitystatus", "Used"),
+			termMatch("marketoption", "OnDemand"),
+		},
+	}
+	var documents []string
+	err := eachPage(ctx, priceList.GetProducts, request, &request.NextToken, func(page *pricing.GetProductsOutput) *string {
+		documents = append(documents, page.PriceList...)
 		return page.NextToken
 	})
 	if err != nil {
 		return nil, err
 	}
-	for _, entry := range entries {
-		var p product
-		if err := json.Unmarshal([]byte(entry), &p); err != nil {
+
+	var quotes []catalog.Quote
+	for _, document := range documents {
+		var entry priceListEntry
+		if err := json.Unmarshal([]byte(document), &entry); err != nil {
 			return nil, err
 		}
-		quote := catalog.Quote{AcceleratorID: id, CapacityType: v1alpha1.OnDemand, Region: p.Product.Attributes.RegionCode}
-		for _, term := range p.Terms.OnDemand {
-			for _, dimension := range term.PriceDimensions {
-				quote.Rate = max(quote.Rate, rateOf(dimension.PricePerUnit.USD))
-			}
+		quote := catalog.Quote{
+			AcceleratorID: id,
+			CapacityType:  v1alpha1.OnDemand,
+			Region:        entry.Product.Attributes.RegionCode,
+			Rate:          entry.rate(),
 		}
 		if quote.Rate.Priced() && slices.Contains(a.regions, quote.Region) {
 			quotes = append(quotes, quote)
 		}
 	}
 	return quotes, nil
+}
+
+func termMatch(field, value string) pricingtypes.Filter {
+	return pricingtypes.Filter{Type: pricingtypes.FilterTypeTermMatch, Field: &field, Value: &value}
 }
