@@ -3,6 +3,7 @@ package stack
 import (
 	"context"
 	"fmt"
+	"net"
 	"path/filepath"
 	"slices"
 
@@ -16,83 +17,150 @@ import (
 	"github.com/nebula-gitops/nebula/internal/kube"
 )
 
-// Flags are added to those of the control plane's programs.
-type Flags struct{ APIServer, ControllerManager []string }
+const (
+	serviceRange = "10.0.0.0/24"
+	// apiServiceAddress is the first address of serviceRange, at which Pods reach the API server.
+	apiServiceAddress = "10.0.0.1"
+)
 
-// StartControlPlane starts etcd, the API server, the scheduler and the controller manager.
-func (s *Stack) StartControlPlane(ctx context.Context, extra Flags) error {
-	addresses, err := s.reserve(ctx, 3)
-	if err != nil {
-		return err
-	}
-	etcd, peer, api := "http://"+addresses[0].String(), "http://"+addresses[1].String(), addresses[2]
-	keys, err := writeKeys(s.Dir)
-	if err != nil {
-		return err
-	}
-	if err := s.connect("https://"+api.String(), keys); err != nil {
-		return err
-	}
-	_, err = s.Start(ctx, s.Tool("etcd"), "--data-dir=etcd", "--unsafe-no-fsync", "--listen-client-urls="+etcd, "--advertise-client-urls="+etcd,
-		"--listen-peer-urls="+peer, "--initial-advertise-peer-urls="+peer, "--initial-cluster=default="+peer)
-	if err != nil {
-		return err
-	}
-	s.serverFlags = append([]string{
-		"--etcd-servers=" + etcd, "--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", fmt.Sprint("--secure-port=", api.Port),
-		"--endpoint-reconciler-type=none", "--service-cluster-ip-range=10.0.0.0/24", "--authorization-mode=RBAC",
-		"--tls-cert-file=" + keys.cert, "--tls-private-key-file=" + keys.key, "--client-ca-file=" + keys.ca,
-		"--kubelet-client-certificate=" + keys.cert, "--kubelet-client-key=" + keys.key,
-		"--service-account-issuer=https://" + api.String(), "--service-account-key-file=" + keys.key, "--service-account-signing-key-file=" + keys.key,
-	}, extra.APIServer...)
-	if err := s.RestartAPIServer(ctx); err != nil {
-		return err
-	}
-
-	// At their default request rate, they would be what a test waits for.
-	common := []string{"--kubeconfig=" + s.Kubeconfig, "--leader-elect=false", "--secure-port=0", "--kube-api-qps=2000", "--kube-api-burst=4000"}
-	if _, err := s.Start(ctx, s.Tool("kube-scheduler"), common...); err != nil {
-		return err
-	}
-	controllers, err := s.Start(ctx, s.Tool("kube-controller-manager"), slices.Concat(common, extra.ControllerManager,
-		[]string{"--flex-volume-plugin-dir=" + filepath.Join(s.Dir, "plugins")})...)
-	if err != nil {
-		return err
-	}
-	return controllers.await(ctx, s.admitsPods(metav1.NamespaceDefault))
+// Flags are added to those of the control plane's programs, and override them.
+type Flags struct {
+	APIServer         []string
+	ControllerManager []string
 }
 
-// RestartAPIServer kills it if it runs, and returns once a new one is ready.
+// StartControlPlane starts etcd, the API server, the scheduler and the controller manager.
+// It returns once Pods can be created.
+func (s *Stack) StartControlPlane(ctx context.Context, extra Flags) error {
+	if err := s.Keys().write(s.address(), net.ParseIP(apiServiceAddress)); err != nil {
+		return err
+	}
+	etcdURL, err := s.startEtcd(ctx)
+	if err != nil {
+		return err
+	}
+	if err := s.startAPIServer(ctx, etcdURL, extra.APIServer); err != nil {
+		return err
+	}
+	return s.startControllers(ctx, extra.ControllerManager)
+}
+
+// startEtcd returns the URL for clients.
+func (s *Stack) startEtcd(ctx context.Context) (string, error) {
+	addresses, err := s.reserve(ctx, 2)
+	if err != nil {
+		return "", err
+	}
+	clientURL := "http://" + addresses[0].String()
+	peerURL := "http://" + addresses[1].String()
+
+	_, err = s.Start(ctx, s.Tool("etcd"),
+		"--data-dir=etcd",
+		"--unsafe-no-fsync",
+		"--listen-client-urls="+clientURL,
+		"--advertise-client-urls="+clientURL,
+		"--listen-peer-urls="+peerURL,
+		"--initial-advertise-peer-urls="+peerURL,
+		"--initial-cluster=default="+peerURL,
+	)
+	return clientURL, err
+}
+
+func (s *Stack) startAPIServer(ctx context.Context, etcdURL string, extraFlags []string) error {
+	addresses, err := s.reserve(ctx, 1)
+	if err != nil {
+		return err
+	}
+	address := addresses[0]
+	url := "https://" + address.String()
+	if err := s.connect(url); err != nil {
+		return err
+	}
+
+	keys := s.Keys()
+	flags := []string{
+		"--etcd-servers=" + etcdURL,
+		"--bind-address=" + address.IP.String(),
+		"--advertise-address=" + address.IP.String(),
+		fmt.Sprint("--secure-port=", address.Port),
+		// A Service's endpoint may not be a loopback address.
+		"--endpoint-reconciler-type=none",
+		"--service-cluster-ip-range=" + serviceRange,
+		"--authorization-mode=RBAC",
+		"--tls-cert-file=" + keys.Cert,
+		"--tls-private-key-file=" + keys.Key,
+		"--client-ca-file=" + keys.CA,
+		"--kubelet-client-certificate=" + keys.Cert,
+		"--kubelet-client-key=" + keys.Key,
+		"--service-account-issuer=" + url,
+		"--service-account-key-file=" + keys.Key,
+		"--service-account-signing-key-file=" + keys.Key,
+	}
+	s.apiServerFlags = slices.Concat(flags, extraFlags)
+	return s.RestartAPIServer(ctx)
+}
+
+// RestartAPIServer kills the API server if it runs, and returns once a new one is ready.
 func (s *Stack) RestartAPIServer(ctx context.Context) error {
 	admin, err := rest.HTTPClientFor(s.Config)
 	if err != nil {
 		return err
 	}
-	if s.server != nil {
-		s.server.Kill()
+	if s.apiServer != nil {
+		s.apiServer.Kill()
 	}
-	if s.server, err = s.Start(ctx, s.Tool("kube-apiserver"), s.serverFlags...); err != nil {
-		return err
-	}
-	return s.server.await(ctx, answers(admin, s.Config.Host+"/readyz"))
-}
 
-func (s *Stack) connect(server string, keys keyFiles) (err error) {
-	const name = "nebula"
-	err = clientcmd.WriteToFile(clientcmdapi.Config{
-		Clusters:       map[string]*clientcmdapi.Cluster{name: {Server: server, CertificateAuthority: keys.ca}},
-		AuthInfos:      map[string]*clientcmdapi.AuthInfo{name: {ClientCertificate: keys.cert, ClientKey: keys.key}},
-		Contexts:       map[string]*clientcmdapi.Context{name: {Cluster: name, AuthInfo: name}},
-		CurrentContext: name,
-	}, s.Kubeconfig)
+	s.apiServer, err = s.Start(ctx, s.Tool("kube-apiserver"), s.apiServerFlags...)
 	if err != nil {
 		return err
 	}
-	if s.Config, err = clientcmd.BuildConfigFromFlags("", s.Kubeconfig); err != nil {
+	return s.apiServer.Await(ctx, answers(admin, s.Config.Host+"/readyz"))
+}
+
+// startControllers starts the scheduler and the controller manager. The extra flags are for the latter.
+func (s *Stack) startControllers(ctx context.Context, extraFlags []string) error {
+	common := []string{
+		"--kubeconfig=" + s.Kubeconfig,
+		"--leader-elect=false",
+		"--secure-port=0",
+		// At their default request rate, these two programs would be what a test waits for.
+		"--kube-api-qps=2000",
+		"--kube-api-burst=4000",
+	}
+	if _, err := s.Start(ctx, s.Tool("kube-scheduler"), common...); err != nil {
 		return err
 	}
-	s.Config.QPS = -1
-	s.Client, err = kube.NewClient(s.Config)
+
+	pluginDir := []string{"--flex-volume-plugin-dir=" + filepath.Join(s.Dir, "plugins")}
+	controllers, err := s.Start(ctx, s.Tool("kube-controller-manager"), slices.Concat(common, pluginDir, extraFlags)...)
+	if err != nil {
+		return err
+	}
+	return controllers.Await(ctx, s.admitsPods(metav1.NamespaceDefault))
+}
+
+// connect writes the administrator's kubeconfig, and sets Config and Client from it.
+func (s *Stack) connect(server string) error {
+	const name = "nebula"
+
+	keys := s.Keys()
+	kubeconfig := clientcmdapi.Config{
+		Clusters:       map[string]*clientcmdapi.Cluster{name: {Server: server, CertificateAuthority: keys.CA}},
+		AuthInfos:      map[string]*clientcmdapi.AuthInfo{name: {ClientCertificate: keys.Cert, ClientKey: keys.Key}},
+		Contexts:       map[string]*clientcmdapi.Context{name: {Cluster: name, AuthInfo: name}},
+		CurrentContext: name,
+	}
+	if err := clientcmd.WriteToFile(kubeconfig, s.Kubeconfig); err != nil {
+		return err
+	}
+
+	config, err := clientcmd.BuildConfigFromFlags("", s.Kubeconfig)
+	if err != nil {
+		return err
+	}
+	config.QPS = -1
+	s.Config = config
+	s.Client, err = kube.NewClient(config)
 	return err
 }
 
@@ -104,8 +172,10 @@ func (s *Stack) CreateNamespace(ctx context.Context, namespace *corev1.Namespace
 	return Until(ctx, "the namespace's service account", s.admitsPods(namespace.Name))
 }
 
+// admitsPods returns a check for the namespace's default service account, without which a Pod is refused.
 func (s *Stack) admitsPods(namespace string) func(context.Context) error {
 	return func(ctx context.Context) error {
-		return s.Client.Get(ctx, client.ObjectKey{Namespace: namespace, Name: "default"}, &corev1.ServiceAccount{})
+		key := client.ObjectKey{Namespace: namespace, Name: "default"}
+		return s.Client.Get(ctx, key, &corev1.ServiceAccount{})
 	}
 }

@@ -1,8 +1,6 @@
 package stack
 
 import (
-	"golang.org/x/crypto/ssh"
-
 	"crypto/ecdsa"
 	"crypto/ed25519"
 	"crypto/elliptic"
@@ -10,49 +8,81 @@ import (
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/pem"
-	"errors"
 	"net"
 	"os"
 	"path/filepath"
 
+	"golang.org/x/crypto/ssh"
 	"k8s.io/client-go/util/cert"
 	"k8s.io/client-go/util/keyutil"
 )
 
-// keyFiles are a CA and one certificate, which serves both as the API server's
-// and as the administrator's.
-type keyFiles struct{ ca, cert, key string }
+// KeyFiles are the paths of the cluster's CA and of one certificate with its key.
+// That certificate serves both as the API server's and as the administrator's.
+type KeyFiles struct {
+	CA   string
+	Cert string
+	Key  string
+}
 
-func writeKeys(dir string) (keyFiles, error) {
-	files := keyFiles{filepath.Join(dir, "ca.crt"), filepath.Join(dir, "admin.crt"), filepath.Join(dir, "admin.key")}
-	caKey, caErr := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	if err := errors.Join(caErr, err); err != nil {
-		return files, err
+// Keys returns the files that StartControlPlane writes.
+func (s *Stack) Keys() KeyFiles {
+	return KeyFiles{
+		CA:   filepath.Join(s.Dir, "ca.crt"),
+		Cert: filepath.Join(s.Dir, "admin.crt"),
+		Key:  filepath.Join(s.Dir, "admin.key"),
+	}
+}
+
+// write makes a new CA, and a certificate for the addresses.
+func (f KeyFiles) write(addresses ...net.IP) error {
+	caKey, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
+		return err
 	}
 	ca, err := cert.NewSelfSignedCACert(cert.Config{CommonName: "nebula-stack"}, caKey)
 	if err != nil {
-		return files, err
+		return err
 	}
-	admin, err := x509.CreateCertificate(rand.Reader, &x509.Certificate{
-		Subject:     pkix.Name{CommonName: "admin", Organization: []string{"system:masters"}},
-		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}, NotBefore: ca.NotBefore, NotAfter: ca.NotAfter,
-		KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth},
-	}, ca, key.Public(), caKey)
+
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
-		return files, err
+		return err
+	}
+	template := &x509.Certificate{
+		Subject:     pkix.Name{CommonName: "admin", Organization: []string{"system:masters"}},
+		IPAddresses: addresses,
+		NotBefore:   ca.NotBefore,
+		NotAfter:    ca.NotAfter,
+		KeyUsage:    x509.KeyUsageDigitalSignature,
+		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth},
+	}
+	admin, err := x509.CreateCertificate(rand.Reader, template, ca, key.Public(), caKey)
+	if err != nil {
+		return err
 	}
 	keyPEM, err := keyutil.MarshalPrivateKeyToPEM(key)
-	certPEM := func(der []byte) []byte {
-		return pem.EncodeToMemory(&pem.Block{Type: cert.CertificateBlockType, Bytes: der})
+	if err != nil {
+		return err
 	}
-	return files, errors.Join(err,
-		os.WriteFile(files.ca, certPEM(ca.Raw), 0o600), os.WriteFile(files.cert, certPEM(admin), 0o600), os.WriteFile(files.key, keyPEM, 0o600))
+
+	if err := writeCertificate(f.CA, ca.Raw); err != nil {
+		return err
+	}
+	if err := writeCertificate(f.Cert, admin); err != nil {
+		return err
+	}
+	return os.WriteFile(f.Key, keyPEM, 0o600)
+}
+
+func writeCertificate(path string, der []byte) error {
+	block := &pem.Block{Type: cert.CertificateBlockType, Bytes: der}
+	return os.WriteFile(path, pem.EncodeToMemory(block), 0o600)
 }
 
 // SSHKey returns a new private key in PEM, encrypted if there is a passphrase, and its public half.
 func SSHKey(passphrase string) (string, ssh.PublicKey) {
-	// None of these can fail on a key of this kind.
+	// None of these calls can fail on an Ed25519 key.
 	public, private, _ := ed25519.GenerateKey(nil)
 	block, _ := ssh.MarshalPrivateKey(private, "")
 	if passphrase != "" {

@@ -7,33 +7,42 @@ import (
 	"net"
 )
 
-// These are below the ports that the kernel hands out, so nothing takes one by chance while its program is down.
-const firstPort, ports = 20000, 10000
+// The stack's ports are below those that the kernel hands out, so nothing takes one by chance while its program is down.
+const (
+	firstPort = 20000
+	portCount = 10000
+)
 
-// reserve returns loopback addresses that are free, and that no other stack gets until this one stops.
-func (s *Stack) reserve(ctx context.Context, n int) (addresses []*net.TCPAddr, err error) {
+// reserve returns addresses whose ports are free. No other stack gets them until this one stops.
+func (s *Stack) reserve(ctx context.Context, count int) ([]*net.TCPAddr, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, i := range rand.Perm(ports) {
-		if len(addresses) == n {
+
+	var addresses []*net.TCPAddr
+	var lastErr error
+	for _, offset := range rand.Perm(portCount) {
+		if len(addresses) == count {
 			return addresses, nil
 		}
-		address := &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: firstPort + i}
-		if err = s.lock(ctx, address.String()); err == nil {
+		address := &net.TCPAddr{IP: s.address(), Port: firstPort + offset}
+		lastErr = s.lockPort(ctx, address.String())
+		if lastErr == nil {
 			addresses = append(addresses, address)
 		}
 	}
-	return nil, fmt.Errorf("no free port from %d: %w", firstPort, err)
+	return nil, fmt.Errorf("no free port from %d: %w", firstPort, lastErr)
 }
 
-// lock holds the UDP port of the same number, which stacks in other processes see too.
-func (s *Stack) lock(ctx context.Context, address string) error {
+// lockPort checks that a TCP port is free. It holds the UDP port of the same number as
+// a lock, which stacks in other processes see too.
+func (s *Stack) lockPort(ctx context.Context, address string) error {
 	var config net.ListenConfig
-	port, err := config.ListenPacket(ctx, "udp", address)
+	lock, err := config.ListenPacket(ctx, "udp", address)
 	if err != nil {
 		return err
 	}
-	s.reserved = append(s.reserved, port)
+	s.portLocks = append(s.portLocks, lock)
+
 	listener, err := config.Listen(ctx, "tcp", address)
 	if err != nil {
 		return err

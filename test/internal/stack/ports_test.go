@@ -3,7 +3,7 @@ package stack
 import "testing"
 
 func TestTwoStacksShareNoPort(t *testing.T) {
-	// So many that ports drawn by chance would collide.
+	// With this many, ports drawn by chance would collide.
 	const each = 400
 	taken := map[int]bool{}
 	for range 2 {

@@ -4,8 +4,6 @@ import (
 	"bytes"
 	"context"
 	"fmt"
-	"io"
-	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -18,62 +16,96 @@ import (
 
 // Process is a program that the stack has started.
 type Process struct {
-	name, log string
-	cmd       *exec.Cmd
-	done      chan struct{}
+	name    string
+	logPath string
+	cmd     *exec.Cmd
+	// done is closed when the program has exited.
+	done chan struct{}
 }
 
-// Command prepares a program with an environment that names nothing outside the stack.
+// Command prepares a program to run in the stack's folder. Its environment keeps it away
+// from the user's own kubeconfig, Git configuration and cloud credentials.
 func (s *Stack) Command(ctx context.Context, path string, args ...string) *exec.Cmd {
+	return s.commandWithEnv(ctx, s.Env, path, args)
+}
+
+func (s *Stack) commandWithEnv(ctx context.Context, env map[string]string, path string, args []string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, path, args...)
 	cmd.Dir = s.Dir
-	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + s.Dir, "KUBECONFIG=" + s.Kubeconfig, "GIT_CONFIG_NOSYSTEM=1", "GIT_TERMINAL_PROMPT=0"}
-	for name, value := range s.Env {
+	cmd.Env = []string{
+		"PATH=" + os.Getenv("PATH"),
+		"HOME=" + s.Dir,
+		"KUBECONFIG=" + s.Kubeconfig,
+		"GIT_CONFIG_NOSYSTEM=1",
+		"GIT_TERMINAL_PROMPT=0",
+	}
+	for name, value := range env {
 		cmd.Env = append(cmd.Env, name+"="+value)
 	}
 	return cmd
 }
 
-// Run runs a program to its end, and returns its standard output.
+// Run runs a program to its end, and returns its standard output. An error includes its standard error.
 func (s *Stack) Run(ctx context.Context, path string, args ...string) (string, error) {
-	cmd := s.Command(ctx, path, args...)
 	var stderr bytes.Buffer
+	cmd := s.Command(ctx, path, args...)
 	cmd.Stderr = &stderr
+
 	stdout, err := cmd.Output()
 	if err != nil {
-		err = fmt.Errorf("%s: %w: %s", filepath.Base(path), err, bytes.TrimSpace(stderr.Bytes()))
+		return string(stdout), fmt.Errorf("%s: %w: %s", filepath.Base(path), err, bytes.TrimSpace(stderr.Bytes()))
 	}
-	return string(stdout), err
+	return string(stdout), nil
 }
 
-// Start runs a program until it or the stack is stopped, or this process dies.
+// Start runs a program in the background, until it or the stack is stopped, or this process dies.
 func (s *Stack) Start(ctx context.Context, path string, args ...string) (*Process, error) {
+	return s.startWithEnv(ctx, s.Env, path, args)
+}
+
+func (s *Stack) startWithEnv(ctx context.Context, env map[string]string, path string, args []string) (*Process, error) {
 	if _, err := os.Stat(path); err != nil {
 		return nil, fmt.Errorf("%w: `make test` and `make demo` put it there", err)
 	}
-	p := &Process{name: filepath.Base(path), cmd: s.Command(context.WithoutCancel(ctx), path, args...), done: make(chan struct{})}
-	output, err := os.CreateTemp(s.Dir, p.name+"-*.log")
+	name := filepath.Base(path)
+	logFile, err := os.CreateTemp(s.Dir, name+"-*.log")
 	if err != nil {
 		return nil, err
 	}
-	defer output.Close()
-	p.log, p.cmd.Stdout, p.cmd.Stderr = output.Name(), output, output
-	// Its own group keeps Ctrl-C from it, and lets Kill reach its children.
-	p.cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
-	if err := p.cmd.Start(); err != nil {
+	defer logFile.Close()
+
+	cmd := s.commandWithEnv(context.WithoutCancel(ctx), env, path, args)
+	cmd.Stdout = logFile
+	cmd.Stderr = logFile
+	// A process group of its own keeps Ctrl-C from the program, and lets Kill reach its children.
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
+	if err := cmd.Start(); err != nil {
 		return nil, err
 	}
+
+	process := &Process{
+		name:    name,
+		logPath: logFile.Name(),
+		cmd:     cmd,
+		done:    make(chan struct{}),
+	}
 	go func() {
-		_ = p.cmd.Wait()
-		close(p.done)
+		_ = cmd.Wait()
+		close(process.done)
 	}()
+
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.processes = append(s.processes, p)
-	return p, nil
+	s.processes = append(s.processes, process)
+	return process, nil
 }
 
-// Running reports whether it has yet to exit.
+// PID returns the process's id.
+func (p *Process) PID() int {
+	return p.cmd.Process.Pid
+}
+
+// Running reports whether the process has yet to exit.
 func (p *Process) Running() bool {
 	select {
 	case <-p.done:
@@ -83,91 +115,71 @@ func (p *Process) Running() bool {
 	}
 }
 
-// Kill is kill -9, and returns once the process is gone.
+// Kill sends SIGKILL to the process and its children, and returns once the process is gone.
 func (p *Process) Kill() {
-	if p.Running() {
-		_ = syscall.Kill(-p.cmd.Process.Pid, syscall.SIGKILL)
-		<-p.done
+	if !p.Running() {
+		return
 	}
+	_ = syscall.Kill(-p.PID(), syscall.SIGKILL)
+	<-p.done
 }
 
-// Interrupt sends SIGTERM, as a kubelet would, and returns its exit code.
+// Interrupt sends SIGTERM, as a kubelet would, and returns the exit code.
 func (p *Process) Interrupt() int {
 	_ = p.cmd.Process.Signal(syscall.SIGTERM)
 	return p.ExitCode()
 }
 
-// ExitCode waits for the end. It is -1 after a signal.
+// ExitCode waits for the process to exit. The code is -1 if a signal ended it.
 func (p *Process) ExitCode() int {
 	<-p.done
 	return p.cmd.ProcessState.ExitCode()
 }
 
-// Output is all that the process has written.
+// Output returns all that the process has written.
 func (p *Process) Output() string {
-	output, _ := os.ReadFile(p.log)
+	output, _ := os.ReadFile(p.logPath)
 	return string(output)
 }
 
-// Tail is the end of Output, without a manager's notes on starting its controllers.
+// Tail returns the last lines of Output, without the lines that a manager logs as it starts its controllers.
 func (p *Process) Tail() string {
-	lines := slices.DeleteFunc(strings.Split(p.Output(), "\n"), func(line string) bool { return strings.Contains(line, `"Starting `) })
-	return strings.Join(lines[max(0, len(lines)-30):], "\n")
-}
+	const length = 30
 
-type exitError struct{ *Process }
-
-func (e exitError) Error() string { return fmt.Sprintf("%s has exited:\n%s", e.name, e.Tail()) }
-
-// await is Until, and fails at once if the process exits.
-func (p *Process) await(ctx context.Context, ready func(context.Context) error) error {
-	return Until(ctx, p.name, func(ctx context.Context) error {
-		if !p.Running() {
-			return exitError{p}
-		}
-		return ready(ctx)
+	lines := strings.Split(p.Output(), "\n")
+	lines = slices.DeleteFunc(lines, func(line string) bool {
+		return strings.Contains(line, `"Starting `)
 	})
+	return strings.Join(lines[max(0, len(lines)-length):], "\n")
 }
 
-// Get returns the body of a page that answers 200.
-func Get(ctx context.Context, client *http.Client, url string) (string, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
-	if err != nil {
-		return "", err
-	}
-	response, err := client.Do(request)
-	if err != nil {
-		return "", err
-	}
-	defer response.Body.Close()
-	body, err := io.ReadAll(response.Body)
-	if err == nil && response.StatusCode != http.StatusOK {
-		err = fmt.Errorf("GET %s: %s: %s", url, response.Status, body)
-	}
-	return string(body), err
-}
-
-func answers(client *http.Client, url string) func(context.Context) error {
-	return func(ctx context.Context) error {
-		_, err := Get(ctx, client, url)
-		return err
-	}
-}
-
-// PID is the process's id.
-func (p *Process) PID() int { return p.cmd.Process.Pid }
-
-// CPU returns what the stack's running programs have used, by name.
+// CPU returns the CPU time that the stack's running programs have used, by program name.
 func (s *Stack) CPU() map[string]time.Duration {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+
 	used := map[string]time.Duration{}
-	for _, p := range s.processes {
-		stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", p.PID()))
-		for _, field := range append(strings.Fields(string(stat)), make([]string, 15)...)[13:15] {
-			ticks, _ := strconv.Atoi(field)
-			used[p.name] += time.Duration(ticks) * 10 * time.Millisecond
-		}
+	for _, process := range s.processes {
+		used[process.name] += process.cpuTime()
 	}
 	return used
+}
+
+// cpuTime returns zero for a process that has exited.
+func (p *Process) cpuTime() time.Duration {
+	// These are the places of utime and stime in /proc/PID/stat, and their unit.
+	const (
+		userField   = 13
+		systemField = 14
+		tick        = 10 * time.Millisecond
+	)
+
+	stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", p.PID()))
+	fields := strings.Fields(string(stat))
+	if len(fields) <= systemField {
+		return 0
+	}
+	user, _ := strconv.Atoi(fields[userField])
+	system, _ := strconv.Atoi(fields[systemField])
+	return time.Duration(user+system) * tick
 }

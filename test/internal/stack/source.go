@@ -17,30 +17,50 @@ import (
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
 )
 
-// Source returns a GitSource for a folder of the repository, and creates its
-// Secret. Its interval is so long that only a webhook explains a prompt sync.
+// Source returns a GitSource for a folder of the repository. It creates the source's Secrets, but not
+// the source. The interval is so long that only a webhook explains a prompt sync.
 func (r *Repository) Source(ctx context.Context, path string) (*v1alpha1.GitSource, error) {
-	secret := meta.LocalObjectReference{Name: r.Name}
-	source := &v1alpha1.GitSource{ObjectMeta: metav1.ObjectMeta{Name: r.Name}, Spec: v1alpha1.GitSourceSpec{
-		URL: r.CloneURL, Ref: v1alpha1.GitRef{Branch: "main"}, Path: path, Interval: &metav1.Duration{Duration: time.Hour}, Prune: true,
-		SecretRef: &secret, Forge: &v1alpha1.Forge{Type: v1alpha1.Gitea, SecretRef: secret},
-		WebhookSecretRef: &meta.LocalObjectReference{Name: r.Name + "-webhook"},
-	}}
-	create := func(name string, data map[string]string) error {
-		return r.stack.Client.Create(ctx, &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: v1alpha1.Namespace, Name: name}, StringData: data})
+	credentials := meta.LocalObjectReference{Name: r.Name}
+	webhook := meta.LocalObjectReference{Name: r.Name + "-webhook"}
+	source := &v1alpha1.GitSource{
+		ObjectMeta: metav1.ObjectMeta{Name: r.Name},
+		Spec: v1alpha1.GitSourceSpec{
+			URL:              r.CloneURL,
+			Ref:              v1alpha1.GitRef{Branch: "main"},
+			Path:             path,
+			Interval:         &metav1.Duration{Duration: time.Hour},
+			Prune:            true,
+			SecretRef:        &credentials,
+			Forge:            &v1alpha1.Forge{Type: v1alpha1.Gitea, SecretRef: credentials},
+			WebhookSecretRef: &webhook,
+		},
 	}
-	return source, errors.Join(
-		create(secret.Name, map[string]string{"username": r.User, "password": r.Token, "token": r.Token}),
-		create(source.Spec.WebhookSecretRef.Name, map[string]string{"token": r.WebhookSecret()}))
+
+	login := map[string]string{"username": r.User, "password": r.Token, "token": r.Token}
+	if err := r.createSecret(ctx, credentials.Name, login); err != nil {
+		return source, err
+	}
+	return source, r.createSecret(ctx, webhook.Name, map[string]string{"token": r.WebhookSecret()})
 }
 
-// WebhookSecret is what the repository's webhooks are signed with.
-func (r *Repository) WebhookSecret() string { return r.Name + r.Password }
+func (r *Repository) createSecret(ctx context.Context, name string, data map[string]string) error {
+	return r.stack.Client.Create(ctx, &corev1.Secret{
+		ObjectMeta: metav1.ObjectMeta{Namespace: v1alpha1.Namespace, Name: name},
+		StringData: data,
+	})
+}
+
+// WebhookSecret returns what the repository's webhooks are signed with.
+func (r *Repository) WebhookSecret() string {
+	return r.Name + r.Password
+}
 
 // AddWebhook has the forge tell the manager of each push and pull request.
 func (r *Repository) AddWebhook(manager *Manager) error {
 	_, _, err := r.API.CreateRepoHook(r.User, r.Name, gitea.CreateHookOption{
-		Type: gitea.HookTypeGitea, Events: []string{"push", "pull_request"}, Active: true,
+		Type:   gitea.HookTypeGitea,
+		Events: []string{"push", "pull_request"},
+		Active: true,
 		Config: map[string]string{"url": manager.HookURL, "content_type": "json", "secret": r.WebhookSecret()},
 	})
 	return err
@@ -50,52 +70,51 @@ func (r *Repository) AddWebhook(manager *Manager) error {
 func (r *Repository) AwaitApplied(ctx context.Context, commit string) error {
 	return Until(ctx, "the sync of "+commit, func(ctx context.Context) error {
 		var source v1alpha1.GitSource
-		err := r.stack.Client.Get(ctx, client.ObjectKey{Name: r.Name}, &source)
-		if err == nil && !strings.HasSuffix(source.Status.LastAppliedRevision, commit) {
-			err = fmt.Errorf("the GitSource says: %s", conditions.GetMessage(&source, meta.ReadyCondition))
+		if err := r.stack.Client.Get(ctx, client.ObjectKey{Name: r.Name}, &source); err != nil {
+			return err
 		}
-		return err
+		if !strings.HasSuffix(source.Status.LastAppliedRevision, commit) {
+			return fmt.Errorf("the GitSource says: %s", conditions.GetMessage(&source, meta.ReadyCondition))
+		}
+		return nil
 	})
 }
 
-// Propose pushes the working copy to a branch, and opens a pull request from it.
-func (r *Repository) Propose(ctx context.Context, branch, title string) (*gitea.PullRequest, error) {
-	if _, err := r.Push(ctx, branch, title); err != nil {
-		return nil, err
-	}
-	pull, _, err := r.API.CreatePullRequest(r.User, r.Name, gitea.CreatePullRequestOption{Base: "main", Head: branch, Title: title})
-	return pull, err
-}
-
 // AwaitStatus waits until a commit has a status from one of Nebula's checks, plan or sync.
-func (r *Repository) AwaitStatus(ctx context.Context, commit, check string) (status *gitea.Status, err error) {
-	err = Until(ctx, "the "+check+" status of "+commit, func(context.Context) error {
-		all, _, err := r.API.GetCombinedStatus(r.User, r.Name, commit)
+func (r *Repository) AwaitStatus(ctx context.Context, commit, check string) (*gitea.Status, error) {
+	var found *gitea.Status
+	err := Until(ctx, "the "+check+" status of "+commit, func(context.Context) error {
+		combined, _, err := r.API.GetCombinedStatus(r.User, r.Name, commit)
 		if err != nil {
 			return err
 		}
-		for _, status = range all.Statuses {
+		for _, status := range combined.Statuses {
 			if status.Context == "nebula/"+check+"/"+r.Name {
+				found = status
 				return nil
 			}
 		}
 		return errors.New("there is none")
 	})
-	return status, err
+	return found, err
 }
 
-// AwaitComment waits until a pull request has a comment with the text in it, and returns them all.
-func (r *Repository) AwaitComment(ctx context.Context, number int64, text string) (comments []string, err error) {
-	err = Until(ctx, "a comment with "+text, func(context.Context) error {
-		all, _, err := r.API.ListIssueComments(r.User, r.Name, number, gitea.ListIssueCommentOptions{})
-		comments = nil
-		for _, comment := range all {
-			comments = append(comments, comment.Body)
+// AwaitComment waits until a pull request has a comment with the text in it, and returns all its comments.
+func (r *Repository) AwaitComment(ctx context.Context, number int64, text string) ([]string, error) {
+	var bodies []string
+	err := Until(ctx, "a comment with "+text, func(context.Context) error {
+		comments, _, err := r.API.ListIssueComments(r.User, r.Name, number, gitea.ListIssueCommentOptions{})
+		if err != nil {
+			return err
 		}
-		if err == nil && !strings.Contains(strings.Join(comments, ""), text) {
-			err = fmt.Errorf("the comments are %q", comments)
+		bodies = nil
+		for _, comment := range comments {
+			bodies = append(bodies, comment.Body)
 		}
-		return err
+		if !strings.Contains(strings.Join(bodies, ""), text) {
+			return fmt.Errorf("the comments are %q", bodies)
+		}
+		return nil
 	})
-	return comments, err
+	return bodies, err
 }

@@ -1,5 +1,5 @@
-// Package stack starts a real control plane, a real Gitea and Nebula on loopback,
-// for the demo and the tests.
+// Package stack starts a real control plane, a real Gitea and Nebula as local
+// processes, for the demo and the tests.
 package stack
 
 import (
@@ -12,10 +12,8 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/go-logr/logr"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -27,106 +25,114 @@ import (
 
 // Stack is a set of processes that keep their state in one temporary folder.
 type Stack struct {
-	// Root is the repository's folder, and Dir the stack's own.
-	Root, Dir  string
+	// Root is the repository's folder.
+	Root string
+	// Dir is the stack's temporary folder.
+	Dir string
+	// Kubeconfig is the path of the administrator's kubeconfig.
 	Kubeconfig string
-	// Binary is the nebula to run, if not the one that make has built.
+	// Binary is the nebula to run. The default is the one that make has built.
 	Binary string
 	// Env is added to the environment of programs started from now on.
 	Env map[string]string
+	// Address is where the stack's programs listen. The default is loopback, which
+	// a Pod on a real node cannot reach. Set it before anything is started.
+	Address net.IP
 
-	// These are set by StartControlPlane.
+	// Config and Client act as the administrator. StartControlPlane sets them.
 	Config *rest.Config
 	Client client.WithWatch
 
-	server      *Process
-	serverFlags []string
+	apiServer      *Process
+	apiServerFlags []string
 
 	mu        sync.Mutex
 	processes []*Process
-	reserved  []net.PacketConn
+	portLocks []net.PacketConn
 }
 
 // New returns a stack that runs nothing yet.
 func New() (*Stack, error) {
 	log.SetLogger(logr.Discard())
+
 	root, err := findRoot()
 	if err != nil {
 		return nil, err
 	}
 	dir, err := os.MkdirTemp("", "nebula-")
-	return &Stack{Root: root, Dir: dir, Kubeconfig: filepath.Join(dir, "kubeconfig")}, err
+	if err != nil {
+		return nil, err
+	}
+	return &Stack{Root: root, Dir: dir, Kubeconfig: filepath.Join(dir, "kubeconfig")}, nil
 }
 
+// findRoot returns the nearest folder with a go.mod, from the working directory upwards.
 func findRoot() (string, error) {
 	dir, err := os.Getwd()
-	for ; err == nil && dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
-		if _, missing := os.Stat(filepath.Join(dir, "go.mod")); missing == nil {
+	if err != nil {
+		return "", err
+	}
+	for dir != filepath.Dir(dir) {
+		if _, err := os.Stat(filepath.Join(dir, "go.mod")); err == nil {
 			return dir, nil
 		}
+		dir = filepath.Dir(dir)
 	}
-	return "", errors.Join(errors.New("run this inside Nebula's repository"), err)
+	return "", errors.New("run this inside Nebula's repository")
 }
 
 // Tool returns the path of a program that make has installed.
-func (s *Stack) Tool(name string) string { return filepath.Join(s.Root, ".tools/stack/bin", name) }
+func (s *Stack) Tool(name string) string {
+	return filepath.Join(s.Root, ".tools/stack/bin", name)
+}
 
-// Nebula returns the path of the binary.
-func (s *Stack) Nebula() string { return cmp.Or(s.Binary, filepath.Join(s.Root, "bin/nebula")) }
+// Nebula returns the path of the nebula binary.
+func (s *Stack) Nebula() string {
+	return cmp.Or(s.Binary, filepath.Join(s.Root, "bin/nebula"))
+}
 
-// DataDir is the manager's --data-dir.
-func (s *Stack) DataDir() string { return filepath.Join(s.Dir, "data") }
+// DataDir returns the manager's --data-dir.
+func (s *Stack) DataDir() string {
+	return filepath.Join(s.Dir, "data")
+}
 
-// Stop ends every process, the local provider's too, and removes the folder.
+func (s *Stack) address() net.IP {
+	if s.Address == nil {
+		return net.IPv4(127, 0, 0, 1)
+	}
+	return s.Address
+}
+
+// Stop ends every process, the local provider's instances included, and removes the stack's folder.
 func (s *Stack) Stop() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+
 	for _, process := range slices.Backward(s.processes) {
 		process.Kill()
 	}
-	for _, port := range s.reserved {
-		_ = port.Close()
+	for _, lock := range s.portLocks {
+		_ = lock.Close()
 	}
-	// Instances are made to outlive the manager.
-	provider := local.New(filepath.Join(s.DataDir(), local.Name), nil, clock.RealClock{})
-	err := Until(context.Background(), "the local instances to end", func(ctx context.Context) error {
-		instances, err := provider.List(ctx, "")
-		for _, instance := range instances {
-			if instance.State != providers.Ended {
-				err = errors.Join(err, provider.Terminate(ctx, instance.Ref, 0), fmt.Errorf("%s is %s", instance.ID, instance.State))
-			}
-		}
-		return err
-	})
-	if err != nil {
+	if err := s.terminateLocalInstances(); err != nil {
 		return err
 	}
 	return os.RemoveAll(s.Dir)
 }
 
-// patience is how long Until waits if its context sets no deadline.
-const patience = time.Minute
-
-// Until repeats check until it returns nil. If time runs out, it returns the last error.
-func Until(ctx context.Context, what string, check func(context.Context) error) error {
-	if _, set := ctx.Deadline(); !set {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, patience)
-		defer cancel()
-	}
-	var last error
-	err := wait.PollUntilContextCancel(ctx, 50*time.Millisecond, true, func(ctx context.Context) (bool, error) {
-		err := check(ctx)
-		if last == nil || ctx.Err() == nil {
-			last = err
+// terminateLocalInstances is needed because instances are made to outlive the manager.
+func (s *Stack) terminateLocalInstances() error {
+	provider := local.New(filepath.Join(s.DataDir(), local.Name), nil, clock.RealClock{})
+	return Until(context.Background(), "the local instances to end", func(ctx context.Context) error {
+		instances, err := provider.List(ctx, "")
+		problems := []error{err}
+		for _, instance := range instances {
+			if instance.State == providers.Ended {
+				continue
+			}
+			problems = append(problems, provider.Terminate(ctx, instance.Ref, 0))
+			problems = append(problems, fmt.Errorf("%s is %s", instance.ID, instance.State))
 		}
-		if _, exited := errors.AsType[exitError](err); exited {
-			return false, err
-		}
-		return err == nil, nil
+		return errors.Join(problems...)
 	})
-	if err != nil {
-		return fmt.Errorf("gave up waiting for %s: %w", what, last)
-	}
-	return nil
 }
