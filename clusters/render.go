@@ -1,9 +1,8 @@
-// Package clusters holds Nebula's install manifests, and a sample fleet.
+// Package clusters holds the manifests that install Nebula, and renders and applies them.
+// It also holds the example of a production fleet, which `nebula init` copies.
 package clusters
 
 import (
-	"embed"
-	"errors"
 	"fmt"
 	"io/fs"
 	"path"
@@ -18,24 +17,38 @@ import (
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
 )
 
-//go:embed base components production workflow.yaml
-var files embed.FS
-
-// Image is where releases are published.
+// Image is the repository that releases are published to.
 const Image = "ghcr.io/nebula-gitops/nebula"
 
-// Options are changes to the base. The zero value makes none.
+const (
+	managerDeployment   = "nebula-manager"
+	admissionDeployment = "nebula-admission"
+)
+
+// These are the places of NEBULA_PROVIDERS and NEBULA_COST_LABELS among the manager's variables in base/manager.yaml.
+const (
+	providersIndex  = 0
+	costLabelsIndex = 1
+)
+
+// Options are changes to the manifests in base. The zero value makes none.
 type Options struct {
-	// Image has its tag or digest.
-	Image                 string
-	Providers, CostLabels []string
-	Components            []string
+	// Image is the image of both Deployments, with its tag or digest.
+	Image string
+	// Providers are the manager's providers. Nil keeps the default.
+	Providers []string
+	// CostLabels are the manager's cost labels. Nil keeps the default, and an empty list means none.
+	CostLabels []string
+	// Components are the optional parts to add, by their names in Components.
+	Components []string
 }
 
-// Components returns the names of the optional parts.
-func Components() (names []string) {
+// Components returns the names of the install's optional parts.
+func Components() []string {
 	// Reading an embedded folder cannot fail.
 	entries, _ := files.ReadDir("components")
+
+	var names []string
 	for _, entry := range entries {
 		names = append(names, entry.Name())
 	}
@@ -48,11 +61,20 @@ func Render(options Options) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+
+	// The files keep their places in the repository, because base refers to the CRDs by a relative path.
 	disk := filesys.MakeFsInMemory()
-	err = errors.Join(copyTo(disk, "/clusters", files), copyTo(disk, "/api/v1alpha1", v1alpha1.CRDs()), disk.WriteFile("/clusters/kustomization.yaml", overlay))
-	if err != nil {
+	if err := copyTo(disk, "/clusters", files); err != nil {
 		return nil, err
 	}
+	if err := copyTo(disk, "/api/v1alpha1", v1alpha1.CRDs()); err != nil {
+		return nil, err
+	}
+	if err := disk.WriteFile("/clusters/kustomization.yaml", overlay); err != nil {
+		return nil, err
+	}
+
+	// The legacy order puts the namespace and the CRDs first, and the webhook last.
 	settings := krusty.MakeDefaultOptions()
 	settings.Reorder = krusty.ReorderOptionLegacy
 	built, err := krusty.MakeKustomizer(settings).Run(disk, "/clusters")
@@ -62,44 +84,48 @@ func Render(options Options) ([]byte, error) {
 	return built.AsYaml()
 }
 
+// overlay returns a kustomization.yaml that applies the options to base.
 func (o Options) overlay() ([]byte, error) {
-	k := types.Kustomization{Resources: []string{"base"}}
-	for _, name := range slices.Compact(slices.Sorted(slices.Values(o.Components))) {
+	overlay := types.Kustomization{Resources: []string{"base"}}
+
+	components := slices.Compact(slices.Sorted(slices.Values(o.Components)))
+	for _, name := range components {
 		if !slices.Contains(Components(), name) {
 			return nil, fmt.Errorf("there is no component %q: use %s", name, strings.Join(Components(), ", "))
 		}
-		k.Components = append(k.Components, "components/"+name)
+		overlay.Components = append(overlay.Components, "components/"+name)
 	}
-	patch := func(deployment, text string) {
-		target := &types.Selector{}
-		target.Kind, target.Name = "Deployment", deployment
-		k.Patches = append(k.Patches, types.Patch{Target: target, Patch: text})
-	}
+
 	if o.Image != "" {
-		patch("", fmt.Sprintf("- {op: replace, path: /spec/template/spec/containers/0/image, value: %q}", o.Image))
+		overlay.Patches = append(overlay.Patches, containerPatch("", "image", o.Image))
 	}
-	// These are the manager's first two variables.
-	for i, list := range [][]string{o.Providers, o.CostLabels} {
-		if list != nil {
-			patch("nebula-manager", fmt.Sprintf("- {op: replace, path: /spec/template/spec/containers/0/env/%d/value, value: %q}", i, strings.Join(list, ",")))
-		}
+	if o.Providers != nil {
+		overlay.Patches = append(overlay.Patches, managerEnvPatch(providersIndex, o.Providers))
 	}
-	return yaml.Marshal(k)
+	if o.CostLabels != nil {
+		overlay.Patches = append(overlay.Patches, managerEnvPatch(costLabelsIndex, o.CostLabels))
+	}
+	return yaml.Marshal(overlay)
 }
 
-func each(from fs.FS, root string, visit func(name string, data []byte) error) error {
-	return fs.WalkDir(from, root, func(name string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.IsDir() {
-			return err
-		}
-		data, err := fs.ReadFile(from, name)
-		if err != nil {
-			return err
-		}
-		return visit(name, data)
-	})
+// managerEnvPatch sets one of the manager's variables to a list.
+func managerEnvPatch(index int, list []string) types.Patch {
+	return containerPatch(managerDeployment, fmt.Sprintf("env/%d/value", index), strings.Join(list, ","))
+}
+
+// containerPatch replaces a field of a Deployment's container. An empty name means every Deployment.
+func containerPatch(deployment, field, value string) types.Patch {
+	target := &types.Selector{}
+	target.Kind = "Deployment"
+	target.Name = deployment
+	return types.Patch{
+		Target: target,
+		Patch:  fmt.Sprintf("- {op: replace, path: /spec/template/spec/containers/0/%s, value: %q}", field, value),
+	}
 }
 
 func copyTo(disk filesys.FileSystem, dir string, from fs.FS) error {
-	return each(from, ".", func(name string, data []byte) error { return disk.WriteFile(path.Join(dir, name), data) })
+	return forEachFile(from, ".", func(name string, data []byte) error {
+		return disk.WriteFile(path.Join(dir, name), data)
+	})
 }

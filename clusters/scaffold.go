@@ -9,13 +9,20 @@ import (
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
 )
 
-// Scaffold is a copy of the production example for another repository.
+// installHeader begins the rendered install in a user's repository. It takes the image and the components.
+const installHeader = `# Do not edit: patch it in kustomization.yaml. To upgrade, write this over it, with the new image if you name one:
+# nebula install --export --image=%s --components=%s
+`
+
+// Scaffold is a copy of the production example, adapted for a user's repository. `nebula init` writes it.
 type Scaffold struct {
 	// Dir is the new folder, from the repository's root. It must need no quotes in YAML.
-	Dir   string
+	Dir string
+	// Forge is the type of forge that hosts the repository.
 	Forge v1alpha1.ForgeType
-	// Version is a release's, or empty for the latest.
+	// Version is the release that the workflow installs. Empty means the latest.
 	Version string
+	// Install has the options for the rendered install.
 	Install Options
 }
 
@@ -25,18 +32,30 @@ func (s Scaffold) Files() (map[string][]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	adapt := strings.NewReplacer(
-		"clusters/production", s.Dir, "../../base", "nebula.yaml", "type: github", "type: "+string(s.Forge), "@latest", "@"+cmp.Or(s.Version, "latest"))
-	// Gitea reads this folder too.
-	workflow := ".github/workflows/nebula-" + strings.ReplaceAll(s.Dir, "/", "-") + ".yaml"
-	header := fmt.Sprintf("# Do not edit: patch it in kustomization.yaml. To upgrade, write this over it, with the new image if you name one:\n"+
-		"# nebula install --export --image=%s --components=%s\n", s.Install.Image, strings.Join(s.Install.Components, ","))
-	all := map[string][]byte{path.Join(s.Dir, "install/nebula.yaml"): append([]byte(header), install...)}
-	for root, target := range map[string]string{"production": s.Dir, "workflow.yaml": workflow} {
-		err = cmp.Or(err, each(files, root, func(name string, data []byte) error {
-			all[target+strings.TrimPrefix(name, root)] = []byte(adapt.Replace(string(data)))
-			return nil
-		}))
+	header := fmt.Appendf(nil, installHeader, s.Install.Image, strings.Join(s.Install.Components, ","))
+	scaffold := map[string][]byte{path.Join(s.Dir, "install/nebula.yaml"): append(header, install...)}
+
+	if err := s.copyAdapted(scaffold, "production", s.Dir); err != nil {
+		return nil, err
 	}
-	return all, err
+	// Gitea reads workflows from .github too.
+	workflow := ".github/workflows/nebula-" + strings.ReplaceAll(s.Dir, "/", "-") + ".yaml"
+	if err := s.copyAdapted(scaffold, "workflow.yaml", workflow); err != nil {
+		return nil, err
+	}
+	return scaffold, nil
+}
+
+// copyAdapted adds an embedded file or folder to the scaffold under a new path, with the user's settings in it.
+func (s Scaffold) copyAdapted(scaffold map[string][]byte, source, target string) error {
+	adapt := strings.NewReplacer(
+		"clusters/production", s.Dir,
+		"../../base", "nebula.yaml",
+		"type: github", "type: "+string(s.Forge),
+		"@latest", "@"+cmp.Or(s.Version, "latest"),
+	)
+	return forEachFile(files, source, func(name string, data []byte) error {
+		scaffold[target+strings.TrimPrefix(name, source)] = []byte(adapt.Replace(string(data)))
+		return nil
+	})
 }
