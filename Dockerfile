@@ -3,12 +3,12 @@ FROM --platform=$BUILDPLATFORM golang:1.26 AS build
 WORKDIR /src
 COPY go.mod go.sum ./
 RUN go mod download
-# With .git, from which Go stamps the version.
+# This copies .git too, because Go stamps the version from it.
 COPY . .
 ARG TARGETOS TARGETARCH
 RUN CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH go build -trimpath -ldflags='-s -w' -o /nebula ./cmd/nebula
 
-# The binary is static, and has the zone data and the CA roots in it.
+# The binary needs no base image: it is static, and has the time zones and the CA roots in it.
 FROM scratch
 COPY --from=build /nebula /usr/bin/nebula
 USER 65532:65532

@@ -2,7 +2,7 @@ apiVersion: v1
 kind: ServiceAccount
 metadata: {namespace: nebula-system, name: nebula-admission}
 ---
-# Admission fills it in, and so needs no right to create Secrets.
+# nebula-admission fills this empty Secret in, and so needs no right to create Secrets.
 apiVersion: v1
 kind: Secret
 metadata:
@@ -84,7 +84,7 @@ spec:
         livenessProbe:
           httpGet: {scheme: HTTPS, port: https, path: /healthz}
           timeoutSeconds: 5
-        # Until the API server has stopped sending to it.
+        # A deleted Pod goes on serving until the API server has stopped sending to it.
         lifecycle:
           preStop: {sleep: {seconds: 5}}
         resources:

@@ -18,21 +18,21 @@ rules:
 - apiGroups: [nebula.inftyai.com]
   resources: [nodeclaims/status]
   verbs: [update]
-# To lift the gate, and to finish a deleted Pod as a kubelet does.
+# The manager lifts a Pod's scheduling gate, and finishes a deleted Pod as a kubelet does.
 - apiGroups: [""]
   resources: [pods]
   verbs: [get, list, watch, patch, delete]
 - apiGroups: [""]
   resources: [pods/status]
   verbs: [patch]
-# What a Pod's env and imagePullSecrets name. They are never listed.
+# The manager reads what a Pod's env and imagePullSecrets name. It never lists these.
 - apiGroups: [""]
   resources: [secrets, configmaps]
   verbs: [get]
 - apiGroups: [""]
   resources: [namespaces]
   verbs: [get, list, watch]
-# To find a Job's CronJob.
+# The manager reads a Job to find its CronJob.
 - apiGroups: [batch]
   resources: [jobs]
   verbs: [get]
@@ -47,14 +47,14 @@ rules:
 - apiGroups: ["", events.k8s.io]
   resources: [events]
   verbs: [create, patch]
-# To check who calls the kubelet port and the metrics.
+# The manager checks who calls its kubelet port and its metrics port.
 - apiGroups: [authentication.k8s.io]
   resources: [tokenreviews]
   verbs: [create]
 - apiGroups: [authorization.k8s.io]
   resources: [subjectaccessreviews]
   verbs: [create]
-# The patch passes a push on to Flux.
+# The manager patches a GitRepository to tell Flux of a push.
 - apiGroups: [source.toolkit.fluxcd.io]
   resources: [gitrepositories]
   verbs: [get, list, watch, patch]
@@ -107,7 +107,7 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: nebula-manager}
 subjects:
 - {kind: ServiceAccount, namespace: nebula-system, name: nebula-manager}
 ---
-# For the CA of the API server's client certificate.
+# This role lets the manager read the CA of the API server's client certificate.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata: {namespace: kube-system, name: nebula-manager}

@@ -12,7 +12,7 @@ spec:
       labels: {app.kubernetes.io/name: nebula-manager}
     spec:
       serviceAccountName: nebula-manager
-      # While it is down, machines are billed and nothing ends them.
+      # While the manager is down, machines are billed and nothing ends them.
       priorityClassName: system-cluster-critical
       terminationGracePeriodSeconds: 45
       securityContext:
@@ -35,11 +35,11 @@ spec:
         env:
         - {name: NEBULA_PROVIDERS, value: modal}
         - {name: NEBULA_COST_LABELS, value: team}
-        # The default of --data-dir, also for commands run through kubectl exec.
+        # This is the default of --data-dir, also for commands run through kubectl exec.
         - {name: NEBULA_DATA_DIR, value: /data}
-        # Modal's SDK fails without one.
+        # Modal's SDK fails without a home folder.
         - {name: HOME, value: /tmp}
-        # Enough for 10,000 Pods. Beyond that, raise it, or collecting garbage takes up to half the CPU.
+        # This is enough for 10,000 Pods. Raise it for more, or garbage collection takes up to half the CPU.
         - {name: GOMEMLIMIT, value: 380MiB}
         - name: POD_IP
           valueFrom: {fieldRef: {fieldPath: status.podIP}}
@@ -47,7 +47,7 @@ spec:
         - {name: kubelet, containerPort: 10250}
         - {name: hook, containerPort: 9292}
         - {name: metrics, containerPort: 8443}
-        # It answers once it has the lease, and has filled its caches.
+        # The manager answers once it has the lease and has filled its caches.
         startupProbe:
           httpGet: {scheme: HTTPS, port: metrics, path: /readyz}
           periodSeconds: 2
@@ -82,7 +82,7 @@ metadata:
   name: nebula-data
   annotations:
     kustomize.toolkit.fluxcd.io/prune: disabled
-    # It may have been grown, and cannot shrink. `nebula install` obeys this too.
+    # The volume may have been grown, and cannot shrink, so neither Flux nor `nebula install` applies it again.
     kustomize.toolkit.fluxcd.io/ssa: IfNotPresent
 spec:
   accessModes: [ReadWriteOnce]

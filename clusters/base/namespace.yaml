@@ -6,7 +6,7 @@ metadata:
     pod-security.kubernetes.io/enforce: restricted
     pod-security.kubernetes.io/warn: restricted
   annotations:
-    # The ledger and the credentials are in it.
+    # Pruning the namespace would delete the ledger and the credentials.
     kustomize.toolkit.fluxcd.io/prune: disabled
 ---
 # GKE admits a critical Pod only under a quota for its class.

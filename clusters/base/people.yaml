@@ -1,4 +1,4 @@
-# None of these is bound to anyone.
+# The install binds none of these roles. Bind them to your own users.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: nebula-viewer}
@@ -6,7 +6,7 @@ rules:
 - apiGroups: [nebula.inftyai.com]
   resources: [nodepools, nodeclaims, gitsources, costreports]
   verbs: [get, list, watch]
-# For nebula explain.
+# `nebula explain` reads these.
 - apiGroups: [""]
   resources: [nodes, namespaces]
   verbs: [get]
@@ -18,11 +18,11 @@ rules:
 - apiGroups: [nebula.inftyai.com]
   resources: [nodepools, costreports]
   verbs: [get, list, watch, create, update, patch, delete]
-# To delete one ends its instance.
+# Deleting a NodeClaim ends its instance.
 - apiGroups: [nebula.inftyai.com]
   resources: [nodeclaims]
   verbs: [get, list, watch, delete]
-# Whoever can write one can have any Secret of nebula-system sent to a URL of their choice.
+# Whoever can write a GitSource can have any Secret of nebula-system sent to a URL of their choice.
 - apiGroups: [nebula.inftyai.com]
   resources: [gitsources]
   verbs: [get, list, watch]
@@ -30,7 +30,7 @@ rules:
   resources: [nodes, namespaces]
   verbs: [get]
 ---
-# Bind it in nebula-system, beside either of those: nebula explain reads the price overrides.
+# Bind this role in nebula-system, beside nebula-viewer or nebula-editor, so that `nebula explain` can read the price overrides.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata: {namespace: nebula-system, name: nebula-prices-viewer}

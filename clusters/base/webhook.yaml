@@ -6,7 +6,7 @@ webhooks:
 - name: pods.nebula.inftyai.com
   admissionReviewVersions: [v1]
   sideEffects: None
-  # Let through, a Pod would run ungated on a real node.
+  # If a failure let a Pod through, it would run ungated on a real node.
   failurePolicy: Fail
   # Another webhook may add what Nebula must refuse or tolerate.
   reinvocationPolicy: IfNeeded
@@ -19,6 +19,6 @@ webhooks:
   namespaceSelector:
     matchExpressions:
     - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, nebula-system]}
-  # There is no caBundle here, so drift correction leaves alone the one that admission writes.
+  # There is no caBundle here, so Flux's drift correction keeps the one that nebula-admission writes.
   clientConfig:
     service: {namespace: nebula-system, name: nebula-admission, path: /mutate-pod, port: 443}

@@ -4,7 +4,7 @@ metadata: {namespace: nebula-system, name: nebula-self-signed}
 spec:
   selfSigned: {}
 ---
-# A CA that outlasts each certificate, so that a renewal is trusted at once.
+# This CA outlasts each certificate, so the API server trusts a renewed one at once.
 apiVersion: cert-manager.io/v1
 kind: Certificate
 metadata: {namespace: nebula-system, name: nebula-admission-ca}

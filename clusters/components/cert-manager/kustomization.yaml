@@ -1,4 +1,4 @@
-# Has cert-manager make the webhook's certificate, in place of admission.
+# With this component, cert-manager makes the webhook's certificate, and nebula-admission does not.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 resources:

@@ -1,4 +1,4 @@
-# The scraper has an account of its own, which can do nothing else, as the manager's certificate is not verified.
+# Prometheus does not verify the manager's certificate, so it sends the token of an account that can only read metrics.
 apiVersion: v1
 kind: ServiceAccount
 metadata: {namespace: nebula-system, name: nebula-scraper}
