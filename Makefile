@@ -1,5 +1,6 @@
 # Programs that the demo, the tests and the linters need, pinned and kept in .tools.
 CONDA_PACKAGES := kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd=3.4.16 gitea=1.25.5
+NODE_PACKAGES  := kubernetes-node=1.34.3
 AWS_PACKAGES   := moto=5.1.22 awscli=2.36.47 python=3.12
 LINTERS        := golangci-lint=2.12.2 actionlint=1.7.12
 CONTROLLER_GEN := v0.22.0
@@ -7,7 +8,7 @@ GCC            := gcc=14
 
 TOOLS := $(CURDIR)/.tools
 export CGO_ENABLED := 0
-# As a release is built, so that all targets share one build cache.
+# A release is built with -trimpath, so using it everywhere lets all targets share one build cache.
 export GOFLAGS += -trimpath
 
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
@@ -15,6 +16,7 @@ PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 # A stamp's name holds its pins, so a changed pin reinstalls.
 pins = $(shell echo '$(1)' | cksum | cut -d' ' -f1)
 STACK := .tools/stack/.pins-$(call pins,$(CONDA_PACKAGES))
+NODE  := .tools/node/.pins-$(call pins,$(NODE_PACKAGES))
 AWS   := .tools/aws/.pins-$(call pins,$(AWS_PACKAGES))
 PROMTOOL := .tools/promtool
 LINT  := .tools/lint/.pins-$(call pins,$(LINTERS))
@@ -26,7 +28,7 @@ conda = rm -rf $(@D) && MAMBA_ROOT_PREFIX="$(TOOLS)/mamba" micromamba create --y
 	--prefix "$(CURDIR)/$(@D)" --override-channels --channel conda-forge $(1) && touch $@
 need = @command -v $(1) >/dev/null || { echo "$(1) is missing: get it from $(2)" >&2; exit 1; }
 
-.PHONY: help build bin/demo demo test test-unit test-integration test-e2e test-dist test-live bench chaos chaos-broken check lint generate dist image push need-go need-git need-micromamba
+.PHONY: help build bin/demo demo test test-unit test-integration test-e2e test-node test-dist test-live bench chaos chaos-broken check lint generate dist image push need-go need-git need-micromamba need-root
 
 help: ## List the targets
 	@awk -F':.*## ' '/^[a-z0-9-]+:.*## /{printf "make %-17s %s\n", $$1, $$2}' Makefile
@@ -61,6 +63,12 @@ test-integration: need-go need-git $(AWS) $(PROMTOOL) $(OWN_COMPILER) ## Run the
 test-e2e: need-git build $(STACK) $(AWS) $(OWN_COMPILER) ## Run the tests on a real control plane, and a short chaos run
 	$(go-test) $(call packages,'$(ON_CLUSTER)' | grep -v /chaos)
 	$(go-race) ./test/chaos -seed 1
+
+test-node: need-root need-git build image $(STACK) $(NODE) ## Follow docs/getting-started.md with the image on a real kubelet; needs root
+	@hack/get-node-packages
+	@# Under sudo, what make has written must stay the user's, or their next build could not replace it.
+	@chown -hR --reference=. bin dist .tools
+	go test -count=1 -timeout 20m -tags node ./test/node
 
 chaos: need-git build $(STACK) $(AWS) ## Kill the manager KILLS (200) times under random work and faults; SEED repeats a run
 	$(go-test) -timeout 0 -v ./test/chaos -kills $(or $(KILLS),200) -seed $(or $(SEED),0)
@@ -108,6 +116,9 @@ $(STACK): | need-micromamba
 	@echo "Installing $(CONDA_PACKAGES) into .tools"
 	@$(call conda,$(CONDA_PACKAGES))
 
+$(NODE): | need-micromamba
+	@$(call conda,$(NODE_PACKAGES))
+
 $(AWS): | need-micromamba
 	@$(call conda,$(AWS_PACKAGES))
 
@@ -127,3 +138,5 @@ need-git:
 	$(call need,git,https://git-scm.com/downloads)
 need-micromamba:
 	$(call need,micromamba,https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html)
+need-root:
+	@[ "$$(id -u)" = 0 ] || { echo 'make test-node needs root, because it starts a kubelet. Run: sudo env "PATH=$$PATH" make test-node' >&2; exit 1; }

@@ -13,6 +13,7 @@ jobs:
       with: {fetch-depth: 0, persist-credentials: false}
     - uses: ./.github/actions/setup
     - run: make test test-dist dist
+    - run: sudo env "PATH=$PATH" make test-node
     - run: make push
       env:
         REGISTRY_USER: ${{ github.actor }}

@@ -1,0 +1,163 @@
+//go:build node
+
+package node_test
+
+import (
+	"encoding/csv"
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/nebula-gitops/nebula/test/internal/check"
+	"github.com/nebula-gitops/nebula/test/internal/stack"
+)
+
+// inManager begins a nebula command that runs in the manager's Pod, where the ledger is.
+const inManager = "kubectl -n nebula-system exec deploy/nebula-manager -- nebula "
+
+// startJob runs a script once on a T4 of the page's pool, and returns the Job's Pod.
+func (u *user) startJob(name, script string) *corev1.Pod {
+	u.Helper()
+	u.Create(&batchv1.Job{
+		ObjectMeta: u.Meta(name),
+		Spec: batchv1.JobSpec{
+			BackoffLimit: new(int32(0)),
+			Template: corev1.PodTemplateSpec{
+				ObjectMeta: metav1.ObjectMeta{Labels: stack.Labels("training", "t4")},
+				Spec:       stack.PodSpec(script),
+			},
+		},
+	})
+	return u.jobPod(name)
+}
+
+// awaitLogs waits until kubectl shows exactly this output for a Job.
+func (u *user) awaitLogs(job, want string) {
+	u.Helper()
+	u.Until("the logs of "+job, func() error {
+		logs, err := u.tryShell("kubectl logs job/" + job)
+		if err != nil {
+			return err
+		}
+		return check.Want(logs == want, logs)
+	})
+}
+
+// deleteManagerDuringRun checks that a run goes on in the same sandbox, and ends once with its own exit code.
+func (u *user) deleteManagerDuringRun() {
+	// The run lasts until the test writes a line to this pipe. As the test holds both ends, that write cannot block.
+	pipePath := filepath.Join(u.TempDir(), "finish")
+	u.OK(syscall.Mkfifo(pipePath, 0o600))
+	pipe, err := os.OpenFile(pipePath, os.O_RDWR, 0)
+	u.OK(err)
+	defer pipe.Close()
+
+	pod := u.startJob("long", "echo started; read line <"+pipePath+"; echo finished; exit 3")
+	u.Ready(pod)
+	u.awaitLogs("long", "started\n")
+	instance := u.Claim(pod).Status.InstanceID
+	u.Contains(u.shell("kubectl get nc"), u.Claim(pod).Name)
+
+	u.replaceManager()
+
+	// The logs come through the new Pod's address, so they show that it has taken the virtual Node over.
+	u.awaitLogs("long", "started\n")
+	u.Ready(pod)
+	check.Equal(u.T, "the instance", u.Claim(pod).Status.InstanceID, instance)
+	check.Equal(u.T, "the logs of the Job that had ended", u.shell("kubectl logs job/hello"), gpuReport+"\n")
+
+	_, err = pipe.WriteString("\n")
+	u.OK(err)
+	check.Equal(u.T, "the exit code", u.Ended(pod, corev1.PodFailed).ExitCode, 3)
+	check.Equal(u.T, "the restarts", check.Restarts(pod), 0)
+	u.Released(pod)
+	u.awaitLogs("long", "started\nfinished\n")
+	u.shell("kubectl wait --for=condition=Failed job/long")
+	check.Equal(u.T, "the Job's only Pod", u.jobPod("long").UID, pod.UID)
+
+	sandboxes := u.modal.Sandboxes()
+	check.Equal(u.T, "the sandboxes of two Jobs", len(sandboxes), 2)
+	check.Equal(u.T, "the second sandbox", sandboxes[1].ID, instance)
+	check.Equal(u.T, "its exit code", sandboxes[1].Result.GetExitcode(), 3)
+}
+
+// replaceManager deletes the manager's Pod, and waits until the Deployment's next one is ready.
+func (u *user) replaceManager() {
+	u.checkNoContainerRestarted()
+	old := u.managerPod()
+	u.shell("kubectl -n nebula-system delete pod " + old.Name)
+
+	replacement := u.managerPod()
+	check.Equal(u.T, "the manager's Pod is new", replacement.UID != old.UID, true)
+	u.Ready(replacement)
+}
+
+// runLaterJob shows that the new manager launches too. It would not after a gap in the ledger, as the pool has a budget.
+func (u *user) runLaterJob() {
+	pod := u.startJob("later", "nvidia-smi")
+	u.Ended(pod, corev1.PodSucceeded)
+	u.Released(pod)
+}
+
+// checkLedger checks that each Job, in the order of their sandboxes, is booked once and for as long as it ran.
+func (u *user) checkLedger(jobs ...string) {
+	u.Contains(u.shell(inManager+"ledger verify"), "the ledger is sound")
+	u.shell("nebula doctor")
+
+	var cost struct {
+		UnpricedRuns  int
+		EstimatedRuns int
+		Gaps          []any
+	}
+	u.OK(json.Unmarshal([]byte(u.shell(inManager+"cost -o json")), &cost))
+	check.Equal(u.T, "the gaps", len(cost.Gaps), 0)
+	check.Equal(u.T, "the unpriced runs", cost.UnpricedRuns, 0)
+	check.Equal(u.T, "the runs with an unknown end", cost.EstimatedRuns, 0)
+
+	sandboxes := u.modal.Sandboxes()
+	check.Equal(u.T, "the sandboxes", len(sandboxes), len(jobs))
+	booked := u.bookedRuns()
+	check.Equal(u.T, "the booked runs", len(booked), len(jobs))
+	for i, sandbox := range sandboxes {
+		run := booked[sandbox.ID]
+		check.Equal(u.T, "the workload of "+sandbox.ID, run.workload, "Job/"+jobs[i])
+
+		// The ledger keeps times to the millisecond.
+		ran := sandbox.Finished.Sub(sandbox.Started).Seconds()
+		if run.seconds < ran-0.002 || run.seconds > ran+0.002 {
+			u.Errorf("%s ran for %.3f s, and is booked for %.3f s", jobs[i], ran, run.seconds)
+		}
+	}
+}
+
+// bookedRun is what the ledger has for one instance.
+type bookedRun struct {
+	workload string
+	seconds  float64
+}
+
+// bookedRuns reads the ledger's FOCUS export, and returns the runs by instance. A run that spans two months has two rows.
+func (u *user) bookedRuns() map[string]bookedRun {
+	rows, err := csv.NewReader(strings.NewReader(u.shell(inManager + "cost -o focus"))).ReadAll()
+	u.OK(err)
+	header := rows[0]
+
+	runs := map[string]bookedRun{}
+	for _, row := range rows[1:] {
+		cell := func(column string) string { return row[slices.Index(header, column)] }
+		hours, err := strconv.ParseFloat(cell("PricingQuantity"), 64)
+		u.OK(err)
+
+		instance := cell("ResourceId")
+		runs[instance] = bookedRun{workload: cell("x_Workload"), seconds: runs[instance].seconds + hours*3600}
+	}
+	return runs
+}
