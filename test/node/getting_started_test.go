@@ -30,7 +30,7 @@ func TestGettingStartedAndThenLosingTheManager(t *testing.T) {
 	u.deleteManagerDuringRun()
 	u.runLaterJob()
 	u.checkLedger("hello", "long", "later")
-	u.checkNoContainerRestarted()
+	u.checkNothingCrashed()
 }
 
 func (u *user) install(guide *page) {
@@ -48,7 +48,7 @@ func (u *user) pointManagerAtStandIn() {
 	address, err := cluster.Expose(u.Context(), loopback)
 	u.OK(err)
 
-	u.checkNoContainerRestarted()
+	u.checkNothingCrashed()
 	u.shell("kubectl -n nebula-system set env deploy/nebula-manager MODAL_SERVER_URL=http://" + address)
 	u.shell("kubectl -n nebula-system rollout status deploy/nebula-manager")
 }
@@ -108,13 +108,18 @@ func (u *user) getReport(guide *page) {
 	u.Contains(string(diff), "reports/weekly/", ".md", ".csv", "training", "Job/hello", u.modal.Sandboxes()[0].ID)
 }
 
-// checkNoContainerRestarted catches a crash, a failed probe or an OOM kill that the kubelet has covered up.
-func (u *user) checkNoContainerRestarted() {
+// checkNothingCrashed catches a crash, a failed probe or an OOM kill that the kubelet has covered up.
+func (u *user) checkNothingCrashed() {
 	u.Helper()
 	var pods corev1.PodList
 	u.OK(u.Client.List(u.Ctx(), &pods, client.InNamespace(v1alpha1.Namespace)))
 	check.Equal(u.T, "Nebula's Pods", len(pods.Items), 3)
 	for _, pod := range pods.Items {
-		check.Equal(u.T, "the restarts of "+pod.Name, check.Restarts(&pod), 0)
+		if check.Restarts(&pod) == 0 {
+			continue
+		}
+		// A deleted Pod's replacement starts at once. If the old manager is slow to stop
+		// and still has the ledger locked, the new one exits, and the kubelet starts it again.
+		u.Contains(u.shell("kubectl -n nebula-system logs --previous "+pod.Name), "another manager is using")
 	}
 }

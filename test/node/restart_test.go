@@ -91,7 +91,7 @@ func (u *user) deleteManagerDuringRun() {
 
 // replaceManager deletes the manager's Pod, and waits until the Deployment's next one is ready.
 func (u *user) replaceManager() {
-	u.checkNoContainerRestarted()
+	u.checkNothingCrashed()
 	old := u.managerPod()
 	u.shell("kubectl -n nebula-system delete pod " + old.Name)
 
