@@ -10,6 +10,7 @@ import (
 	"github.com/nebula-gitops/nebula/accrual"
 	"github.com/nebula-gitops/nebula/catalog"
 	"github.com/nebula-gitops/nebula/gitops/internal/markdown"
+	"github.com/nebula-gitops/nebula/internal/reasons"
 )
 
 // attemptKey is what the attempts in one row of the failover table have in common.
@@ -31,7 +32,7 @@ func failoverRows(charges []accrual.Charge) []*attemptRow {
 	failedOver := sets.New[types.UID]()
 	for _, charge := range charges {
 		kind, _ := wasteOf(charge)
-		if kind == failedStarts && charge.Through.Equal(charge.Start) {
+		if kind == reasons.FailedStart && charge.Through.Equal(charge.Start) {
 			failedOver.Insert(charge.Pod.UID)
 		}
 	}

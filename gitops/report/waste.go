@@ -11,26 +11,22 @@ import (
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
 	"github.com/nebula-gitops/nebula/catalog"
 	"github.com/nebula-gitops/nebula/gitops/internal/markdown"
+	"github.com/nebula-gitops/nebula/internal/reasons"
 )
 
 // maxIdle is how long an instance may outlast its workload before that counts as waste.
 const maxIdle = 30 * time.Second
 
-// wasteKind names a way to spend money and get nothing, as the report shows it.
-type wasteKind string
-
+// These kinds of waste follow from no reason. Package reasons has the others.
 const (
-	notWaste      wasteKind = ""
-	orphans       wasteKind = "orphans"
-	failedStarts  wasteKind = "failed starts"
-	crashedOrLost wasteKind = "crashed or lost"
-	preempted     wasteKind = "preempted"
-	slowTeardown  wasteKind = "slow teardown"
+	notWaste     reasons.Waste = ""
+	orphans      reasons.Waste = "orphans"
+	slowTeardown reasons.Waste = "slow teardown"
 )
 
 // waste sums the charges of one kind of waste.
 type waste struct {
-	kind       wasteKind
+	kind       reasons.Waste
 	runs       int
 	cost       catalog.Money
 	byOwner    map[string]catalog.Money
@@ -38,7 +34,7 @@ type waste struct {
 }
 
 // wasteOf puts a charge under at most one kind of waste, and says how much of its cost was wasted.
-func wasteOf(charge accrual.Charge) (wasteKind, catalog.Money) {
+func wasteOf(charge accrual.Charge) (reasons.Waste, catalog.Money) {
 	if charge.Adjustment {
 		return notWaste, 0
 	}
@@ -58,20 +54,15 @@ func wasteOf(charge accrual.Charge) (wasteKind, catalog.Money) {
 }
 
 // wasteOfOutcome says whether the reason that a run ended for makes the whole run waste.
-func wasteOfOutcome(outcome v1alpha1.Reason, started bool) wasteKind {
-	isAny := func(reasons ...v1alpha1.Reason) bool { return slices.Contains(reasons, outcome) }
+func wasteOfOutcome(outcome v1alpha1.Reason, started bool) reasons.Waste {
+	meaning := reasons.Of(outcome)
 	switch {
-	case !started && isAny(v1alpha1.ReasonSuperseded, v1alpha1.ReasonPodDeleted, v1alpha1.ReasonBudgetExhausted):
-		// The attempt was withdrawn, and did not fail.
+	case started:
+		return meaning.Waste
+	case meaning.NoFailedStart:
 		return notWaste
-	case !started || isAny(v1alpha1.ReasonStartError, v1alpha1.ReasonLaunchTimeout, v1alpha1.ReasonPodFinished):
-		return failedStarts
-	case isAny(v1alpha1.ReasonError, v1alpha1.ReasonLost):
-		return crashedOrLost
-	case isAny(v1alpha1.ReasonPreempted):
-		return preempted
 	default:
-		return notWaste
+		return reasons.FailedStart
 	}
 }
 
