@@ -61,7 +61,7 @@ func (l *Ledger) CatchUp(ctx context.Context, cluster client.Reader, since, now 
 
 // bookedSince is false if it cannot tell. The accrual pass that follows then reports the cause.
 func (l *Ledger) bookedSince(ctx context.Context, cluster client.Reader, since time.Time) bool {
-	marker, err := ReadWitness(ctx, cluster)
+	marker, err := ReadMarker(ctx, cluster)
 	if err != nil {
 		return false
 	}

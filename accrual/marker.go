@@ -15,9 +15,9 @@ import (
 // markerName is the name of the ConfigMap that holds the ledger marker.
 const markerName = "nebula-ledger"
 
-// Witness is the ledger marker: the cluster's record of which ledger it had, and how far
+// Marker is the ledger marker: the cluster's record of which ledger it had, and how far
 // that had got. Without it, a lost disk would look like a first start.
-type Witness struct {
+type Marker struct {
 	// ID is empty if the cluster has never had a ledger.
 	ID        string
 	AccruedAt time.Time
@@ -27,23 +27,23 @@ type Witness struct {
 	Gaps int
 }
 
-// ReadWitness reads the ledger marker. A missing ConfigMap, or a value that does not parse,
+// ReadMarker reads the ledger marker. A missing ConfigMap, or a value that does not parse,
 // reads as zero. A damaged id makes the marker look like that of another ledger.
-func ReadWitness(ctx context.Context, cluster client.Reader) (Witness, error) {
+func ReadMarker(ctx context.Context, cluster client.Reader) (Marker, error) {
 	var configMap corev1.ConfigMap
 	err := cluster.Get(ctx, client.ObjectKey{Namespace: v1alpha1.Namespace, Name: markerName}, &configMap)
 	if err != nil {
-		return Witness{}, client.IgnoreNotFound(err)
+		return Marker{}, client.IgnoreNotFound(err)
 	}
 
-	marker := Witness{ID: configMap.Data["id"]}
+	marker := Marker{ID: configMap.Data["id"]}
 	marker.AccruedAt, _ = time.Parse(time.RFC3339, configMap.Data["accruedAt"])
 	marker.Passes, _ = strconv.Atoi(configMap.Data["passes"])
 	marker.Gaps, _ = strconv.Atoi(configMap.Data["gaps"])
 	return marker, nil
 }
 
-func writeMarker(ctx context.Context, cluster client.Writer, marker Witness) error {
+func writeMarker(ctx context.Context, cluster client.Writer, marker Marker) error {
 	configMap := corev1apply.ConfigMap(markerName, v1alpha1.Namespace).WithData(map[string]string{
 		"id":        marker.ID,
 		"passes":    strconv.Itoa(marker.Passes),
@@ -60,7 +60,7 @@ func (l *Ledger) checkMarker(ctx context.Context, cluster client.Reader, now tim
 		return l.advanceMarker(ctx, now)
 	}
 
-	marker, err := ReadWitness(ctx, cluster)
+	marker, err := ReadMarker(ctx, cluster)
 	if err != nil {
 		return err
 	}
@@ -74,7 +74,7 @@ func (l *Ledger) advanceMarker(ctx context.Context, now time.Time) error {
 	l.recovery.markerMu.Lock()
 	defer l.recovery.markerMu.Unlock()
 
-	marker, err := ReadWitness(ctx, l.recovery.cluster)
+	marker, err := ReadMarker(ctx, l.recovery.cluster)
 	if err != nil {
 		return err
 	}
@@ -82,7 +82,7 @@ func (l *Ledger) advanceMarker(ctx context.Context, now time.Time) error {
 	const countPass = `
 		UPDATE ledger SET passes = passes + 1, accrued_at = ?
 		RETURNING id, passes, (SELECT COUNT(*) FROM gaps WHERE NOT acknowledged)`
-	next := Witness{AccruedAt: now}
+	next := Marker{AccruedAt: now}
 	err = l.write(ctx, func(v View) error {
 		if err := l.detectGap(v, marker, now); err != nil {
 			return err
@@ -101,8 +101,8 @@ func (l *Ledger) advanceMarker(ctx context.Context, now time.Time) error {
 
 // detectGap records a gap if the file is an older copy of the ledger that the marker
 // names. For the manager it also does so if the file is another ledger altogether.
-func (l *Ledger) detectGap(v View, marker Witness, now time.Time) error {
-	var file Witness
+func (l *Ledger) detectGap(v View, marker Marker, now time.Time) error {
+	var file Marker
 	err := v.queryRow("SELECT id, passes, accrued_at FROM ledger").Scan(&file.ID, &file.Passes, (*unixMillis)(&file.AccruedAt))
 	if err != nil {
 		return err

@@ -3,7 +3,6 @@ package reconciler
 import (
 	"context"
 	"crypto/tls"
-	"errors"
 	"fmt"
 	"net"
 	"net/http"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/util/cert"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	ctrlmetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
@@ -23,46 +23,64 @@ import (
 
 // Addresses say where a manager listens.
 type Addresses struct {
-	Kubelet, Hook, Metrics string
+	Kubelet string
+	Hook    string
+	Metrics string
 	// NodeIP is where the API server reaches the kubelet port.
 	NodeIP net.IP
-	// Standalone serves the Pod webhook too, on loopback, and the metrics to anyone, over plain HTTP.
+	// Standalone serves the Pod webhook too, on loopback. It also serves the metrics to anyone, over plain HTTP.
 	Standalone bool
 }
 
 // Endpoints are Addresses that are listened on.
 type Endpoints struct {
-	// Hook is for a forge's webhooks. Metrics also answers the probes.
-	Hook, Metrics net.Listener
+	// Hook is for a forge's webhooks.
+	Hook net.Listener
+	// Metrics also answers the probes.
+	Metrics net.Listener
 	// CA is the PEM that the API server needs to trust a standalone manager's webhook.
 	CA []byte
 
 	// admission is nil unless the manager is standalone.
-	admission, kubelet net.Listener
-	nodeIP             net.IP
-	certificate        tls.Certificate
+	admission   net.Listener
+	kubelet     net.Listener
+	nodeIP      net.IP
+	certificate tls.Certificate
 }
 
-// Listen makes a certificate for this process, which is never stored.
+// Listen opens the ports, and makes a certificate for this process that is never stored.
 func (a Addresses) Listen(ctx context.Context) (Endpoints, error) {
-	var faults []error
-	listen := func(address string) net.Listener {
-		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
-		faults = append(faults, err)
-		return listener
-	}
-	e := Endpoints{Hook: listen(a.Hook), Metrics: listen(a.Metrics), kubelet: listen(a.Kubelet), nodeIP: a.NodeIP}
-	if a.Standalone {
-		e.admission = listen("127.0.0.1:0")
-	}
 	chain, key, err := cert.GenerateSelfSignedCertKeyWithOptions(cert.SelfSignedCertKeyOptions{
-		Host: "127.0.0.1", AlternateIPs: []net.IP{a.NodeIP}, MaxAge: 10 * 365 * 24 * time.Hour,
+		Host:         "127.0.0.1",
+		AlternateIPs: []net.IP{a.NodeIP},
+		MaxAge:       10 * 365 * 24 * time.Hour,
 	})
-	if err == nil {
-		e.CA = chain
-		e.certificate, err = tls.X509KeyPair(chain, key)
+	if err != nil {
+		return Endpoints{}, err
 	}
-	return e, errors.Join(append(faults, err)...)
+	certificate, err := tls.X509KeyPair(chain, key)
+	if err != nil {
+		return Endpoints{}, err
+	}
+	e := Endpoints{CA: chain, nodeIP: a.NodeIP, certificate: certificate}
+
+	var ports net.ListenConfig
+	e.Hook, err = ports.Listen(ctx, "tcp", a.Hook)
+	if err != nil {
+		return Endpoints{}, err
+	}
+	e.Metrics, err = ports.Listen(ctx, "tcp", a.Metrics)
+	if err != nil {
+		return Endpoints{}, err
+	}
+	e.kubelet, err = ports.Listen(ctx, "tcp", a.Kubelet)
+	if err != nil {
+		return Endpoints{}, err
+	}
+	if a.Standalone {
+		e.admission, err = ports.Listen(ctx, "tcp", "127.0.0.1:0")
+	}
+	return e, err
 }
 
 // AdmissionURL is the address of a standalone manager's webhook.
@@ -70,33 +88,49 @@ func (e Endpoints) AdmissionURL() string {
 	return fmt.Sprintf("https://%s%s", e.admission.Addr(), admission.Path)
 }
 
-func (e Endpoints) serve(mgr manager.Manager, registry *prometheus.Registry) error {
-	// The manager starts each server only once its caches are filled.
-	server := func(routes http.Handler, listener net.Listener) error {
-		return mgr.Add(manager.RunnableFunc(func(ctx context.Context) error { return serve.Serve(ctx, routes, listener) }))
-	}
-	secure := func(listener net.Listener) net.Listener {
-		return tls.NewListener(listener, &tls.Config{Certificates: []tls.Certificate{e.certificate}, MinVersion: tls.VersionTLS12})
-	}
-	status, private := http.NewServeMux(), http.NewServeMux()
-	serve.AnswerProbes(status)
+func (e Endpoints) standalone() bool { return e.admission != nil }
+
+// kubeletAddress is where the API server reaches the kubelet port.
+func (e Endpoints) kubeletAddress() *net.TCPAddr {
+	return &net.TCPAddr{IP: e.nodeIP, Port: e.kubelet.Addr().(*net.TCPAddr).Port}
+}
+
+func (e Endpoints) withTLS(listener net.Listener) net.Listener {
+	return tls.NewListener(listener, &tls.Config{Certificates: []tls.Certificate{e.certificate}, MinVersion: tls.VersionTLS12})
+}
+
+func (e Endpoints) admissionServer(scheme *runtime.Scheme) manager.RunnableFunc {
+	routes := http.NewServeMux()
+	routes.Handle(admission.Path, admission.Handler(scheme))
+	return serverOf(routes, e.withTLS(e.admission))
+}
+
+// statusServer serves the probes to anyone. In a cluster, the metrics and the profiles need a token with the right to them.
+func (e Endpoints) statusServer(mgr manager.Manager, registry *prometheus.Registry) (manager.RunnableFunc, error) {
+	private := http.NewServeMux()
 	private.Handle("GET /metrics", promhttp.HandlerFor(prometheus.Gatherers{registry, ctrlmetrics.Registry}, promhttp.HandlerOpts{}))
 	private.HandleFunc("GET /debug/pprof/", pprof.Index)
 	private.HandleFunc("GET /debug/pprof/profile", pprof.Profile)
-	if e.admission != nil {
-		gate := http.NewServeMux()
-		gate.Handle(admission.Path, admission.Handler(mgr.GetScheme()))
-		status.Handle("/", private)
-		return errors.Join(server(gate, secure(e.admission)), server(status, e.Metrics))
+
+	routes := http.NewServeMux()
+	serve.AnswerProbes(routes)
+	if e.standalone() {
+		routes.Handle("/", private)
+		return serverOf(routes, e.Metrics), nil
 	}
+
 	guard, err := filters.WithAuthenticationAndAuthorization(mgr.GetConfig(), mgr.GetHTTPClient())
 	if err != nil {
-		return err
+		return nil, err
 	}
 	guarded, err := guard(mgr.GetLogger(), private)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	status.Handle("/", guarded)
-	return server(status, secure(e.Metrics))
+	routes.Handle("/", guarded)
+	return serverOf(routes, e.withTLS(e.Metrics)), nil
+}
+
+func serverOf(routes http.Handler, listener net.Listener) manager.RunnableFunc {
+	return func(ctx context.Context) error { return serve.Serve(ctx, routes, listener) }
 }

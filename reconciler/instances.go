@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
+	"github.com/nebula-gitops/nebula/internal/kube"
 	"github.com/nebula-gitops/nebula/providers"
 	"github.com/nebula-gitops/nebula/reconciler/internal/lifecycle"
 )
@@ -23,38 +24,44 @@ type Instance struct {
 }
 
 // Instances lists a cluster's instances with their owners, or with a nil cluster
-// those of every install. A provider that fails does not hide the others'.
-func Instances(ctx context.Context, cluster client.Reader, from []providers.Provider) (list []Instance, err error) {
-	var install string
-	if cluster != nil {
-		if install, err = installID(ctx, cluster); err != nil {
-			return nil, err
-		}
+// those of every install. A provider that fails does not hide the others' instances.
+func Instances(ctx context.Context, cluster client.Reader, from []providers.Provider) ([]Instance, error) {
+	if cluster == nil {
+		return listInstances(ctx, "", from)
 	}
-	var faults []error
+	install, err := kube.InstallID(ctx, cluster)
+	if err != nil {
+		return nil, err
+	}
+	instances, listErr := listInstances(ctx, install, from)
+
+	// The claims are read after the providers, so that a new instance is not taken for an orphan.
+	owners, err := lifecycle.ListOwners(ctx, cluster)
+	if err != nil {
+		return nil, err
+	}
+	for i := range instances {
+		instances[i].Owner = owners.Of(instances[i].Instance)
+	}
+	return instances, listErr
+}
+
+func listInstances(ctx context.Context, install string, from []providers.Provider) ([]Instance, error) {
+	var all []Instance
+	var failures []error
 	for _, provider := range from {
-		call, cancel := context.WithTimeout(ctx, provider.Capabilities().CallTimeout)
-		instances, err := provider.List(call, install)
+		callCtx, cancel := context.WithTimeout(ctx, provider.Capabilities().CallTimeout)
+		instances, err := provider.List(callCtx, install)
 		cancel()
 		if err != nil {
-			faults = append(faults, fmt.Errorf("list the instances of %s: %w", provider.Name(), err))
+			failures = append(failures, fmt.Errorf("list the instances of %s: %w", provider.Name(), err))
 		}
 		for _, instance := range instances {
 			if instance.State != providers.Ended {
-				list = append(list, Instance{Provider: provider.Name(), Instance: instance})
+				all = append(all, Instance{Provider: provider.Name(), Instance: instance})
 			}
 		}
 	}
-	if cluster != nil {
-		// After the providers, so that a new instance is not taken for an orphan.
-		owners, err := lifecycle.ListOwners(ctx, cluster)
-		if err != nil {
-			return nil, err
-		}
-		for i := range list {
-			list[i].Owner = owners.Of(list[i].Instance)
-		}
-	}
-	slices.SortFunc(list, func(a, b Instance) int { return cmp.Or(a.CreatedAt.Compare(b.CreatedAt), cmp.Compare(a.ID, b.ID)) })
-	return list, errors.Join(faults...)
+	slices.SortFunc(all, func(a, b Instance) int { return cmp.Or(a.CreatedAt.Compare(b.CreatedAt), cmp.Compare(a.ID, b.ID)) })
+	return all, errors.Join(failures...)
 }

@@ -1,24 +1,17 @@
-// Package reconciler puts the controllers together. Each duty has a package below it.
+// Package reconciler puts the manager together. Each duty has a package below it, and
+// wiring.go is the one place that says which part gets what.
 package reconciler
 
 import (
-	"cmp"
 	"context"
-	"errors"
-	"fmt"
-	"maps"
-	"slices"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/robfig/cron/v3"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/util/uuid"
-	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/record"
+	"k8s.io/client-go/tools/leaderelection/resourcelock"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -28,17 +21,14 @@ import (
 	"github.com/nebula-gitops/nebula/accrual"
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
 	"github.com/nebula-gitops/nebula/internal/kube"
-	"github.com/nebula-gitops/nebula/internal/market"
 	"github.com/nebula-gitops/nebula/providers"
-	"github.com/nebula-gitops/nebula/reconciler/apply"
-	"github.com/nebula-gitops/nebula/reconciler/claim"
 	"github.com/nebula-gitops/nebula/reconciler/internal/lifecycle"
-	"github.com/nebula-gitops/nebula/reconciler/internal/spend"
-	"github.com/nebula-gitops/nebula/reconciler/internal/state"
-	"github.com/nebula-gitops/nebula/reconciler/placement"
-	"github.com/nebula-gitops/nebula/reconciler/pool"
-	"github.com/nebula-gitops/nebula/reconciler/vnode"
+	"github.com/nebula-gitops/nebula/reconciler/internal/pods"
 )
+
+// shutdownTimeout leaves time for the longest launch call, of a minute, and for the write of its outcome.
+// The manager's Pod must have a longer grace period.
+const shutdownTimeout = 80 * time.Second
 
 // Options is what a manager is made from.
 type Options struct {
@@ -51,105 +41,77 @@ type Options struct {
 	// CostLabels are the Pod or namespace labels that each run is attributed to.
 	CostLabels []string
 	Endpoints  Endpoints
-	// Proposed is told when a webhook says that a source's pull requests have changed. It must not wait.
-	Proposed func(*v1alpha1.GitSource)
-	Metrics  *prometheus.Registry
-	Clock    clock.Clock
-	// Timing may be zero, for the defaults.
-	Timing Timing
+	Metrics    *prometheus.Registry
+	Clock      clock.Clock
+	Timing     Timing
+
+	// Lease is what makes this the cluster's one manager. With nil, the caller vouches for that.
+	Lease resourcelock.Interface
+	// Elected may be nil. It is called once the manager has its lease, and before the probes are answered.
+	Elected func(context.Context) error
 }
 
-// Timing holds the waits that belong to no pool and no provider.
-type Timing = lifecycle.Timing
-
-func defaultTiming() Timing {
-	return Timing{
-		// As a kubelet's.
-		Backoff: 10 * time.Second, MaxBackoff: 5 * time.Minute, Stable: 10 * time.Minute,
-		Bind: 2 * time.Minute, Recheck: 10 * time.Second, Sweep: time.Minute, OrphanAge: 5 * time.Minute, Stuck: 2 * time.Minute,
-	}
-}
-
-// NewManager returns a manager with every controller of this package's tree.
-// Nebula's CRDs must be installed.
+// NewManager returns a manager with all of Nebula's controllers. Nebula's CRDs must be installed.
 func NewManager(ctx context.Context, config *rest.Config, options Options) (manager.Manager, error) {
 	live, err := kube.NewClient(config)
 	if err != nil {
 		return nil, err
 	}
-	mgr, err := manager.New(config, manager.Options{Scheme: live.Scheme(), Cache: cacheOptions(), Metrics: metricsserver.Options{BindAddress: "0"}})
+	mgr, err := manager.New(config, manager.Options{
+		Scheme: live.Scheme(),
+		Cache:  cacheOptions(),
+		// The metrics are served from Endpoints.
+		Metrics:                 metricsserver.Options{BindAddress: "0"},
+		GracefulShutdownTimeout: new(shutdownTimeout),
+
+		LeaderElection:                      options.Lease != nil,
+		LeaderElectionResourceLockInterface: options.Lease,
+		LeaderElectionReleaseOnCancel:       true,
+		LeaseDuration:                       new(time.Minute),
+		RenewDeadline:                       new(30 * time.Second),
+		RetryPeriod:                         new(5 * time.Second),
+	})
 	if err != nil {
 		return nil, err
 	}
-	shared, err := newShared(ctx, mgr, live, options)
-	if err != nil {
+	if err := indexClaims(ctx, mgr.GetFieldIndexer()); err != nil {
 		return nil, err
 	}
-	return mgr, errors.Join(
-		mgr.GetFieldIndexer().IndexField(ctx, &v1alpha1.NodeClaim{}, lifecycle.PodField,
-			func(o client.Object) []string { return []string{string(o.(*v1alpha1.NodeClaim).Spec.PodRef.UID)} }),
-		mgr.GetFieldIndexer().IndexField(ctx, &v1alpha1.NodeClaim{}, lifecycle.PoolField,
-			func(o client.Object) []string { return []string{o.(*v1alpha1.NodeClaim).Spec.PoolRef} }),
-		apply.Setup(mgr, apply.Options{
-			Client: shared.Client, Live: live, Events: shared.Events, Clock: options.Clock, Retry: shared.Timing.Recheck,
-			Hook: options.Endpoints.Hook, Proposed: options.Proposed,
-		}),
-		pool.Setup(mgr, shared),
-		placement.Setup(mgr, shared, options.CostLabels),
-		claim.Setup(ctx, mgr, shared),
-		spend.Setup(ctx, mgr, shared, options.Accrual, options.CostLabels),
-		vnode.Setup(mgr, shared, options.Endpoints.kubelet, options.Endpoints.nodeIP, options.Endpoints.certificate),
-		addReadiness(ctx, options.Metrics, mgr.GetCache()),
-		options.Endpoints.serve(mgr, options.Metrics))
+	options.Timing = options.Timing.withDefaults()
+	return mgr, wire(ctx, mgr, live, options)
 }
 
 // cacheOptions keeps the manager's memory, and its rights, to what concerns it.
 func cacheOptions() cache.Options {
-	own := map[string]cache.Config{v1alpha1.Namespace: {}}
-	has := func(label string) labels.Selector {
-		selector, _ := labels.Parse(label)
-		return selector
+	ownNamespace := func() map[string]cache.Config { return map[string]cache.Config{v1alpha1.Namespace: {}} }
+	return cache.Options{
+		DefaultTransform: cache.TransformStripManagedFields(),
+		ByObject: map[client.Object]cache.ByObject{
+			&corev1.Pod{}:       pods.OptedIn(),
+			&corev1.Node{}:      {Label: hasLabel(v1alpha1.ProviderLabel)},
+			&corev1.Secret{}:    {Namespaces: ownNamespace()},
+			&corev1.ConfigMap{}: {Namespaces: ownNamespace(), Label: hasLabel(v1alpha1.CatalogLabel)},
+		},
 	}
-	return cache.Options{DefaultTransform: cache.TransformStripManagedFields(), ByObject: map[client.Object]cache.ByObject{
-		&corev1.Pod{}:       state.OptedInPods(),
-		&corev1.Node{}:      {Label: has(v1alpha1.ProviderLabel)},
-		&corev1.Secret{}:    {Namespaces: own},
-		&corev1.ConfigMap{}: {Namespaces: maps.Clone(own), Label: has(v1alpha1.CatalogLabel)},
-	}}
 }
 
-func newShared(ctx context.Context, mgr manager.Manager, live client.Client, options Options) (*state.Shared, error) {
-	install, err := installID(ctx, live)
-	if err != nil {
-		return nil, err
-	}
-	core, err := corev1client.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
-	if err != nil {
-		return nil, err
-	}
-	events := record.NewBroadcaster(record.WithContext(ctx))
-	events.StartRecordingToSink(&corev1client.EventSinkImpl{Interface: core.Events("")})
-	timing := cmp.Or(options.Timing, defaultTiming())
-	shared := &state.Shared{
-		Client: mgr.GetClient(), Live: live, Events: events.NewRecorder(mgr.GetScheme(), corev1.EventSource{Component: state.Component}),
-		Metrics: options.Metrics, Clock: options.Clock, Timing: timing,
-		Install: install, Manager: string(uuid.NewUUID()), Started: options.Clock.Now(), Providers: map[string]providers.Provider{},
-		Catalog: &market.Catalog{Reader: mgr.GetClient()}, Blocklist: state.NewBlocklist(), CrashLoops: state.NewCrashLoops(timing),
-		Tails: state.Tails(options.TailDir), Ledger: options.Ledger, Sightings: &state.Sightings{}, Writes: state.NewWrites(),
-	}
-	shared.Spending = state.NewSpending(shared.Ledger, shared.Sightings)
-	for _, provider := range options.Providers {
-		shared.Providers[provider.Name()] = provider
-	}
-	shared.Pods, err = state.NewPods(mgr, slices.Sorted(maps.Keys(shared.Providers)))
-	return shared, err
+func hasLabel(key string) labels.Selector {
+	// Nebula's own keys are valid selectors.
+	selector, _ := labels.Parse(key)
+	return selector
 }
 
-// installID names the cluster by the one object that lasts as long as it does.
-func installID(ctx context.Context, cluster client.Reader) (string, error) {
-	var system corev1.Namespace
-	if err := cluster.Get(ctx, client.ObjectKey{Name: metav1.NamespaceSystem}, &system); err != nil {
-		return "", fmt.Errorf("identify the cluster: %w", err)
+func indexClaims(ctx context.Context, indexer client.FieldIndexer) error {
+	fields := map[string]func(*v1alpha1.NodeClaim) string{
+		lifecycle.PodField:  func(claim *v1alpha1.NodeClaim) string { return string(claim.Spec.PodRef.UID) },
+		lifecycle.PoolField: func(claim *v1alpha1.NodeClaim) string { return claim.Spec.PoolRef },
+		lifecycle.UIDField:  func(claim *v1alpha1.NodeClaim) string { return string(claim.UID) },
 	}
-	return string(system.UID), nil
+	for field, valueOf := range fields {
+		index := func(object client.Object) []string { return []string{valueOf(object.(*v1alpha1.NodeClaim))} }
+		if err := indexer.IndexField(ctx, &v1alpha1.NodeClaim{}, field, index); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -2,7 +2,6 @@ package reconciler
 
 import (
 	"context"
-	"errors"
 
 	"github.com/fluxcd/pkg/runtime/conditions"
 	"github.com/prometheus/client_golang/prometheus"
@@ -18,29 +17,41 @@ type readiness struct {
 }
 
 // addReadiness has both kinds cached from the start, so that no scrape is the one to list them.
-func addReadiness(ctx context.Context, registry prometheus.Registerer, c cache.Cache) error {
-	_, sourcesErr := c.GetInformer(ctx, &v1alpha1.GitSource{})
-	_, reportsErr := c.GetInformer(ctx, &v1alpha1.CostReport{})
-	desc := prometheus.NewDesc("nebula_resource_ready", "1 if a GitSource or a CostReport is Ready. A suspended source has no series.", []string{"kind", "name"}, nil)
-	return errors.Join(sourcesErr, reportsErr, registry.Register(readiness{c, desc}))
+func addReadiness(ctx context.Context, registry prometheus.Registerer, informers cache.Cache) error {
+	if _, err := informers.GetInformer(ctx, &v1alpha1.GitSource{}); err != nil {
+		return err
+	}
+	if _, err := informers.GetInformer(ctx, &v1alpha1.CostReport{}); err != nil {
+		return err
+	}
+	const help = "1 if a GitSource or a CostReport is Ready. A suspended source has no series."
+	desc := prometheus.NewDesc("nebula_resource_ready", help, []string{"kind", "name"}, nil)
+	return registry.Register(readiness{cache: informers, desc: desc})
 }
 
 func (r readiness) Describe(descs chan<- *prometheus.Desc) { descs <- r.desc }
 
+// Collect ignores the cache's errors, as a read of it fails only at shutdown.
 func (r readiness) Collect(metrics chan<- prometheus.Metric) {
-	show := func(kind string, object conditions.Getter) {
-		metrics <- prometheus.MustNewConstMetric(r.desc, prometheus.GaugeValue, map[bool]float64{true: 1}[conditions.IsReady(object)], kind, object.GetName())
-	}
 	var sources v1alpha1.GitSourceList
-	var reports v1alpha1.CostReportList
-	// Reading the cache fails only at shutdown.
-	_, _ = r.cache.List(context.Background(), &sources), r.cache.List(context.Background(), &reports)
+	_ = r.cache.List(context.Background(), &sources)
 	for _, source := range sources.Items {
 		if !source.Spec.Suspend {
-			show("GitSource", &source)
+			metrics <- r.metricOf("GitSource", &source)
 		}
 	}
+
+	var reports v1alpha1.CostReportList
+	_ = r.cache.List(context.Background(), &reports)
 	for _, report := range reports.Items {
-		show("CostReport", &report)
+		metrics <- r.metricOf("CostReport", &report)
 	}
+}
+
+func (r readiness) metricOf(kind string, object conditions.Getter) prometheus.Metric {
+	var ready float64
+	if conditions.IsReady(object) {
+		ready = 1
+	}
+	return prometheus.MustNewConstMetric(r.desc, prometheus.GaugeValue, ready, kind, object.GetName())
 }

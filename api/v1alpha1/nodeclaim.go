@@ -8,22 +8,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// ClaimPhase is where an attempt stands. It only moves forward.
-// +kubebuilder:validation:Enum=Provisioning;Bound;Terminating;Terminated
-type ClaimPhase string
-
-// The phases.
-const (
-	// Provisioning means that the provider has committed no capacity yet.
-	Provisioning ClaimPhase = "Provisioning"
-	// Bound means that the instance runs, and is billed.
-	Bound ClaimPhase = "Bound"
-	// Terminating means that the instance should end, and the provider has not confirmed it.
-	Terminating ClaimPhase = "Terminating"
-	// Terminated means that no instance runs for this claim, or ever will.
-	Terminated ClaimPhase = "Terminated"
-)
-
 // NodeClaim is one launch attempt: at most one instance, and one run in the
 // ledger. Only Nebula writes it, and does so before it calls the provider.
 // +kubebuilder:object:root=true
@@ -38,6 +22,7 @@ const (
 // +kubebuilder:printcolumn:name="USD/h",type=string,JSONPath=`.status.priceUSDPerHour`
 // +kubebuilder:printcolumn:name="Cost",type=string,JSONPath=`.status.estimatedCostUSD`
 // +kubebuilder:printcolumn:name="Phase",type=string,JSONPath=`.status.phase`
+// +kubebuilder:printcolumn:name="State",type=string,JSONPath=`.status.state`,priority=1
 // +kubebuilder:printcolumn:name="Instance",type=string,JSONPath=`.status.instanceID`,priority=1
 // +kubebuilder:printcolumn:name="Status",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].message`,priority=1
 // +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
@@ -125,13 +110,22 @@ type NodeClaimSpec struct {
 	CostLabels map[string]string `json:"costLabels,omitempty"`
 }
 
-// NodeClaimStatus is what the provider has reported.
+// NodeClaimStatus says where the attempt stands, and what the provider has reported.
 type NodeClaimStatus struct {
 	// +listType=map
 	// +listMapKey=type
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
-	Phase      ClaimPhase         `json:"phase,omitempty"`
-	InstanceID string             `json:"instanceID,omitempty"`
+	// Phase is a summary of State and Workload.
+	Phase ClaimPhase `json:"phase,omitempty"`
+	// State is where the machine stands. It is empty until the first launch call has returned.
+	State ClaimState `json:"state,omitempty"`
+	// Workload is where the Pod's containers stand on that machine.
+	Workload WorkloadStatus `json:"workload,omitempty,omitzero"`
+	// Launch records the calls that asked the provider for the machine.
+	Launch LaunchStatus `json:"launch,omitempty,omitzero"`
+
+	// InstanceID is the provider's name for the machine.
+	InstanceID string `json:"instanceID,omitempty"`
 	// Account identifies the account, or workspace, that the instance is in.
 	Account string `json:"account,omitempty"`
 	// Endpoint has the URL of each public port, with commas between.

@@ -15,7 +15,7 @@ import (
 	"github.com/nebula-gitops/nebula/catalog"
 	"github.com/nebula-gitops/nebula/internal/ranking"
 	"github.com/nebula-gitops/nebula/providers"
-	"github.com/nebula-gitops/nebula/reconciler/placement"
+	"github.com/nebula-gitops/nebula/reconciler/explain"
 )
 
 // explainFlags are the flags of `nebula explain`.
@@ -46,7 +46,7 @@ func (f *explainFlags) run(cmd *cobra.Command, pod string) error {
 		return err
 	}
 
-	explanation, err := placement.Explain(cmd.Context(), cluster, key)
+	explanation, err := explain.Pod(cmd.Context(), cluster, key)
 	if err != nil {
 		return fmt.Errorf("Pod %s/%s: %w", key.Namespace, key.Name, err)
 	}

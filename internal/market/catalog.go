@@ -15,11 +15,12 @@ import (
 	"github.com/nebula-gitops/nebula/catalog"
 )
 
-// Catalog is the catalog with the cluster's overrides, parsed once for each change.
+// Catalog is the price catalog with the cluster's overrides. It parses them once for each change.
 type Catalog struct {
 	Reader client.Reader
 
-	mu       sync.Mutex
+	mu sync.Mutex
+	// versions are those of the ConfigMaps that current was made from.
 	versions []string
 	current  *catalog.Catalog
 }
@@ -27,7 +28,11 @@ type Catalog struct {
 // Get returns the catalog in force. ConfigMaps apply in the order of their names.
 func (c *Catalog) Get(ctx context.Context) (*catalog.Catalog, error) {
 	var list corev1.ConfigMapList
-	if err := c.Reader.List(ctx, &list, client.InNamespace(v1alpha1.Namespace), client.HasLabels{v1alpha1.CatalogLabel}, client.UnsafeDisableDeepCopy); err != nil {
+	err := c.Reader.List(ctx, &list,
+		client.InNamespace(v1alpha1.Namespace),
+		client.HasLabels{v1alpha1.CatalogLabel},
+		client.UnsafeDisableDeepCopy)
+	if err != nil {
 		return nil, err
 	}
 	slices.SortFunc(list.Items, func(a, b corev1.ConfigMap) int { return strings.Compare(a.Name, b.Name) })
@@ -38,13 +43,15 @@ func (c *Catalog) Get(ctx context.Context) (*catalog.Catalog, error) {
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.current == nil || !slices.Equal(versions, c.versions) {
-		var files []catalog.File
-		for _, configMap := range list.Items {
-			files = append(files, filesOf(configMap)...)
-		}
-		c.current, c.versions = catalog.New(files...), versions
+	if c.current != nil && slices.Equal(versions, c.versions) {
+		return c.current, nil
 	}
+	var files []catalog.File
+	for _, configMap := range list.Items {
+		files = append(files, filesOf(configMap)...)
+	}
+	c.current = catalog.New(files...)
+	c.versions = versions
 	return c.current, nil
 }
 
@@ -54,6 +61,7 @@ func filesOf(configMap corev1.ConfigMap) []catalog.File {
 	for name, text := range configMap.Data {
 		contents[name] = []byte(text)
 	}
+
 	source := cmp.Or(configMap.Annotations[v1alpha1.RevisionAnnotation], "ConfigMap "+configMap.Name)
 	var files []catalog.File
 	for _, name := range slices.Sorted(maps.Keys(contents)) {

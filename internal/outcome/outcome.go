@@ -56,7 +56,7 @@ func Record(
 		*observedGeneration = object.GetGeneration()
 	}
 
-	patchErr := patchStatus(ctx, cluster, before, object)
+	patchErr := PatchStatus(ctx, cluster, before, object)
 	return errors.Join(err, patchErr)
 }
 
@@ -88,13 +88,13 @@ func messageOf(err error) string {
 	return strings.ToValidUTF8(message[:maxMessageBytes], "") + "…"
 }
 
-// patchStatus writes what differs between two versions of an object's status.
+// PatchStatus writes what differs between two versions of an object's status.
 //
 // The patch helper gets them in unstructured form, because it then makes a single write.
 // For a typed object it writes the conditions ahead of the other fields, and stamps them
 // with the generation that the API server has by then. Someone who waits for Ready could
 // then read the previous revision, or take a spec that no pass has seen for applied.
-func patchStatus(ctx context.Context, cluster client.Client, before, after client.Object) error {
+func PatchStatus(ctx context.Context, cluster client.Client, before, after client.Object) error {
 	original, err := toUnstructured(cluster, before)
 	if err != nil {
 		return err

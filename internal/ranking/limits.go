@@ -13,18 +13,38 @@ type Usage struct {
 	Rate catalog.Rate
 }
 
+// UsageOf returns what a claim takes until it has ended.
 func UsageOf(claim *v1alpha1.NodeClaim) Usage {
 	// The schema lets nothing unreadable through.
 	accelerator, _ := catalog.ParseAccelerator(claim.Spec.Accelerator)
 	rate, _ := catalog.ParseRate(claim.Price())
-	return Usage{accelerator.Count, rate}
+	return Usage{GPUs: accelerator.Count, Rate: rate}
 }
 
-func (u Usage) Plus(other Usage) Usage  { return Usage{u.GPUs + other.GPUs, u.Rate + other.Rate} }
-func (u Usage) Minus(other Usage) Usage { return Usage{u.GPUs - other.GPUs, u.Rate - other.Rate} }
+// Plus returns the sum of two usages.
+func (u Usage) Plus(other Usage) Usage {
+	return Usage{GPUs: u.GPUs + other.GPUs, Rate: u.Rate + other.Rate}
+}
 
-// exceeds names a limit that the usage is over, or is empty.
-func (u Usage) exceeds(limits v1alpha1.Limits) string {
+// Minus returns the usage without a part of it.
+func (u Usage) Minus(other Usage) Usage {
+	return Usage{GPUs: u.GPUs - other.GPUs, Rate: u.Rate - other.Rate}
+}
+
+// NoRoom says which limit has no room for this usage beside what is used already. It is empty if all have.
+func (u Usage) NoRoom(used Usage, limits v1alpha1.Limits) string {
+	if u.GPUs == 0 {
+		// A request with no GPU fits even a pool that is over its limit of GPUs.
+		used.GPUs = 0
+	}
+	if limit := used.Plus(u).exceededLimit(limits); limit != "" {
+		return "no room under the pool's " + limit
+	}
+	return ""
+}
+
+// exceededLimit names a limit that the usage is over, or is empty.
+func (u Usage) exceededLimit(limits v1alpha1.Limits) string {
 	switch {
 	case limits.GPUs != nil && u.GPUs > int(*limits.GPUs):
 		return fmt.Sprint("limits.gpus of ", *limits.GPUs)
@@ -35,26 +55,21 @@ func (u Usage) exceeds(limits v1alpha1.Limits) string {
 	}
 }
 
-// Limited reports whether the request takes anything that is limited.
-func Limited(limits v1alpha1.Limits, request Request) bool {
-	return limits.GPUs != nil && request.Shape.Accelerator.Count > 0 || limits.USDPerHour != nil
-}
-
-// WithinLimits rejects a candidate that the pool has no room for, now or ever.
-func (c Candidate) WithinLimits(request Request, pool v1alpha1.NodePoolSpec, used Usage) Candidate {
-	own := Usage{request.Shape.Accelerator.Count, c.Rate}
-	if own.GPUs == 0 {
-		// It adds none, even to a pool that is over.
-		used.GPUs = 0
+// withinLimits rejects a candidate that the pool has no room for, now or ever.
+func (c Candidate) withinLimits(request Request, pool v1alpha1.NodePoolSpec, used Usage) Candidate {
+	if c.Rejection != "" {
+		return c
 	}
-	switch {
-	case c.Rejection != "":
-	case !c.Rate.Priced() && (pool.Limits.USDPerHour != nil || pool.Budget != nil):
+	if !c.Rate.Priced() && (pool.Limits.USDPerHour != nil || pool.Budget != nil) {
 		c.Rejection = "unpriced, and the pool has a limit in dollars"
-	case own.exceeds(pool.Limits) != "":
-		c.Rejection = "more by itself than the pool's " + own.exceeds(pool.Limits)
-	case used.Plus(own).exceeds(pool.Limits) != "":
-		c.Rejection, c.NoRoom = "no room under the pool's "+used.Plus(own).exceeds(pool.Limits), true
+		return c
 	}
+	own := Usage{GPUs: request.Shape.Accelerator.Count, Rate: c.Rate}
+	if limit := own.exceededLimit(pool.Limits); limit != "" {
+		c.Rejection = "more by itself than the pool's " + limit
+		return c
+	}
+	c.Rejection = own.NoRoom(used, pool.Limits)
+	c.NoRoom = c.Rejection != ""
 	return c
 }

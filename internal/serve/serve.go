@@ -1,4 +1,4 @@
-// Package serve answers HTTP requests for as long as a process runs.
+// Package serve sets up Nebula's HTTP servers, all in one way.
 package serve
 
 import (
@@ -10,32 +10,28 @@ import (
 
 	"github.com/go-logr/logr"
 	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
 )
 
-// drain is how long requests may go on once a server is told to stop. A followed log never ends by itself.
-const drain = 2 * time.Second
+// shutdownTimeout is how long requests may go on once a server is told to stop. A followed log never ends by itself.
+const shutdownTimeout = 2 * time.Second
 
 // Serve answers HTTP requests until the context ends.
 func Serve(ctx context.Context, handler http.Handler, listener net.Listener) error {
-	server := &http.Server{
-		Handler: handler, ReadHeaderTimeout: 10 * time.Second, BaseContext: func(net.Listener) context.Context { return context.WithoutCancel(ctx) },
-		// Anyone who finds the port could fill the log with failed handshakes.
-		ErrorLog: slog.NewLogLogger(logr.ToSlogHandler(log.FromContext(ctx)), slog.LevelDebug),
+	server := manager.Server{
+		Listener:        listener,
+		ShutdownTimeout: new(shutdownTimeout),
+		Server: &http.Server{
+			Handler:           handler,
+			ReadHeaderTimeout: 10 * time.Second,
+			// Anyone who finds the port could otherwise fill the log with failed handshakes.
+			ErrorLog: slog.NewLogLogger(logr.ToSlogHandler(log.FromContext(ctx)), slog.LevelDebug),
+		},
 	}
-	failed := make(chan error, 1)
-	go func() { failed <- server.Serve(listener) }()
-	select {
-	case err := <-failed:
-		return err
-	case <-ctx.Done():
-	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), drain)
-	defer cancel()
-	_ = server.Shutdown(ctx)
-	return server.Close()
+	return server.Start(ctx)
 }
 
-// AnswerProbes adds /healthz and /readyz. To serve them at all is the answer.
+// AnswerProbes adds /healthz and /readyz. That the server answers at all is the proof.
 func AnswerProbes(routes *http.ServeMux) {
 	for _, path := range []string{"/healthz", "/readyz"} {
 		routes.HandleFunc("GET "+path, func(http.ResponseWriter, *http.Request) {})

@@ -6,18 +6,12 @@ import (
 	"time"
 
 	"k8s.io/utils/clock"
-	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/manager"
 
-	"github.com/nebula-gitops/nebula/accrual"
-	"github.com/nebula-gitops/nebula/gitops/forge"
-	"github.com/nebula-gitops/nebula/gitops/report"
 	"github.com/nebula-gitops/nebula/providers"
 	"github.com/nebula-gitops/nebula/providers/aws"
 	"github.com/nebula-gitops/nebula/providers/modal"
 	"github.com/nebula-gitops/nebula/providers/runpod"
 	"github.com/nebula-gitops/nebula/reconciler"
-	"github.com/nebula-gitops/nebula/sources"
 	"github.com/nebula-gitops/nebula/test/internal/rig"
 )
 
@@ -33,10 +27,6 @@ func hastyManager() rig.Manager {
 			Recheck: time.Second, Sweep: 2 * time.Second, OrphanAge: time.Second, Stuck: time.Minute,
 		},
 		Providers: []providers.Provider{hasty{modal.New(noSecret, wall)}, hasty{runpod.New(noSecret, wall)}, hasty{aws.New(noSecret, wall)}},
-		Setup: func(mgr manager.Manager, cluster client.Client, ledger *accrual.Ledger) error {
-			forges := forge.NewConnector(&sources.Client{Cluster: cluster, Clock: wall})
-			return report.NewReporter(cluster, forges, ledger, wall).Setup(mgr)
-		},
 	}
 }
 

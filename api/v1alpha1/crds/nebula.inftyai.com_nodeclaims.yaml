@@ -43,6 +43,10 @@ spec:
     - jsonPath: .status.phase
       name: Phase
       type: string
+    - jsonPath: .status.state
+      name: State
+      priority: 1
+      type: string
     - jsonPath: .status.instanceID
       name: Instance
       priority: 1
@@ -267,7 +271,8 @@ spec:
           status:
             default:
               phase: Provisioning
-            description: NodeClaimStatus is what the provider has reported.
+            description: NodeClaimStatus says where the attempt stands, and what the
+              provider has reported.
             properties:
               account:
                 description: Account identifies the account, or workspace, that the
@@ -370,6 +375,7 @@ spec:
                 pattern: T[0-9:]{8}\.[0-9]{6}Z$
                 type: string
               instanceID:
+                description: InstanceID is the provider's name for the machine.
                 type: string
               lastAccruedAt:
                 format: date-time
@@ -381,11 +387,45 @@ spec:
                 format: date-time
                 pattern: T[0-9:]{8}\.[0-9]{6}Z$
                 type: string
+              launch:
+                description: Launch records the calls that asked the provider for
+                  the machine.
+                properties:
+                  message:
+                    description: Message is the last call's error, without the values
+                      of Secrets.
+                    type: string
+                  refusal:
+                    description: Refusal is the provider's reason, if it refused the
+                      last call.
+                    type: string
+                  retryAt:
+                    description: RetryAt is the earliest time for the next call.
+                    format: date-time
+                    pattern: T[0-9:]{8}\.[0-9]{6}Z$
+                    type: string
+                  sent:
+                    description: Sent counts the launch calls that are known to have
+                      been sent.
+                    format: int32
+                    minimum: 0
+                    type: integer
+                  sentAt:
+                    description: SentAt is the time of the earliest call that may
+                      have made an instance.
+                    format: date-time
+                    pattern: T[0-9:]{8}\.[0-9]{6}Z$
+                    type: string
+                  unanswered:
+                    description: Unanswered counts the calls whose outcome is unknown.
+                    format: int32
+                    minimum: 0
+                    type: integer
+                type: object
               message:
                 type: string
               phase:
-                description: ClaimPhase is where an attempt stands. It only moves
-                  forward.
+                description: Phase is a summary of State and Workload.
                 enum:
                 - Provisioning
                 - Bound
@@ -411,6 +451,61 @@ spec:
                 format: date-time
                 pattern: T[0-9:]{8}\.[0-9]{6}Z$
                 type: string
+              state:
+                description: State is where the machine stands. It is empty until
+                  the first launch call has returned.
+                enum:
+                - Pending
+                - Launching
+                - Throttled
+                - Unconfirmed
+                - Queued
+                - Running
+                - Missing
+                - Stopping
+                - Ended
+                type: string
+              workload:
+                description: Workload is where the Pod's containers stand on that
+                  machine.
+                properties:
+                  containers:
+                    items:
+                      description: ContainerStatus is the state of one of the Pod's
+                        containers.
+                      properties:
+                        name:
+                          type: string
+                        restartCount:
+                          description: RestartCount includes the container's runs
+                            on the Pod's earlier machines.
+                          format: int32
+                          minimum: 0
+                          type: integer
+                        state:
+                          description: ContainerState is where one container stands,
+                            in a Pod's own words.
+                          enum:
+                          - Waiting
+                          - Running
+                          - Terminated
+                          type: string
+                      required:
+                      - name
+                      - state
+                      type: object
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  state:
+                    description: WorkloadState is how far a claim's workload has got.
+                      Failover follows the workload.
+                    enum:
+                    - NotStarted
+                    - StartSent
+                    - Started
+                    - Finished
+                    type: string
+                type: object
             type: object
         required:
         - spec

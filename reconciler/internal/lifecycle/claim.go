@@ -6,18 +6,20 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
+	"github.com/nebula-gitops/nebula/internal/reasons"
+	"github.com/nebula-gitops/nebula/reconciler/internal/machine"
 )
 
-// PodField selects claims by their Pod, in the cache and at the API server.
-const PodField = "spec.podRef.uid"
-
-// PoolField selects claims by their pool, in the cache.
-const PoolField = "spec.poolRef"
+// The fields by which the manager's cache selects claims. The API server knows PodField too.
+const (
+	PodField  = "spec.podRef.uid"
+	PoolField = "spec.poolRef"
+	UIDField  = "metadata.uid"
+)
 
 // Claims are one Pod's attempts, oldest first.
 type Claims []v1alpha1.NodeClaim
@@ -38,42 +40,98 @@ func (c Claims) Last() *v1alpha1.NodeClaim {
 	return &c[len(c)-1]
 }
 
-// Ended reports whether every attempt is confirmed over.
-func (c Claims) Ended() bool {
-	return !slices.ContainsFunc(c, func(claim v1alpha1.NodeClaim) bool { return claim.Status.Phase != v1alpha1.Terminated })
+// Before returns the attempts that are older than a claim.
+func (c Claims) Before(claim *v1alpha1.NodeClaim) Claims {
+	later := slices.IndexFunc(c, func(other v1alpha1.NodeClaim) bool { return other.Spec.Attempt >= claim.Spec.Attempt })
+	if later < 0 {
+		return c
+	}
+	return c[:later]
 }
 
-// Current returns the attempt that the Pod's status must show, or nil: the one
-// that ran, and whose end the Pod does not have yet.
-func (c Claims) Current(pod *corev1.Pod) *v1alpha1.NodeClaim {
+// AllEnded reports whether every attempt is confirmed over.
+func (c Claims) AllEnded() bool {
 	for i := range c {
-		if Owes(&c[i], pod) {
+		if !Ended(&c[i]) {
+			return false
+		}
+	}
+	return true
+}
+
+// Current returns the newest attempt that is a run of the Pod, or nil. It is the one that the Pod's status shows.
+func (c Claims) Current(pod *corev1.Pod) *v1alpha1.NodeClaim {
+	for i := range slices.Backward(c) {
+		if IsRun(&c[i], pod) {
 			return &c[i]
 		}
 	}
 	return nil
 }
 
-// Ran reports whether the container started, or may have. Such an attempt is
-// the Pod's result. Any other is a reason to fail over.
-func Ran(claim *v1alpha1.NodeClaim) bool {
-	return claim.Status.StartedAt != nil || claim.Status.Reason == v1alpha1.ReasonLost
+// AllowAnother reports whether the attempts so far leave room for a new one: a failover or a restart.
+func (c Claims) AllowAnother(pod *corev1.Pod) bool {
+	if !c.AllEnded() {
+		return false
+	}
+	current := c.Current(pod)
+	if current == nil {
+		return true
+	}
+	// A restart must stay on the Pod's Node, so it waits until the Pod has one.
+	return Bound(pod) && Restarts(current, pod)
 }
 
-// Owes reports whether the claim has, or will have, a result that the Pod lacks.
-func Owes(claim *v1alpha1.NodeClaim, pod *corev1.Pod) bool {
-	return Ran(claim) && !Terminal(pod) && Run(pod) <= claim.Spec.RestartCount
-}
-
-// Annotate tells the Pod's readers where it runs.
-func Annotate(pod *corev1.Pod, claim *v1alpha1.NodeClaim) {
-	set := func(key, value string) {
-		if delete(pod.Annotations, key); value != "" {
-			metav1.SetMetaDataAnnotation(&pod.ObjectMeta, key, value)
+// NextRestartCount returns the restart count of the Pod's next run.
+func (c Claims) NextRestartCount(pod *corev1.Pod) int32 {
+	var next int32
+	if last := c.Last(); last != nil {
+		next = RestartCount(last)
+		if IsRun(last, pod) {
+			next++
 		}
 	}
-	set(v1alpha1.CapacityTypeAnnotation, string(claim.Spec.CapacityType))
-	set(v1alpha1.RegionAnnotation, claim.Spec.Region)
-	set(v1alpha1.InstanceIDAnnotation, claim.Status.InstanceID)
-	set(v1alpha1.EndpointAnnotation, claim.Status.Endpoint)
+	// Someone may have deleted the latest claims. The Pod then has the only record of their runs.
+	return max(next, ResultsShown(pod))
+}
+
+// Ended reports whether nothing runs for the claim, or ever will. It reads the phase,
+// which a claim has even before its state is stored.
+func Ended(claim *v1alpha1.NodeClaim) bool { return claim.Status.Phase == v1alpha1.Terminated }
+
+// IsRun reports whether the attempt counts as a run of the Pod's container, and so
+// gives the Pod a result. After any other attempt, the Pod fails over.
+func IsRun(claim *v1alpha1.NodeClaim, pod *corev1.Pod) bool {
+	if !machine.Ran(claim.Status) {
+		return false
+	}
+	// A Pod that always restarts would run again in any case. A run that nobody
+	// saw is no reason to tie that Pod to the provider which lost it.
+	unseen := Ended(claim) && machine.WorkloadState(claim.Status) == v1alpha1.WorkloadStartSent
+	return !unseen || pod.Spec.RestartPolicy != corev1.RestartPolicyAlways
+}
+
+// Restarts reports whether the Pod's restart policy asks for another run after an ended one.
+func Restarts(claim *v1alpha1.NodeClaim, pod *corev1.Pod) bool {
+	if reasons.Of(claim.Status.Reason).NoRestart {
+		return false
+	}
+	switch pod.Spec.RestartPolicy {
+	case corev1.RestartPolicyAlways:
+		return true
+	case corev1.RestartPolicyOnFailure:
+		// A workload that was not seen to finish may have succeeded, and must not run twice.
+		finished := machine.WorkloadState(claim.Status) == v1alpha1.WorkloadFinished
+		return finished && claim.Status.Reason != v1alpha1.ReasonCompleted
+	default:
+		return false
+	}
+}
+
+// RestartCount returns the restart count of the Pod's container on the claim's machine.
+func RestartCount(claim *v1alpha1.NodeClaim) int32 {
+	if containers := claim.Status.Workload.Containers; len(containers) > 0 {
+		return containers[0].RestartCount
+	}
+	return claim.Spec.RestartCount
 }

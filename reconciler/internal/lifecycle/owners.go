@@ -12,7 +12,13 @@ import (
 
 // InstanceRef identifies the claim's instance at its provider.
 func InstanceRef(install string, claim *v1alpha1.NodeClaim) providers.Ref {
-	return providers.Ref{Install: install, Claim: claim.UID, ID: claim.Status.InstanceID, Region: claim.Spec.Region, Account: claim.Status.Account}
+	return providers.Ref{
+		Install: install,
+		Claim:   claim.UID,
+		ID:      claim.Status.InstanceID,
+		Region:  claim.Spec.Region,
+		Account: claim.Status.Account,
+	}
 }
 
 // Owners are the cluster's claims by UID. They must not be changed.
@@ -33,12 +39,18 @@ func ListOwners(ctx context.Context, reader client.Reader) (Owners, error) {
 func (o Owners) Has(claim types.UID) bool { return o[claim] != nil }
 
 // Of returns the claim that will see to the instance's end, or nil for an orphan.
-// A claim that has given its instance up, or holds another, will not.
 func (o Owners) Of(instance providers.Instance) *v1alpha1.NodeClaim {
 	claim := o[instance.Claim]
-	if claim == nil || claim.Status.InstanceID != "" && claim.Status.InstanceID != instance.ID ||
-		claim.Status.Phase == v1alpha1.Terminated && instance.State != providers.Ended {
+	switch {
+	case claim == nil:
 		return nil
+	case claim.Status.InstanceID != "" && claim.Status.InstanceID != instance.ID:
+		// The claim follows another instance.
+		return nil
+	case Ended(claim) && instance.State != providers.Ended:
+		// The claim took this instance for gone, and will not look again.
+		return nil
+	default:
+		return claim
 	}
-	return claim
 }

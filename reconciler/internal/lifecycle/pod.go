@@ -1,5 +1,5 @@
-// Package lifecycle is what placement, claim and vnode agree on: where a Pod and
-// its claims stand, read from the objects alone.
+// Package lifecycle holds the rules that placement, claims and vnode must agree on:
+// what a Pod still wants, and what its claims mean for it. It reads the objects alone.
 package lifecycle
 
 import (
@@ -7,8 +7,10 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
+	"github.com/nebula-gitops/nebula/reconciler/internal/machine"
 )
 
 // RefOf returns the key under which the controllers queue a Pod.
@@ -22,68 +24,54 @@ func Gate() corev1.PodSchedulingGate { return corev1.PodSchedulingGate{Name: v1a
 // Gated reports whether Nebula's gate holds the Pod.
 func Gated(pod *corev1.Pod) bool { return slices.Contains(pod.Spec.SchedulingGates, Gate()) }
 
-// Terminal reports whether the Pod has its result.
+// Bound reports whether the scheduler has given the Pod a Node.
+func Bound(pod *corev1.Pod) bool { return pod.Spec.NodeName != "" }
+
+// Terminal reports whether the Pod has ended for good.
 func Terminal(pod *corev1.Pod) bool {
 	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
 }
 
-// Container returns the status of the Pod's one container, or nil before its first run.
-func Container(pod *corev1.Pod) *corev1.ContainerStatus {
-	if len(pod.Status.ContainerStatuses) == 0 {
-		return nil
-	}
-	return &pod.Status.ContainerStatuses[0]
-}
-
-// Restarting reports whether the Pod is between two runs of its container.
-func Restarting(pod *corev1.Pod) bool {
-	c := Container(pod)
-	return c != nil && c.State.Waiting != nil && c.LastTerminationState.Terminated != nil
-}
-
-// Run returns the restart count of the run that the Pod is in, or waits for.
-func Run(pod *corev1.Pod) int32 {
-	switch c := Container(pod); {
-	case c == nil:
-		return 0
-	case Restarting(pod):
-		return c.RestartCount + 1
-	default:
-		return c.RestartCount
-	}
-}
-
-// Deadline returns when activeDeadlineSeconds runs out, if it has begun to.
-func Deadline(pod *corev1.Pod) (time.Time, bool) {
-	if pod.Spec.ActiveDeadlineSeconds == nil || pod.Status.StartTime == nil {
-		return time.Time{}, false
-	}
-	return pod.Status.StartTime.Add(time.Duration(*pod.Spec.ActiveDeadlineSeconds) * time.Second), true
-}
-
-// Stop says why nothing may run for the Pod any more, or is empty. A nil Pod is gone.
-// The claim is its latest, if that is known.
-func Stop(pod *corev1.Pod, claim *v1alpha1.NodeClaim, now time.Time) (v1alpha1.Reason, string) {
+// Stop says why nothing may run for the Pod any more. It has no reason if the Pod may go on.
+// A nil Pod is gone. The claim is the Pod's latest, and may be nil.
+func Stop(pod *corev1.Pod, claim *v1alpha1.NodeClaim, now time.Time) machine.Stop {
 	if pod == nil || pod.DeletionTimestamp != nil {
-		return v1alpha1.ReasonPodDeleted, "the Pod was deleted"
+		return machine.Stop{Reason: v1alpha1.ReasonPodDeleted, Message: "the Pod was deleted"}
 	}
 	if Terminal(pod) {
-		return v1alpha1.ReasonPodFinished, "the Pod has ended"
+		return machine.Stop{Reason: v1alpha1.ReasonPodFinished, Message: "the Pod has ended"}
 	}
-	if deadline, ok := Deadline(pod); ok && !now.Before(deadline) {
-		return v1alpha1.ReasonDeadlineExceeded, "the Pod ran for longer than its activeDeadlineSeconds"
+	if deadline, set := deadline(pod); set && !now.Before(deadline) {
+		return machine.Stop{Reason: v1alpha1.ReasonDeadlineExceeded, Message: "the Pod ran for longer than its activeDeadlineSeconds"}
 	}
-	if expiry, ok := Expiry(pod, claim); ok && !now.Before(expiry) {
-		return v1alpha1.ReasonMaxLifetime, "the Pod reached its maximum lifetime of " + Lifetime(pod, claim).String()
+	if expiry, set := Expiry(pod, claim); set && !now.Before(expiry) {
+		message := "the Pod reached its maximum lifetime of " + Lifetime(pod, claim).String()
+		return machine.Stop{Reason: v1alpha1.ReasonMaxLifetime, Message: message}
 	}
-	return "", ""
+	return machine.Stop{}
 }
 
-// NeedsInstance reports whether the Pod's next run may be launched, as far as
-// the Pod and its latest claim can tell.
+// NeedsInstance reports whether the Pod waits for an instance: behind Nebula's gate alone, or between two runs.
 func NeedsInstance(pod *corev1.Pod, claim *v1alpha1.NodeClaim, now time.Time) bool {
-	if reason, _ := Stop(pod, claim, now); reason != "" {
+	if Stop(pod, claim, now).Reason != "" {
 		return false
 	}
-	return Gated(pod) && len(pod.Spec.SchedulingGates) == 1 || Restarting(pod)
+	onlyOurGate := Gated(pod) && len(pod.Spec.SchedulingGates) == 1
+	return onlyOurGate || Restarting(pod)
+}
+
+// Annotate tells the Pod's readers where it runs.
+func Annotate(pod *corev1.Pod, claim *v1alpha1.NodeClaim) {
+	annotate(pod, v1alpha1.CapacityTypeAnnotation, string(claim.Spec.CapacityType))
+	annotate(pod, v1alpha1.RegionAnnotation, claim.Spec.Region)
+	annotate(pod, v1alpha1.InstanceIDAnnotation, claim.Status.InstanceID)
+	annotate(pod, v1alpha1.EndpointAnnotation, claim.Status.Endpoint)
+}
+
+func annotate(pod *corev1.Pod, key, value string) {
+	if value == "" {
+		delete(pod.Annotations, key)
+		return
+	}
+	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, key, value)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
@@ -13,47 +14,72 @@ import (
 	"github.com/nebula-gitops/nebula/catalog"
 )
 
-// meter brings the metrics up to the ledger after each pass, so a scrape waits on nothing.
-type meter struct {
-	dimensions          []string
-	cost                *prometheus.CounterVec
-	accrued, took, gaps prometheus.Gauge
-
+// Meter brings the metrics up to the ledger after each pass, so that a scrape waits on nothing.
+type Meter struct {
+	ledger   *accrual.Ledger
 	follower accrual.Follower
-	// ahead is how far each series is above the ledger, since a true end came before its mark.
+	// dimensions has the ledger's name for each label of cost.
+	dimensions []string
+	// ahead is how far each series of cost is above the ledger, because a run's true end came before its last booking.
 	ahead     map[string]catalog.Money
 	knownGaps int
+
+	cost         *prometheus.CounterVec
+	lastPass     prometheus.Gauge
+	passDuration prometheus.Gauge
+	gaps         prometheus.Gauge
 }
 
-func newMeter(registry prometheus.Registerer, costLabels []string) *meter {
-	names := []string{"provider", "pool", "accelerator", "capacity_type", "region"}
+// NewMeter registers the metrics. The cost counter starts from what the ledger has now.
+func NewMeter(ctx context.Context, ledger *accrual.Ledger, registry prometheus.Registerer, costLabels []string) *Meter {
+	labels := []string{"provider", "pool", "accelerator", "capacity_type", "region"}
 	for _, key := range costLabels {
-		names = append(names, accrual.MetricLabel(key))
+		labels = append(labels, accrual.MetricLabel(key))
 	}
-	metrics := promauto.With(registry)
-	return &meter{
-		dimensions: slices.Concat([]string{"provider", "pool", "accelerator", "capacityType", "region"}, costLabels), ahead: map[string]catalog.Money{},
-		cost:    metrics.NewCounterVec(prometheus.CounterOpts{Name: "nebula_nodeclaim_cost_usd_total", Help: "Estimated cost booked since the manager started, in US dollars."}, names),
-		accrued: metrics.NewGauge(prometheus.GaugeOpts{Name: "nebula_last_accrual_timestamp_seconds", Help: "When the last successful accrual pass began."}),
-		took:    metrics.NewGauge(prometheus.GaugeOpts{Name: "nebula_last_accrual_duration_seconds", Help: "How long the last accrual pass took."}),
-		gaps:    metrics.NewGauge(prometheus.GaugeOpts{Name: "nebula_ledger_gaps", Help: "Times that the ledger may lack runs for, and that nobody has acknowledged."}),
+	factory := promauto.With(registry)
+	m := &Meter{
+		ledger:     ledger,
+		dimensions: slices.Concat([]string{"provider", "pool", "accelerator", "capacityType", "region"}, costLabels),
+		ahead:      map[string]catalog.Money{},
+		cost: factory.NewCounterVec(prometheus.CounterOpts{
+			Name: "nebula_nodeclaim_cost_usd_total",
+			Help: "Estimated cost booked since the manager started, in US dollars.",
+		}, labels),
+		lastPass: factory.NewGauge(prometheus.GaugeOpts{
+			Name: "nebula_last_accrual_timestamp_seconds",
+			Help: "When the last successful accrual pass began.",
+		}),
+		passDuration: factory.NewGauge(prometheus.GaugeOpts{
+			Name: "nebula_last_accrual_duration_seconds",
+			Help: "How long the last accrual pass took.",
+		}),
+		gaps: factory.NewGauge(prometheus.GaugeOpts{
+			Name: "nebula_ledger_gaps",
+			Help: "Times that the ledger may lack runs for, and that nobody has acknowledged.",
+		}),
+	}
+	// If this fails, so will the first pass, which says why.
+	_, _ = m.catchUp(ctx)
+	return m
+}
+
+func (m *Meter) timePass(began time.Time, took time.Duration, succeeded bool) {
+	m.passDuration.Set(took.Seconds())
+	if succeeded {
+		m.lastPass.Set(float64(began.Unix()))
 	}
 }
 
-func (m *meter) catchUp(ctx context.Context, ledger *accrual.Ledger) (open costs, err error) {
-	err = ledger.Read(ctx, func(v accrual.View) error {
-		gaps, err := v.Gaps(accrual.AllTime())
-		if err != nil {
+// catchUp counts what was booked since its last call, and returns the claims' runs that are open.
+func (m *Meter) catchUp(ctx context.Context) ([]accrual.Run, error) {
+	var open []accrual.Run
+	err := m.ledger.Read(ctx, func(view accrual.View) error {
+		if err := m.countGaps(ctx, view); err != nil {
 			return err
 		}
-		gaps = slices.DeleteFunc(gaps, func(g accrual.Gap) bool { return g.Acknowledged })
-		if m.gaps.Set(float64(len(gaps))); len(gaps) > m.knownGaps {
-			log.FromContext(ctx).Error(nil, "The ledger was lost or replaced, and pools with a budget hold", "gap", gaps[len(gaps)-1].String())
-		}
-		m.knownGaps = len(gaps)
-		return m.follower.Next(v, func(run accrual.Run, before accrual.Billing) {
+		return m.follower.Next(view, func(run accrual.Run, before accrual.Billing) {
 			if run.Started {
-				m.count(run, run.CostIn(accrual.AllTime())-before.CostIn(accrual.AllTime()))
+				m.countCost(run, run.CostIn(accrual.AllTime())-before.CostIn(accrual.AllTime()))
 			}
 			if run.Outcome == "" && !run.Orphan {
 				open = append(open, run)
@@ -63,14 +89,28 @@ func (m *meter) catchUp(ctx context.Context, ledger *accrual.Ledger) (open costs
 	return open, err
 }
 
-// count never lets a series fall, which would read as a restart.
-func (m *meter) count(run accrual.Run, change catalog.Money) {
+func (m *Meter) countGaps(ctx context.Context, view accrual.View) error {
+	gaps, err := view.Gaps(accrual.AllTime())
+	if err != nil {
+		return err
+	}
+	gaps = slices.DeleteFunc(gaps, func(gap accrual.Gap) bool { return gap.Acknowledged })
+	if len(gaps) > m.knownGaps {
+		log.FromContext(ctx).Error(nil, "The ledger was lost or replaced, and pools with a budget hold", "gap", gaps[len(gaps)-1].String())
+	}
+	m.knownGaps = len(gaps)
+	m.gaps.Set(float64(len(gaps)))
+	return nil
+}
+
+// countCost never lets a series fall, as Prometheus would take that for a restart.
+func (m *Meter) countCost(run accrual.Run, change catalog.Money) {
 	values := make([]string, len(m.dimensions))
 	for i, name := range m.dimensions {
 		values[i] = run.Dimension(name)
 	}
-	key := strings.Join(values, "\x00")
-	change -= m.ahead[key]
-	m.ahead[key] = max(-change, 0)
+	series := strings.Join(values, "\x00")
+	change -= m.ahead[series]
+	m.ahead[series] = max(-change, 0)
 	m.cost.WithLabelValues(values...).Add(max(change, 0).Float())
 }

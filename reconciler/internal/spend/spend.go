@@ -1,5 +1,5 @@
-// Package spend runs the accrual pass on its schedule, and shows what it found:
-// in the metrics, and on each NodeClaim.
+// Package spend runs the accrual pass on its schedule, and shows what the pass
+// found: in the metrics, and on each NodeClaim.
 package spend
 
 import (
@@ -8,68 +8,81 @@ import (
 	"time"
 
 	"github.com/robfig/cron/v3"
+	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/log"
-	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/nebula-gitops/nebula/accrual"
-	"github.com/nebula-gitops/nebula/reconciler/internal/lifecycle"
-	"github.com/nebula-gitops/nebula/reconciler/internal/state"
 )
 
-type accruer struct {
-	*state.Shared
-	schedule cron.Schedule
-	meter    *meter
-	mirror   *mirror
+// lastPassTimeout bounds the accrual pass at shutdown.
+const lastPassTimeout = 5 * time.Second
+
+// Accruer books the running instances in the ledger.
+type Accruer struct {
+	Ledger *accrual.Ledger
+	// Claims reads from the cache.
+	Claims   client.Reader
+	Schedule cron.Schedule
+	Meter    *Meter
+	Mirror   *Mirror
+	Clock    clock.Clock
+	// Recheck is the wait after a pass has failed.
+	Recheck time.Duration
+
+	// Passes gets an event after each pass. With a buffer of one, the passes that are not taken yet count as one.
+	Passes chan<- event.TypedGenericEvent[struct{}]
+	// LedgerChecked is closed after the first pass, which has held the ledger against the cluster's marker.
+	LedgerChecked chan<- struct{}
 }
 
-// Setup adds accrual to the manager.
-func Setup(ctx context.Context, mgr manager.Manager, shared *state.Shared, schedule cron.Schedule, costLabels []string) error {
-	a := accruer{shared, schedule, newMeter(shared.Metrics, costLabels), &mirror{Shared: shared, latest: make(chan costs, 1)}}
-	// The counter starts from what is booked already, and budgets from a ledger that has
-	// been checked. If either fails, so will the first pass, which says why.
-	_, _ = a.meter.catchUp(ctx, a.Ledger)
-	_, _ = a.Ledger.Accrue(ctx, a.Live, a.Clock.Now())
-	return errors.Join(mgr.Add(manager.RunnableFunc(a.run)), mgr.Add(manager.RunnableFunc(a.mirror.run)))
-}
+// Start makes a pass at once, and then follows the schedule until the context ends.
+func (a *Accruer) Start(ctx context.Context) error {
+	last := a.Clock.Now()
+	succeeded := a.pass(ctx, last)
+	close(a.LedgerChecked)
 
-func (a accruer) run(ctx context.Context) error {
-	var last time.Time
-	for failed := true; ; {
-		// Budgets hold while the ledger is at fault, so that does not wait for the schedule.
-		if now := a.Clock.Now(); failed || a.Ledger.Fault() != nil || now.Before(last) || !now.Before(a.schedule.Next(last)) {
-			err := a.pass(ctx, now)
-			if last, failed = now, err != nil; failed && ctx.Err() == nil {
-				log.FromContext(ctx).Error(err, "Accrual failed; the next pass makes up for it")
-			}
-		}
+	for {
 		select {
 		case <-ctx.Done():
-			// A last pass, so that a backup from before now is known for an older copy.
-			ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
-			_, _ = a.Ledger.Accrue(ctx, a.Client, a.Clock.Now())
-			cancel()
+			a.lastPass(ctx)
 			return nil
-		case <-a.Clock.After(min(a.schedule.Next(last).Sub(a.Clock.Now()), a.Timing.Recheck)):
+		case <-a.Clock.After(min(a.Schedule.Next(last).Sub(a.Clock.Now()), a.Recheck)):
+		}
+		now := a.Clock.Now()
+		due := !now.Before(a.Schedule.Next(last))
+		clockWentBack := now.Before(last)
+		// Budgets hold while the ledger is at fault, so a fault does not wait for the schedule.
+		if due || clockWentBack || !succeeded || a.Ledger.Fault() != nil {
+			last = now
+			succeeded = a.pass(ctx, now)
 		}
 	}
 }
 
-func (a accruer) pass(ctx context.Context, now time.Time) error {
-	_, err := a.Ledger.Accrue(ctx, a.Client, now)
-	a.Spending.Accrued()
-	a.Accruals.Send(now)
-	open, readErr := a.meter.catchUp(ctx, a.Ledger)
-	a.mirror.offer(open)
-	owners, listErr := lifecycle.ListOwners(ctx, a.Client)
-	if listErr == nil {
-		a.Sightings.Keep(owners.Has)
+// pass reports whether it succeeded.
+func (a *Accruer) pass(ctx context.Context, now time.Time) bool {
+	_, accrueErr := a.Ledger.Accrue(ctx, a.Claims, now)
+	select {
+	case a.Passes <- event.TypedGenericEvent[struct{}]{}:
+	default:
 	}
-	if a.meter.took.Set(a.Clock.Since(now).Seconds()); err == nil {
-		a.meter.accrued.Set(float64(now.Unix()))
+	open, readErr := a.Meter.catchUp(ctx)
+	a.Mirror.offer(open)
+	a.Meter.timePass(now, a.Clock.Since(now), accrueErr == nil)
+
+	err := errors.Join(accrueErr, readErr)
+	if err != nil && ctx.Err() == nil {
+		log.FromContext(ctx).Error(err, "Accrual failed; the next pass makes up for it")
 	}
-	return errors.Join(err, readErr, listErr)
+	return err == nil
 }
 
-// costs has the runs that are open, as the ledger has them.
-type costs []accrual.Run
+// lastPass moves the ledger's marker on, so that a backup from before now is known for an older copy.
+func (a *Accruer) lastPass(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastPassTimeout)
+	defer cancel()
+	// The next manager's first pass makes up for a failure.
+	_, _ = a.Ledger.Accrue(ctx, a.Claims, a.Clock.Now())
+}

@@ -19,10 +19,9 @@ import (
 	"github.com/robfig/cron/v3"
 	"k8s.io/client-go/rest"
 	"k8s.io/utils/clock"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/config"
 	"sigs.k8s.io/controller-runtime/pkg/log"
-	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/manager/signals"
 
 	"github.com/nebula-gitops/nebula/accrual"
 	"github.com/nebula-gitops/nebula/clusters"
@@ -43,8 +42,6 @@ type Manager struct {
 	Timing reconciler.Timing
 	// Providers run in the manager's process, in addition to the remote ones of --clouds.
 	Providers []providers.Provider
-	// Setup adds further controllers. It may be nil.
-	Setup func(manager.Manager, client.Client, *accrual.Ledger) error
 }
 
 // Main runs the manager and exits, if the test binary was started with Command. Otherwise it returns at once.
@@ -52,9 +49,11 @@ func (m Manager) Main() {
 	if len(os.Args) < 2 || os.Args[1] != Command {
 		return
 	}
-	err := m.run(context.Background(), parseFlags(os.Args[2:]))
-	fmt.Fprintln(os.Stderr, err)
-	os.Exit(1)
+	if err := m.run(signals.SetupSignalHandler(), parseFlags(os.Args[2:])); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+	os.Exit(0)
 }
 
 // flags holds the manager's command line.
@@ -129,11 +128,6 @@ func (m Manager) run(ctx context.Context, f flags) error {
 	})
 	if err != nil {
 		return err
-	}
-	if m.Setup != nil {
-		if err := m.Setup(mgr, cluster, ledger); err != nil {
-			return err
-		}
 	}
 	return mgr.Start(ctx)
 }

@@ -15,7 +15,7 @@ const maxAccrualAge = 15 * time.Minute
 // checkLedger goes by the ledger marker, the ConfigMap that the manager updates after each accrual pass.
 // It also verifies the ledger's file, if that is within reach.
 func (d *Doctor) checkLedger(ctx context.Context) {
-	marker, fault := accrual.ReadWitness(ctx, d.Cluster)
+	marker, fault := accrual.ReadMarker(ctx, d.Cluster)
 	if fault == nil {
 		fault = d.accrualFault(marker.AccruedAt)
 	}

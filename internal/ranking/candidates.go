@@ -1,0 +1,96 @@
+package ranking
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/nebula-gitops/nebula/api/v1alpha1"
+	"github.com/nebula-gitops/nebula/catalog"
+	"github.com/nebula-gitops/nebula/providers"
+)
+
+// candidatesOf returns each of a provider's offers, or else one candidate that says why it has none.
+func candidatesOf(
+	entry v1alpha1.PoolProvider, request Request, pool v1alpha1.NodePoolSpec, prices *catalog.Catalog, state State,
+) []Candidate {
+	ruledOut := func(why string) []Candidate {
+		return []Candidate{{Offer: catalog.Offer{Provider: entry.Name}, Rejection: why}}
+	}
+	provider, enabled := state.Providers[entry.Name]
+	if !enabled {
+		return ruledOut("the provider is not enabled in the manager's --providers")
+	}
+	if provider.Obstacle != "" {
+		return ruledOut(provider.Obstacle)
+	}
+	if missing := unsupported(request, pool, provider); len(missing) > 0 {
+		return ruledOut("cannot honour " + strings.Join(missing, ", "))
+	}
+	offers, err := prices.Offers(entry.Name, request.Shape, entry.Regions)
+	if err != nil {
+		return ruledOut(err.Error())
+	}
+
+	candidates := make([]Candidate, len(offers))
+	for i, offer := range offers {
+		candidate := Candidate{Offer: offer, Rejection: rejection(offer, request, pool, state)}
+		candidates[i] = candidate.withinLimits(request, pool, state.Used)
+	}
+	return candidates
+}
+
+// unsupported names the features that the Pod or the pool needs, and that the provider lacks.
+func unsupported(request Request, pool v1alpha1.NodePoolSpec, provider Provider) []string {
+	needed := slices.Clone(request.Features)
+	if pool.Egress != nil && pool.Egress.Mode == v1alpha1.EgressBlocked {
+		needed = append(needed, providers.EgressBlocked)
+	}
+	if pool.Egress != nil && pool.Egress.Mode == v1alpha1.EgressAllowlist {
+		needed = append(needed, providers.EgressAllowlist)
+	}
+
+	var missing []string
+	for _, feature := range needed {
+		if !slices.Contains(provider.Features, feature) {
+			missing = append(missing, string(feature))
+		}
+	}
+	return missing
+}
+
+// rejection says why an offer cannot be used, whatever the pool's limits. It is empty if the offer can.
+func rejection(offer catalog.Offer, request Request, pool v1alpha1.NodePoolSpec, state State) string {
+	if !slices.Contains(pool.CapacityTypes, offer.CapacityType) {
+		return "not among the pool's capacityTypes"
+	}
+	if !offer.Available {
+		return "marked unavailable in the catalog"
+	}
+	for _, block := range state.Blocks {
+		if covers(block, offer, request) {
+			why := fmt.Sprintf("%s blocked (%s): %s", strings.ToLower(string(block.Scope)), block.Reason, block.Message)
+			return strings.TrimSuffix(why, ": ")
+		}
+	}
+	if offer.CapacityType == v1alpha1.Spot && !slices.Contains(state.Providers[offer.Provider].Features, providers.SpotCapacity) {
+		// An override can give Spot a price, but the machine would be on demand.
+		return "cannot honour " + string(providers.SpotCapacity)
+	}
+	return ""
+}
+
+func covers(block v1alpha1.Block, offer catalog.Offer, request Request) bool {
+	switch {
+	case block.Provider != offer.Provider:
+		return false
+	case block.Scope == v1alpha1.BlockAccount:
+		return true
+	case block.Region != offer.Region:
+		return false
+	case block.Scope == v1alpha1.BlockRegion:
+		return true
+	default:
+		return block.CapacityType == offer.CapacityType && block.Accelerator == request.Shape.Accelerator.String()
+	}
+}

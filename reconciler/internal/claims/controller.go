@@ -1,0 +1,144 @@
+// Package claims takes each NodeClaim from its launch to its removal. It is the only
+// code that launches or terminates an instance. The rules are in package machine:
+// this package gathers the facts, calls machine.Next, stores the status, and acts.
+package claims
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/nebula-gitops/nebula/api/v1alpha1"
+	"github.com/nebula-gitops/nebula/internal/kube"
+	"github.com/nebula-gitops/nebula/reconciler/internal/cloud"
+	"github.com/nebula-gitops/nebula/reconciler/internal/lifecycle"
+	"github.com/nebula-gitops/nebula/reconciler/internal/pods"
+	"github.com/nebula-gitops/nebula/reconciler/internal/quota"
+	"github.com/nebula-gitops/nebula/reconciler/internal/runtime"
+	"github.com/nebula-gitops/nebula/reconciler/internal/waits"
+	"github.com/nebula-gitops/nebula/reconciler/internal/watch"
+)
+
+// staleRetry is the wait after a write has lost to another.
+const staleRetry = 100 * time.Millisecond
+
+// Provider is the manager's link to one provider that is enabled.
+type Provider struct {
+	Client   *cloud.Client
+	Poller   *cloud.Poller
+	Launches *cloud.Launches
+	Runtime  runtime.Runtime
+}
+
+// Controller moves claims through their states. Each provider has its own, so that one
+// which hangs holds up no other. One more has the claims of providers that are not enabled.
+type Controller struct {
+	// Name labels the controller's logs and metrics.
+	Name string
+	// Handles picks the controller's claims.
+	Handles func(*v1alpha1.NodeClaim) bool
+	// Provider is nil in the controller for providers that are not enabled.
+	Provider *Provider
+	// ManagerID names this process, as the annotation of the claims that it has created does.
+	ManagerID string
+
+	Store     Store
+	Pods      *pods.Cache
+	Quota     *quota.Tracker
+	Histories *cloud.Histories
+	LastSeen  *cloud.LastSeen
+	Tails     runtime.Tails
+	Reporter  *Reporter
+	Clock     clock.PassiveClock
+	// Recheck is the time between looks at what nothing watches.
+	Recheck time.Duration
+}
+
+// SetupWithManager adds the controller to the manager. It takes the checks of the quota controller.
+func (c *Controller) SetupWithManager(mgr manager.Manager, checks <-chan event.TypedGenericEvent[quota.Check]) error {
+	b := watch.PodController{Name: c.Name, Pods: c.Pods, Recheck: c.Recheck, Only: c.Handles}.Builder(mgr).
+		WatchesRawSource(watch.Claims(mgr.GetCache(), c.forgetIfGone)).
+		WatchesRawSource(watch.Channel(checks, c.budgetChecked))
+	if c.Provider == nil {
+		return b.Complete(c)
+	}
+	if err := mgr.Add(manager.RunnableFunc(c.drainAtShutdown)); err != nil {
+		return err
+	}
+	return b.WatchesRawSource(watch.Channel(c.Provider.Poller.Changes(), c.instanceChanged)).Complete(c)
+}
+
+func (c *Controller) forgetIfGone(_ context.Context, change watch.ClaimEvent, _ watch.PodQueue) {
+	if !change.Gone || !c.Handles(change.Claim) {
+		return
+	}
+	c.Histories.Forget(change.Claim.UID)
+	c.Reporter.notStopping(change.Claim)
+	if c.Provider != nil {
+		c.Provider.Launches.Forget(change.Claim.UID)
+	}
+}
+
+func (c *Controller) budgetChecked(ctx context.Context, check quota.Check, queue watch.PodQueue) {
+	if check.Terminate {
+		c.wake(ctx, client.MatchingFields{lifecycle.PoolField: check.Scope.Name}, queue)
+	}
+}
+
+func (c *Controller) instanceChanged(ctx context.Context, claim types.UID, queue watch.PodQueue) {
+	c.wake(ctx, client.MatchingFields{lifecycle.UIDField: string(claim)}, queue)
+}
+
+func (c *Controller) wake(ctx context.Context, which client.MatchingFields, queue watch.PodQueue) {
+	var claims v1alpha1.NodeClaimList
+	// A read of the cache fails only at shutdown.
+	_ = c.Store.Client.List(ctx, &claims, which, client.UnsafeDisableDeepCopy)
+	for i := range claims.Items {
+		queue.Add(claims.Items[i].Spec.PodRef)
+	}
+}
+
+// Reconcile makes a pass over each of a Pod's claims that has not ended.
+func (c *Controller) Reconcile(ctx context.Context, ref v1alpha1.PodRef) (reconcile.Result, error) {
+	claims, err := lifecycle.ClaimsOf(ctx, c.Store.Client, ref.UID)
+	if err != nil {
+		return reconcile.Result{}, err
+	}
+	var open []*v1alpha1.NodeClaim
+	for i := range claims {
+		if claim := &claims[i]; c.Handles(claim) && claim.Status.State != v1alpha1.StateEnded {
+			open = append(open, claim)
+		}
+	}
+	if len(open) == 0 {
+		return reconcile.Result{}, nil
+	}
+
+	lookup, err := c.Pods.Get(ctx, ref)
+	if err != nil {
+		return reconcile.Result{}, err
+	}
+	var soonest time.Duration
+	var failures []error
+	for _, claim := range open {
+		wait, err := c.pass(ctx, claim, lookup.Pod)
+		if apierrors.IsConflict(err) {
+			// The other write may have been of the cost alone, which wakes nobody.
+			wait = staleRetry
+		}
+		soonest = waits.Soonest(soonest, wait)
+		failures = append(failures, kube.IgnoreStale(err))
+	}
+	if err := errors.Join(failures...); err != nil {
+		return reconcile.Result{}, err
+	}
+	return watch.Requeue(lookup, soonest, c.Recheck), nil
+}

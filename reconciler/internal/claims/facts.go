@@ -1,0 +1,116 @@
+package claims
+
+import (
+	"context"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/nebula-gitops/nebula/api/v1alpha1"
+	"github.com/nebula-gitops/nebula/providers"
+	"github.com/nebula-gitops/nebula/reconciler/internal/lifecycle"
+	"github.com/nebula-gitops/nebula/reconciler/internal/machine"
+	"github.com/nebula-gitops/nebula/reconciler/internal/quota"
+	"github.com/nebula-gitops/nebula/reconciler/internal/runtime"
+)
+
+// gather collects what this process knows about a claim. It calls no provider.
+func (c *Controller) gather(ctx context.Context, claim *v1alpha1.NodeClaim, pod *corev1.Pod) machine.Facts {
+	now := c.Clock.Now()
+	facts := machine.Facts{
+		Spec:      claim.Spec,
+		CreatedAt: claim.CreationTimestamp.Time,
+		Ours:      c.isOurs(claim),
+		Recheck:   c.Recheck,
+		Pod:       podFacts(pod, claim, now),
+		Stop:      c.stopOf(ctx, claim, pod, now),
+		History:   c.Histories.Of(claim.UID),
+		LastSeen:  c.LastSeen.At(claim.UID),
+	}
+	if c.Provider == nil {
+		return facts
+	}
+	facts.Enabled = true
+	facts.Provider = c.Provider.Client.Capabilities()
+	facts.Call = c.Provider.Launches.Last(claim.UID)
+	facts.Call.Record = c.recordOf(facts.Call.Record.Instance, claim, pod)
+	return facts
+}
+
+func (c *Controller) isOurs(claim *v1alpha1.NodeClaim) bool {
+	return claim.Annotations[v1alpha1.ManagerAnnotation] == c.ManagerID
+}
+
+// addListed adds what the provider's last list says about the claim's instance.
+func (c *Controller) addListed(ctx context.Context, facts *machine.Facts, claim *v1alpha1.NodeClaim, pod *corev1.Pod) {
+	if c.Provider == nil {
+		return
+	}
+	instance, listed := c.Provider.Poller.Latest(ctx, c.Provider.Client.Ref(claim))
+	if listed {
+		facts.Learn(machine.Answer{Kind: machine.Listed, Record: c.recordOf(instance, claim, pod)}, c.Clock.Now())
+	}
+	facts.ListingDown = c.Provider.Poller.Down()
+	facts.LastSeen = c.LastSeen.At(claim.UID)
+}
+
+func (c *Controller) recordOf(instance providers.Instance, claim *v1alpha1.NodeClaim, pod *corev1.Pod) machine.Record {
+	return machine.Record{Instance: instance, Workload: c.Provider.Runtime.Status(instance, c.containerOf(claim, pod))}
+}
+
+func (c *Controller) containerOf(claim *v1alpha1.NodeClaim, pod *corev1.Pod) runtime.Container {
+	container := runtime.Container{Machine: c.Provider.Client.Ref(claim), RestartCount: claim.Spec.RestartCount}
+	if pod != nil {
+		container.Name = pod.Spec.Containers[0].Name
+	}
+	return container
+}
+
+func podFacts(pod *corev1.Pod, claim *v1alpha1.NodeClaim, now time.Time) machine.Pod {
+	if pod == nil {
+		return machine.Pod{}
+	}
+	facts := machine.Pod{Grace: lifecycle.GracePeriod(pod), TimeLeft: lifecycle.TimeLeft(pod, claim, now)}
+	if expiry, limited := lifecycle.Expiry(pod, claim); limited {
+		facts.Grace = min(facts.Grace, max(expiry.Sub(now), 0)+machine.OverLimitGrace)
+	}
+	if pod.DeletionTimestamp != nil {
+		facts.DeleteBy = pod.DeletionTimestamp.Time
+	}
+	return facts
+}
+
+// stopOf says why the attempt must end, if it must.
+func (c *Controller) stopOf(ctx context.Context, claim *v1alpha1.NodeClaim, pod *corev1.Pod, now time.Time) machine.Stop {
+	if claim.Status.Reason != "" {
+		// The attempt is ending already, and its first reason stays.
+		return machine.Stop{}
+	}
+	if stop := lifecycle.Stop(pod, claim, now); stop.Reason != "" {
+		return stop
+	}
+	if claim.DeletionTimestamp != nil {
+		return machine.Stop{Reason: v1alpha1.ReasonClaimDeleted, Message: "the NodeClaim was deleted"}
+	}
+	if !c.verdictOn(ctx, c.Store.Client, claim).Terminate {
+		return machine.Stop{}
+	}
+	// A run is about to be killed, so the cache's word on the pool's budget is not enough.
+	if verdict := c.verdictOn(ctx, c.Store.Live, claim); verdict.Terminate {
+		return machine.Stop{Reason: v1alpha1.ReasonBudgetExhausted, Message: verdict.Message}
+	}
+	return machine.Stop{}
+}
+
+// verdictOn asks about the budget of the claim's pool. A pool that cannot be read ends nothing.
+func (c *Controller) verdictOn(ctx context.Context, pools client.Reader, claim *v1alpha1.NodeClaim) quota.Verdict {
+	var pool v1alpha1.NodePool
+	if err := pools.Get(ctx, client.ObjectKey{Name: claim.Spec.PoolRef}, &pool, client.UnsafeDisableDeepCopy); err != nil {
+		return quota.Verdict{}
+	}
+	if pool.Spec.Budget == nil || pool.Spec.Budget.OnExhausted != v1alpha1.Terminate {
+		return quota.Verdict{}
+	}
+	return c.Quota.Verdict(quota.PolicyOf(&pool))
+}

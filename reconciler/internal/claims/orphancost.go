@@ -1,0 +1,76 @@
+package claims
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/nebula-gitops/nebula/accrual"
+	"github.com/nebula-gitops/nebula/api/v1alpha1"
+	"github.com/nebula-gitops/nebula/providers"
+)
+
+// bookTimeout bounds how long a slow ledger can keep orphans running.
+const bookTimeout = 2 * time.Second
+
+// book writes orphans to the ledger as the provider shows them now.
+func (s *Sweeper) book(ctx context.Context, orphans ...providers.Instance) error {
+	ctx, cancel := context.WithTimeout(ctx, bookTimeout)
+	defer cancel()
+	var failures []error
+	for _, orphan := range orphans {
+		if billed := orphan.State == providers.Running || !orphan.StartedAt.IsZero(); billed {
+			failures = append(failures, s.Ledger.BookOrphan(ctx, s.runOf(orphan)))
+		}
+	}
+	return errors.Join(failures...)
+}
+
+func (s *Sweeper) runOf(orphan providers.Instance) accrual.Run {
+	run := accrual.Run{
+		Claim:      orphan.Claim,
+		Provider:   s.Cloud.Name(),
+		Region:     orphan.Region,
+		InstanceID: orphan.ID,
+		Billing:    accrual.Billing{Rate: orphan.Rate, Start: cmp.Or(orphan.StartedAt, orphan.CreatedAt), Through: s.Clock.Now()},
+	}
+	if orphan.State != providers.Ended {
+		return run
+	}
+	run.Outcome = v1alpha1.ReasonOrphan
+	run.Through = orphan.EndedAt
+	if orphan.EndedAt.IsZero() {
+		run.Latest = s.Clock.Now()
+	}
+	return run
+}
+
+// bookEnds asks about each orphan that the ledger has as running, but for those that are known to be.
+func (s *Sweeper) bookEnds(ctx context.Context, running []providers.Instance) error {
+	open, err := s.Ledger.OpenOrphans(ctx, s.Cloud.Name())
+	failures := []error{err}
+	for _, run := range open {
+		if !slices.ContainsFunc(running, func(instance providers.Instance) bool { return instance.ID == run.InstanceID }) {
+			failures = append(failures, s.bookEnd(ctx, run))
+		}
+	}
+	return errors.Join(failures...)
+}
+
+func (s *Sweeper) bookEnd(ctx context.Context, run accrual.Run) error {
+	instance, err := s.Cloud.Get(ctx, providers.Ref{Install: s.Cloud.Install(), Claim: run.Claim, ID: run.InstanceID, Region: run.Region})
+	gone := errors.Is(err, providers.ErrNotFound)
+	if err != nil && !gone {
+		return err
+	}
+	if gone || instance.State == providers.Ended && instance.EndedAt.IsZero() {
+		// The provider gives no time, so the run ended between its last booking and now.
+		run.Outcome = v1alpha1.ReasonOrphan
+		run.Latest = s.Clock.Now()
+		return s.Ledger.BookOrphan(ctx, run)
+	}
+	instance.StartedAt = cmp.Or(instance.StartedAt, run.Start)
+	return s.book(ctx, instance)
+}

@@ -1,0 +1,109 @@
+package claims
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/nebula-gitops/nebula/api/v1alpha1"
+	"github.com/nebula-gitops/nebula/providers"
+	"github.com/nebula-gitops/nebula/reconciler/internal/cloud"
+	"github.com/nebula-gitops/nebula/reconciler/internal/lifecycle"
+)
+
+// suspects returns the listed instances that are old enough to sweep, and that no claim answers for.
+func (s *Sweeper) suspects(ctx context.Context) ([]providers.Instance, error) {
+	listed, err := s.Cloud.List(ctx)
+	if !cloud.Usable(err) {
+		return nil, err
+	}
+	return s.unowned(ctx, listed, func(owners lifecycle.Owners, instance providers.Instance) bool {
+		return owners.Of(instance) != nil || s.Clock.Since(instance.CreatedAt) < s.OrphanAge
+	})
+}
+
+// confirm returns the suspects that still run. One may have ended, and lost its claim, since it was listed.
+// With an error, it returns those that it could confirm.
+func (s *Sweeper) confirm(ctx context.Context, suspects []providers.Instance) ([]providers.Instance, error) {
+	var orphans, unreadable []providers.Instance
+	for _, suspect := range suspects {
+		if suspect.State == providers.Ended {
+			continue
+		}
+		instance, err := s.Cloud.Get(ctx, suspect.Ref)
+		switch {
+		case errors.Is(err, providers.ErrNotFound):
+		case err != nil:
+			unreadable = append(unreadable, suspect)
+		case instance.State != providers.Ended:
+			orphans = append(orphans, suspect)
+		}
+	}
+	if len(unreadable) == 0 {
+		return orphans, nil
+	}
+
+	// An instance that Get cannot read must not run for ever. A second list proves as much as a Get would.
+	listed, err := s.Cloud.List(ctx)
+	if !cloud.Usable(err) {
+		return orphans, fmt.Errorf("confirm %d orphans: %w", len(unreadable), err)
+	}
+	for _, suspect := range unreadable {
+		stillRuns := func(instance providers.Instance) bool {
+			return instance.ID == suspect.ID && instance.State != providers.Ended
+		}
+		if slices.ContainsFunc(listed, stillRuns) {
+			orphans = append(orphans, suspect)
+		}
+	}
+	return orphans, nil
+}
+
+// unowned drops the instances that are owned, first by the cache and then by the API server.
+// A claim is written before anything at the provider, so a later live read cannot miss it.
+func (s *Sweeper) unowned(
+	ctx context.Context, instances []providers.Instance, owned func(lifecycle.Owners, providers.Instance) bool,
+) ([]providers.Instance, error) {
+	if len(instances) == 0 {
+		return nil, nil
+	}
+	cached, err := lifecycle.ListOwners(ctx, s.Client)
+	if err != nil {
+		return nil, err
+	}
+	instances = slices.DeleteFunc(instances, func(instance providers.Instance) bool { return owned(cached, instance) })
+	if len(instances) == 0 {
+		return nil, nil
+	}
+
+	live, err := s.liveOwners(ctx, instances)
+	if err != nil {
+		return nil, err
+	}
+	return slices.DeleteFunc(instances, func(instance providers.Instance) bool { return owned(live, instance) }), nil
+}
+
+// liveOwners reads the claims that the instances name. It lists only metadata first, as there may be thousands of other claims.
+func (s *Sweeper) liveOwners(ctx context.Context, instances []providers.Instance) (lifecycle.Owners, error) {
+	var all metav1.PartialObjectMetadataList
+	all.SetGroupVersionKind(v1alpha1.GroupVersion().WithKind("NodeClaimList"))
+	if err := s.Live.List(ctx, &all); err != nil {
+		return nil, err
+	}
+	owners := lifecycle.Owners{}
+	for _, item := range all.Items {
+		if !slices.ContainsFunc(instances, func(instance providers.Instance) bool { return instance.Claim == item.UID }) {
+			continue
+		}
+		var claim v1alpha1.NodeClaim
+		if err := s.Live.Get(ctx, client.ObjectKey{Name: item.Name}, &claim); client.IgnoreNotFound(err) != nil {
+			return nil, err
+		}
+		owners[claim.UID] = &claim
+	}
+	return owners, nil
+}

@@ -1,0 +1,127 @@
+package claims
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/fluxcd/pkg/runtime/conditions"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/nebula-gitops/nebula/accrual"
+	"github.com/nebula-gitops/nebula/api/v1alpha1"
+	"github.com/nebula-gitops/nebula/reconciler/internal/cloud"
+	"github.com/nebula-gitops/nebula/reconciler/internal/lifecycle"
+	"github.com/nebula-gitops/nebula/reconciler/internal/machine"
+)
+
+var errOldCRD = errors.New("the API server drops status.state, as the NodeClaim CRD is from an older release: run `nebula install`")
+
+// pass takes one claim as far as it can go now, and returns the time until the next pass is due.
+// A nil Pod is gone.
+func (c *Controller) pass(ctx context.Context, stored *v1alpha1.NodeClaim, pod *corev1.Pod) (time.Duration, error) {
+	if c.Store.Expectations.Stale(stored) {
+		return 0, nil
+	}
+	facts := c.gather(ctx, stored, pod)
+	if facts.Call.InFlight() {
+		return 0, nil
+	}
+	c.addListed(ctx, &facts, stored, pod)
+	return c.drive(ctx, stored, pod, facts)
+}
+
+// drive calls machine.Next and does what it says, until it says to wait or to launch.
+func (c *Controller) drive(ctx context.Context, stored *v1alpha1.NodeClaim, pod *corev1.Pod, facts machine.Facts) (time.Duration, error) {
+	defer func() { c.Histories.Set(stored.UID, facts.History) }()
+	claim := stored.DeepCopy()
+	var launch cloud.Launch
+	for {
+		status, action, wait := machine.Next(claim.Status, facts, c.Clock.Now())
+		justFinished := claim.Status.FinishedAt == nil && status.FinishedAt != nil
+		claim.Status = status
+		if justFinished {
+			c.saveTail(ctx, claim, pod)
+		}
+
+		switch action {
+		case machine.Prepare:
+			var err error
+			launch, facts.Preparation, err = c.prepare(ctx, stored)
+			if err != nil {
+				return 0, err
+			}
+		case machine.Get:
+			instance, err := c.Provider.Poller.Get(ctx, c.Provider.Client.Ref(claim))
+			facts.Learn(machine.AnswerOf(c.recordOf(instance, claim, pod), err), c.Clock.Now())
+			facts.LastSeen = c.LastSeen.At(claim.UID)
+		case machine.Terminate:
+			if !facts.History.TerminateAccepted {
+				// Some providers drop the output with the instance.
+				c.saveTail(ctx, claim, pod)
+			}
+			err := c.Provider.Client.Terminate(ctx, c.Provider.Client.Ref(claim), machine.Grace(status, facts.Pod))
+			facts.Terminated(err)
+		case machine.Launch:
+			return 0, c.launch(ctx, stored, claim, facts, launch)
+		case machine.Wait:
+			facts.History.ProviderError = machine.ProviderError(status, facts)
+			c.Reporter.watchStopping(claim, machine.Grace(status, facts.Pod))
+			return wait, c.store(ctx, stored, claim, pod, facts)
+		}
+	}
+}
+
+// launch sends the call only once a new manager would know that it may have been sent.
+func (c *Controller) launch(ctx context.Context, stored, claim *v1alpha1.NodeClaim, facts machine.Facts, launch cloud.Launch) error {
+	// A claim with no state is in its first launch, which every other manager assumes.
+	launch.Number = 1
+	if claim.Status.State != "" {
+		launch.Number = claim.Status.Launch.Sent
+		if err := c.store(ctx, stored, claim, nil, facts); err != nil {
+			return err
+		}
+	}
+	c.Provider.Launches.Send(ctx, launch)
+	return nil
+}
+
+// store writes the claim's status if it has changed, and passes on what the change means for others.
+func (c *Controller) store(ctx context.Context, stored, claim *v1alpha1.NodeClaim, pod *corev1.Pod, facts machine.Facts) error {
+	conditions.Set(claim, new(machine.Ready(claim.Status, facts)))
+	justEnded := lifecycle.Ended(claim) && !lifecycle.Ended(stored)
+	if justEnded {
+		showFinalCost(claim)
+		// This comes before the write, which wakes placement.
+		c.Reporter.steerPlacement(claim, pod)
+	}
+	if equality.Semantic.DeepEqual(stored.Status, claim.Status) {
+		return nil
+	}
+	if err := c.Store.updateStatus(ctx, stored, claim); err != nil {
+		return err
+	}
+	c.Reporter.changed(ctx, stored, claim, pod)
+	if claim.Status.State == "" {
+		return errOldCRD
+	}
+	return nil
+}
+
+func showFinalCost(claim *v1alpha1.NodeClaim) {
+	if run, err := accrual.RunOf(claim, claim.Status.EndedAt.Time); err == nil && run.Started {
+		lifecycle.ShowCost(claim, run)
+	}
+}
+
+// saveTail keeps the end of the output for a Pod that will outlive its instance.
+func (c *Controller) saveTail(ctx context.Context, claim *v1alpha1.NodeClaim, pod *corev1.Pod) {
+	if pod == nil || pod.DeletionTimestamp != nil || !machine.Ran(claim.Status) {
+		return
+	}
+	if err := c.Tails.Save(ctx, c.Provider.Runtime, pod.UID, c.containerOf(claim, pod)); err != nil {
+		log.FromContext(ctx).Info("The end of the container's output was not saved", "error", err.Error())
+	}
+}

@@ -1,0 +1,157 @@
+package claims
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/tools/record"
+	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/nebula-gitops/nebula/accrual"
+	"github.com/nebula-gitops/nebula/api/v1alpha1"
+	"github.com/nebula-gitops/nebula/internal/kube"
+	"github.com/nebula-gitops/nebula/providers"
+	"github.com/nebula-gitops/nebula/reconciler/internal/cloud"
+	"github.com/nebula-gitops/nebula/reconciler/internal/lifecycle"
+	"github.com/nebula-gitops/nebula/reconciler/internal/waits"
+)
+
+// sweepLimit is the most orphans that are ended without asking. More at once
+// suggests that the claims were lost, not that the work is unwanted.
+const sweepLimit = 5
+
+// Sweeper books and ends one provider's orphans: this install's instances that no claim answers for.
+type Sweeper struct {
+	Cloud *cloud.Client
+	// Client reads from the cache, and Live from the API server.
+	Client  client.Client
+	Live    client.Reader
+	Ledger  *accrual.Ledger
+	Events  record.EventRecorder
+	Metrics Metrics
+	Clock   clock.Clock
+	// Interval is the time between sweeps. They spare an instance that is younger than OrphanAge.
+	Interval  time.Duration
+	OrphanAge time.Duration
+}
+
+// Start sweeps until the context ends.
+func (s *Sweeper) Start(ctx context.Context) error {
+	waits.Every(ctx, s.Clock, s.Interval, func(ctx context.Context) {
+		if err := s.sweep(ctx); err != nil && ctx.Err() == nil {
+			log.FromContext(ctx).Error(err, "The orphan sweep failed", "provider", s.Cloud.Name())
+		}
+	})
+	return nil
+}
+
+func (s *Sweeper) sweep(ctx context.Context) error {
+	suspects, err := s.suspects(ctx)
+	if err != nil {
+		return err
+	}
+	// From here on, a fault with one instance or one step holds up no other.
+	cleanErr := s.cleanUpEnded(ctx, suspects)
+	orphans, confirmErr := s.confirm(ctx, suspects)
+	s.Metrics.orphans.WithLabelValues(s.Cloud.Name()).Set(float64(len(orphans)))
+
+	// They are booked first, so that a crash loses none.
+	bookErr := s.book(ctx, orphans...)
+	spared, endErr := s.end(ctx, orphans)
+	bookEndsErr := s.bookEnds(ctx, spared)
+	tidyErr := s.tidy(ctx)
+	return errors.Join(cleanErr, confirmErr, bookErr, endErr, bookEndsErr, tidyErr)
+}
+
+// end terminates the orphans, unless they are so many that someone must approve it. It returns those that it has spared.
+func (s *Sweeper) end(ctx context.Context, orphans []providers.Instance) ([]providers.Instance, error) {
+	var node corev1.Node
+	if err := s.Live.Get(ctx, client.ObjectKey{Name: v1alpha1.NodeName(s.Cloud.Name())}, &node); err != nil {
+		return orphans, err
+	}
+	approved, err := s.takeApproval(ctx, &node)
+	if err != nil {
+		return orphans, err
+	}
+	if len(orphans) > max(sweepLimit, approved) {
+		s.Events.Eventf(&node, corev1.EventTypeWarning, "SweepNeedsApproval",
+			"%[1]d instances have no NodeClaim. Check `nebula instances`, then end them with: kubectl annotate node %[2]s %[3]s=%[1]d",
+			len(orphans), node.Name, v1alpha1.ApproveSweepAnnotation)
+		return orphans, nil
+	}
+
+	var failures []error
+	for _, orphan := range orphans {
+		if err := s.Cloud.Terminate(ctx, orphan.Ref, 0); err != nil {
+			failures = append(failures, fmt.Errorf("end %s: %w", orphan.ID, err))
+			continue
+		}
+		s.Metrics.orphanTerminations.WithLabelValues(s.Cloud.Name()).Inc()
+		s.Events.Eventf(&node, corev1.EventTypeWarning, "OrphanTerminated", "ended instance %s, which had no NodeClaim", orphan.ID)
+	}
+	return nil, errors.Join(failures...)
+}
+
+// takeApproval uses the approval up, needed or not, so that it cannot cover a later accident.
+func (s *Sweeper) takeApproval(ctx context.Context, node *corev1.Node) (int, error) {
+	text, given := node.Annotations[v1alpha1.ApproveSweepAnnotation]
+	if !given {
+		return 0, nil
+	}
+	approved, err := strconv.Atoi(text)
+	if err != nil {
+		s.Events.Eventf(node, corev1.EventTypeWarning, "InvalidApproval",
+			"%s must be a number of instances, not %q", v1alpha1.ApproveSweepAnnotation, text)
+		approved = 0
+	}
+	before := node.DeepCopy()
+	delete(node.Annotations, v1alpha1.ApproveSweepAnnotation)
+	return approved, s.Client.Patch(ctx, node, kube.GuardedPatch(before))
+}
+
+// cleanUpEnded books the suspects that have ended, and then has the provider drop them.
+func (s *Sweeper) cleanUpEnded(ctx context.Context, suspects []providers.Instance) error {
+	var failures []error
+	for _, suspect := range suspects {
+		if suspect.State != providers.Ended {
+			continue
+		}
+		err := s.book(ctx, suspect)
+		if err == nil {
+			err = s.Cloud.Forget(ctx, suspect.Ref)
+		}
+		if err != nil {
+			failures = append(failures, fmt.Errorf("clean up after %s: %w", suspect.ID, err))
+		}
+	}
+	return errors.Join(failures...)
+}
+
+// tidy drops what the provider keeps for claims that are gone.
+func (s *Sweeper) tidy(ctx context.Context) error {
+	kept, listErr := s.Cloud.Kept(ctx)
+	var failures []error
+	if !cloud.Usable(listErr) {
+		failures = append(failures, listErr)
+	}
+	var remains []providers.Instance
+	for _, ref := range kept {
+		remains = append(remains, providers.Instance{Ref: ref})
+	}
+
+	hasClaim := func(owners lifecycle.Owners, remain providers.Instance) bool { return owners.Has(remain.Claim) }
+	remains, err := s.unowned(ctx, remains, hasClaim)
+	failures = append(failures, err)
+	for _, remain := range remains {
+		if err := s.Cloud.Forget(ctx, remain.Ref); !providers.Refused(err, providers.Throttled) {
+			failures = append(failures, err)
+		}
+	}
+	return errors.Join(failures...)
+}

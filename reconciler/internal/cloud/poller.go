@@ -1,0 +1,219 @@
+package cloud
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/nebula-gitops/nebula/providers"
+	"github.com/nebula-gitops/nebula/reconciler/internal/waits"
+)
+
+// Change names a claim that has news from its provider.
+type Change = event.TypedGenericEvent[types.UID]
+
+// Outages is told after each poll whether a provider's list works. A nil error ends an outage.
+type Outages interface {
+	SetOutage(provider string, err error)
+}
+
+// Poller keeps the latest record of each of a provider's instances. One list in each
+// interval keeps them all fresh, so a running Pod costs no call of its own.
+type Poller struct {
+	client   *Client
+	lastSeen *LastSeen
+	outages  Outages
+	clock    clock.Clock
+
+	changes chan Change
+	// polled is closed after the first list, whatever its outcome.
+	polled chan struct{}
+	// lastGoodList is when the last usable list began. Only the polling goroutine uses it.
+	lastGoodList time.Time
+
+	mu      sync.Mutex
+	records map[types.UID]record
+	// down means that the list has failed for too long for the records to be trusted.
+	down bool
+}
+
+// record is an instance, and when the provider last showed it.
+type record struct {
+	instance providers.Instance
+	at       time.Time
+}
+
+// NewPoller returns a poller that does nothing until it is started.
+func NewPoller(client *Client, lastSeen *LastSeen, outages Outages, clock clock.Clock) *Poller {
+	return &Poller{
+		client:   client,
+		lastSeen: lastSeen,
+		outages:  outages,
+		clock:    clock,
+		changes:  make(chan Change),
+		polled:   make(chan struct{}),
+		records:  map[types.UID]record{},
+	}
+}
+
+// Changes has each claim that must look at its instance again. It must have one reader.
+func (p *Poller) Changes() <-chan Change { return p.changes }
+
+func (p *Poller) announce(ctx context.Context, claim types.UID) {
+	select {
+	case p.changes <- Change{Object: claim}:
+	case <-ctx.Done():
+	}
+}
+
+// Start polls until the context ends.
+func (p *Poller) Start(ctx context.Context) error {
+	p.poll(ctx)
+	close(p.polled)
+	waits.Every(ctx, p.clock, p.client.capabilities.PollInterval, p.poll)
+	return nil
+}
+
+// Latest returns the newest record of an instance, if there is one that can be trusted. It waits for the first poll.
+func (p *Poller) Latest(ctx context.Context, ref providers.Ref) (providers.Instance, bool) {
+	select {
+	case <-p.polled:
+	case <-ctx.Done():
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	last, known := p.records[ref.Claim]
+	if ref.ID == "" {
+		// Any record is news to a claim that has no instance yet, even while the list is down.
+		return last.instance, known
+	}
+	return last.instance, known && ref.ID == last.instance.ID && !p.down
+}
+
+// Get asks the provider about one instance, and remembers the answer.
+func (p *Poller) Get(ctx context.Context, ref providers.Ref) (providers.Instance, error) {
+	askedAt := p.clock.Now()
+	instance, err := p.client.Get(ctx, ref)
+	if err == nil {
+		p.remember(instance, askedAt)
+	}
+	return instance, err
+}
+
+// Down reports whether the list has an outage. No change of an instance is announced then.
+func (p *Poller) Down() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.down
+}
+
+func (p *Poller) poll(ctx context.Context) {
+	began := p.clock.Now()
+	instances, err := p.client.List(ctx)
+	if ctx.Err() != nil {
+		return
+	}
+
+	var changed []types.UID
+	switch {
+	case Usable(err):
+		p.lastGoodList = began
+		p.outages.SetOutage(p.client.Name(), err)
+		changed = p.takeList(instances, began)
+	case p.isOutage(err, began):
+		p.outages.SetOutage(p.client.Name(), err)
+		changed = p.takeOutage(ctx, err)
+	}
+	for _, claim := range changed {
+		p.announce(ctx, claim)
+	}
+}
+
+// isOutage tells a lasting failure of the list from one that may pass.
+func (p *Poller) isOutage(err error, now time.Time) bool {
+	patience := p.client.capabilities.Settle() + p.client.capabilities.PollInterval
+	return providers.Refused(err, providers.Unauthorized) || now.Sub(p.lastGoodList) > patience
+}
+
+// takeList returns the claims that must look again.
+func (p *Poller) takeList(instances []providers.Instance, began time.Time) []types.UID {
+	p.client.metrics.up.WithLabelValues(p.client.Name()).Set(1)
+	var changed []types.UID
+	for _, instance := range instances {
+		if p.remember(instance, began) {
+			changed = append(changed, instance.Claim)
+		}
+	}
+
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	recovered := p.down
+	p.down = false
+	for claim, last := range p.records {
+		// To be left out proves nothing. It only makes the claim ask for its instance by name.
+		unlisted := last.at.Before(began)
+		if unlisted {
+			delete(p.records, claim)
+		}
+		if unlisted || recovered {
+			changed = append(changed, claim)
+		}
+	}
+	return changed
+}
+
+// takeOutage returns every claim when an outage begins, as each must now ask for itself.
+func (p *Poller) takeOutage(ctx context.Context, cause error) []types.UID {
+	p.client.metrics.up.WithLabelValues(p.client.Name()).Set(0)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.down {
+		return nil
+	}
+	p.down = true
+	log.FromContext(ctx).Error(cause, "Cannot list instances", "provider", p.client.Name())
+	return slices.Collect(maps.Keys(p.records))
+}
+
+// remember keeps a record, and reports whether it is news.
+func (p *Poller) remember(instance providers.Instance, askedAt time.Time) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	last := p.records[instance.Claim].instance
+	news := isNews(instance, last)
+	if !news {
+		instance = last
+	}
+	p.records[instance.Claim] = record{instance: instance, at: p.clock.Now()}
+
+	billed := instance.State == providers.Running || instance.State == providers.Exited
+	if billed && !instance.Unsure {
+		// The time of the question counts, as the instance may have ended while the answer was on its way.
+		p.lastSeen.note(instance.Claim, askedAt)
+	}
+	return news
+}
+
+var stateOrder = []providers.State{providers.Queued, providers.Running, providers.Exited, providers.Ended}
+
+// isNews never lets a state move back, as a slow list can be older than a Get.
+func isNews(instance, last providers.Instance) bool {
+	if instance.ID != last.ID {
+		return true
+	}
+	if instance.State != last.State {
+		return slices.Index(stateOrder, instance.State) > slices.Index(stateOrder, last.State)
+	}
+	becameReady := instance.ReadyAt.After(last.ReadyAt)
+	gotEndpoint := instance.Endpoint != "" && last.Endpoint == ""
+	becameUnsure := instance.Unsure && !last.Unsure
+	newWarning := instance.State == providers.Running && instance.Message != last.Message
+	return becameReady || gotEndpoint || becameUnsure || newWarning
+}

@@ -1,0 +1,147 @@
+package machine
+
+import (
+	"errors"
+	"time"
+
+	"github.com/nebula-gitops/nebula/api/v1alpha1"
+	"github.com/nebula-gitops/nebula/providers"
+)
+
+// Facts is all that Next goes by, beside the claim's status and the time.
+type Facts struct {
+	// Spec and CreatedAt are the claim's.
+	Spec      v1alpha1.NodeClaimSpec
+	CreatedAt time.Time
+	// Ours means that this manager process created the claim, and so knows whether its first launch was sent.
+	Ours bool
+	// ShuttingDown means that this process will make no more provider calls.
+	ShuttingDown bool
+
+	// Enabled is false if the manager was started without the claim's provider.
+	Enabled  bool
+	Provider providers.Capabilities
+	// ListingDown means that the provider's list fails, so a change to the instance would start no pass.
+	ListingDown bool
+	// Recheck is the time between looks at what nothing watches.
+	Recheck time.Duration
+
+	Pod Pod
+	// Stop has a reason if the attempt must end.
+	Stop Stop
+
+	Preparation Preparation
+	Call        Call
+	Answer      Answer
+	Termination Termination
+	History     History
+	// LastSeen is when this process last saw the instance running. It may be zero.
+	LastSeen time.Time
+}
+
+// Pod is what the claim's Pod allows. It is zero if the Pod is gone.
+type Pod struct {
+	// Grace is the time that the Pod's container may take to shut down.
+	Grace time.Duration
+	// DeleteBy is the Pod's deletionTimestamp, if it has one.
+	DeleteBy time.Time
+	// TimeLeft is the time until the Pod's deadline or its maximum lifetime. Zero means that it has neither.
+	TimeLeft time.Duration
+}
+
+// Stop is a reason for Nebula to end an attempt.
+type Stop struct {
+	Reason  v1alpha1.Reason
+	Message string
+}
+
+// Preparation is the outcome of the action Prepare.
+type Preparation struct {
+	Done bool
+	// Obstacle says why the Pod no longer wants the launch. It is empty if the Pod does.
+	Obstacle string
+}
+
+// Call is the last launch that this process sent for the claim. It is zero if there was none.
+type Call struct {
+	// Number counts the claim's launches, from 1.
+	Number int32
+	SentAt time.Time
+
+	// The rest is zero until the call has returned.
+	RepliedAt time.Time
+	Record    Record
+	Err       error
+	// Jitter is a draw from 0 up to 1, which keeps throttled claims from coming back together.
+	Jitter float64
+}
+
+// InFlight reports whether the call has yet to return.
+func (c Call) InFlight() bool { return c.Number > 0 && c.RepliedAt.IsZero() }
+
+// Record has both tracks as they are reported: the machine by its provider, the workload by its runtime.
+type Record struct {
+	Instance providers.Instance
+	Workload v1alpha1.WorkloadStatus
+}
+
+// AnswerKind says what the provider has said about the instance in this pass.
+type AnswerKind int
+
+// The kinds of answer.
+const (
+	// Unasked means that the provider's last list left the instance out, which proves nothing.
+	Unasked AnswerKind = iota
+	// Listed means that the record is from the provider's last list, and so a little old.
+	Listed
+	// Found means that Get has just returned the record.
+	Found
+	// NotFound means that Get has just said that there is no such instance.
+	NotFound
+	// Failed means that Get has just given no answer.
+	Failed
+)
+
+// Answer is what the provider has said about the instance in this pass.
+type Answer struct {
+	Kind   AnswerKind
+	Record Record
+	Err    error
+}
+
+// AnswerOf classifies the result of a Get.
+func AnswerOf(record Record, err error) Answer {
+	switch {
+	case err == nil:
+		return Answer{Kind: Found, Record: record}
+	case errors.Is(err, providers.ErrNotFound):
+		return Answer{Kind: NotFound}
+	default:
+		return Answer{Kind: Failed, Err: err}
+	}
+}
+
+func (a Answer) hasRecord() bool { return a.Kind == Listed || a.Kind == Found }
+
+// Termination is the outcome of the action Terminate in this pass.
+type Termination struct {
+	Sent bool
+	Err  error
+}
+
+// Learn takes in an answer about the instance.
+func (f *Facts) Learn(answer Answer, now time.Time) {
+	f.Answer = answer
+	f.History.note(answer, now)
+}
+
+// Terminated takes in the outcome of a Terminate. Only a later Get can confirm the end.
+func (f *Facts) Terminated(err error) {
+	f.Termination = Termination{Sent: true, Err: err}
+	f.Answer = Answer{}
+	if err != nil || !f.History.TerminateAccepted {
+		// An instance that Get overlooks may have run up to now, so the settle window starts again.
+		f.History.MissingSince = time.Time{}
+	}
+	f.History.TerminateAccepted = err == nil
+}

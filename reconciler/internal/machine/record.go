@@ -1,0 +1,149 @@
+package machine
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/nebula-gitops/nebula/api/v1alpha1"
+	"github.com/nebula-gitops/nebula/providers"
+)
+
+// record copies what was reported into the status. Neither track moves back, as a list can be older than a Get.
+func (t *transition) record(record Record) {
+	instance := record.Instance
+	t.recordMachine(instance)
+	t.recordWorkload(record)
+
+	machineOver := instance.State == providers.Exited || instance.State == providers.Ended
+	if machineOver || record.Workload.State == v1alpha1.WorkloadFinished {
+		t.recordResult(instance)
+	}
+	if instance.State == providers.Ended {
+		t.recordEnd(instance)
+	}
+}
+
+func (t *transition) recordMachine(instance providers.Instance) {
+	status := &t.status
+	status.InstanceID = instance.ID
+	status.Account = cmp.Or(status.Account, instance.Account)
+	status.Endpoint = cmp.Or(instance.Endpoint, status.Endpoint)
+	status.Launch.RetryAt = nil
+	status.Launch.Refusal = ""
+	status.Launch.Message = ""
+
+	if status.StartedAt == nil {
+		t.recordBilling(instance)
+	}
+	if status.State != v1alpha1.StateStopping {
+		status.State = t.foundState()
+	}
+}
+
+// recordBilling sets the price and the start. Once billing has begun, neither changes.
+func (t *transition) recordBilling(instance providers.Instance) {
+	status := &t.status
+	status.PriceUSDPerHour = cmp.Or(instance.Rate.String(), status.PriceUSDPerHour, t.facts.Spec.PriceUSDPerHour)
+	switch {
+	case !instance.StartedAt.IsZero():
+		status.StartedAt = Stamp(instance.StartedAt)
+	case instance.Ran:
+		// The provider has kept no times. The earliest possible start makes the bounds of the cost hold.
+		status.StartedAt = Stamp(t.facts.CreatedAt)
+	case instance.State == providers.Running:
+		status.StartedAt = Stamp(t.now)
+	default:
+		return
+	}
+	status.CostLabels = t.facts.Spec.CostLabels
+}
+
+var workloadOrder = []v1alpha1.WorkloadState{
+	v1alpha1.WorkloadNotStarted,
+	v1alpha1.WorkloadStartSent,
+	v1alpha1.WorkloadStarted,
+	v1alpha1.WorkloadFinished,
+}
+
+func (t *transition) recordWorkload(record Record) {
+	status := &t.status
+	if status.ReadyAt == nil && !record.Instance.ReadyAt.IsZero() {
+		status.ReadyAt = Stamp(record.Instance.ReadyAt)
+	}
+
+	reported := record.Workload
+	if slices.Index(workloadOrder, reported.State) < slices.Index(workloadOrder, status.Workload.State) {
+		return
+	}
+	status.Workload.State = reported.State
+	if len(reported.Containers) > 0 {
+		status.Workload.Containers = slices.Clone(reported.Containers)
+	}
+}
+
+// finishWorkload notes that a workload runs no more. One that never started stays NotStarted.
+func (t *transition) finishWorkload() {
+	if !Ran(t.status) {
+		return
+	}
+	workload := &t.status.Workload
+	workload.State = v1alpha1.WorkloadFinished
+	for i := range workload.Containers {
+		workload.Containers[i].State = v1alpha1.ContainerTerminated
+	}
+}
+
+func (t *transition) recordResult(instance providers.Instance) {
+	status := &t.status
+	if instance.Unsure && (instance.State == providers.Exited || status.StartedAt == nil) {
+		// This stays, as the later deletion of a machine that was found turned off is not the end of its bill.
+		status.EndEstimated = true
+	}
+	if status.FinishedAt != nil {
+		// To end a machine whose container has exited must not replace the container's result.
+		return
+	}
+	t.finishWorkload()
+	status.State = v1alpha1.StateStopping
+	status.Reason, status.Message = t.outcome(instance)
+	status.ExitCode = instance.ExitCode
+	status.FinishedAt = Stamp(cmp.Or(instance.FinishedAt, instance.EndedAt, t.now))
+}
+
+// outcome prefers what the container did by itself to Nebula's own reason for ending it.
+func (t *transition) outcome(instance providers.Instance) (v1alpha1.Reason, string) {
+	ran := Ran(t.status)
+	succeeded := instance.ExitCode != nil && *instance.ExitCode == 0
+	switch {
+	case ran && instance.Cause == providers.CauseExit && succeeded:
+		return v1alpha1.ReasonCompleted, instance.Message
+	case ran && instance.Cause == providers.CauseExit:
+		return v1alpha1.ReasonError, instance.Message
+	case ran && instance.Cause == providers.CauseStartError:
+		return v1alpha1.ReasonStartError, instance.Message
+	case ran && instance.Cause == providers.CausePreempted:
+		return v1alpha1.ReasonPreempted, cmp.Or(instance.Message, "the provider took the instance back")
+	case t.status.Reason != "":
+		return t.status.Reason, t.status.Message
+	case ran && instance.Cause == providers.CauseTimeout:
+		return v1alpha1.ReasonProviderTimeout, instance.Message
+	case ran:
+		return v1alpha1.ReasonLost, cmp.Or(instance.Message, "the instance was ended outside Nebula")
+	case instance.Cause == providers.CauseStartError:
+		return v1alpha1.ReasonBadWorkload, instance.Message
+	default:
+		return v1alpha1.ReasonNeverStarted, cmp.Or(instance.Message, "the instance ended in the provider's queue")
+	}
+}
+
+func (t *transition) recordEnd(instance providers.Instance) {
+	status := &t.status
+	if instance.EndedAt.IsZero() && status.StartedAt != nil {
+		status.EndEstimated = true
+	}
+	if status.EndEstimated && instance.FinishedAt.After(t.lastSeen()) {
+		// The machine was surely billed for as long as its container ran.
+		status.LastSeenAt = Stamp(instance.FinishedAt)
+	}
+	t.end(status.Reason, status.Message, cmp.Or(instance.EndedAt, t.now))
+}

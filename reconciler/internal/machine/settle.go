@@ -1,0 +1,79 @@
+package machine
+
+import (
+	"strings"
+	"time"
+
+	"github.com/nebula-gitops/nebula/api/v1alpha1"
+	"github.com/nebula-gitops/nebula/reconciler/internal/waits"
+)
+
+// settle ends the attempt once the provider has said "not found" for the whole window.
+func (t *transition) settle(window time.Duration) (Action, time.Duration) {
+	goneBy := t.missingSince()
+	if rest := goneBy.Add(window).Sub(t.now); rest > 0 {
+		return Wait, waits.Soonest(rest, t.facts.Provider.PollInterval)
+	}
+
+	status := &t.status
+	// Nobody saw how the workload ended, and the provider may have forgotten.
+	resultUnknown := status.FinishedAt == nil && t.unobservedGap()
+	switch {
+	case resultUnknown && !Ran(*status):
+		status.Workload.State = v1alpha1.WorkloadStartSent
+		status.Reason = v1alpha1.ReasonLost
+		status.Message = "the container may have run unwatched, and the provider keeps no record of it"
+	case resultUnknown && status.Reason == "":
+		// The workload does not become Finished, as it may have succeeded.
+		status.Reason = v1alpha1.ReasonLost
+		status.Message = "the instance ended unwatched, and the provider keeps no record of its result"
+	default:
+		t.finishWorkload()
+		status.Reason, status.Message = t.reasonForAbsence()
+	}
+
+	if status.StartedAt != nil || Ran(*status) {
+		// The ledger then books the run with bounds for its end.
+		status.EndEstimated = true
+	}
+	t.end(status.Reason, status.Message, goneBy)
+	return Wait, 0
+}
+
+// reasonForAbsence says why an instance is gone that cannot have ended by itself unseen.
+func (t *transition) reasonForAbsence() (v1alpha1.Reason, string) {
+	status := t.status
+	switch {
+	case status.Reason != "":
+		return status.Reason, status.Message
+	case Ran(status):
+		return v1alpha1.ReasonLost, "the provider no longer has the instance"
+	case status.Launch.Refusal != "":
+		return status.Launch.Refusal, status.Launch.Message
+	default:
+		return v1alpha1.ReasonNeverStarted, strings.TrimSuffix("no instance came of the launch: "+status.Launch.Message, ": ")
+	}
+}
+
+// missingSince is the start of the settle window. Each launch starts the window again.
+func (t *transition) missingSince() time.Time {
+	return latest(t.facts.History.MissingSince, t.facts.Call.RepliedAt)
+}
+
+// unobservedGap reports whether the provider went unasked for so long that the
+// instance could have run, ended and been forgotten in between.
+func (t *transition) unobservedGap() bool {
+	retention := t.facts.Provider.Retention
+	if retention == 0 {
+		return false
+	}
+	history := t.facts.History
+	// Up to this time, the instance did not exist yet or had not ended.
+	known := latest(t.facts.CreatedAt, timeOf(t.status.Launch.SentAt), history.FoundAt, t.lastSeen())
+	return history.FirstMissAt.Sub(known) > retention || history.LongestSilence > retention
+}
+
+// lastSeen is when any manager last saw the instance running. It may be zero.
+func (t *transition) lastSeen() time.Time {
+	return latest(t.facts.LastSeen, timeOf(t.status.LastSeenAt))
+}

@@ -1,0 +1,116 @@
+// Package placement chooses an offer for each waiting Pod, writes the choice
+// down as a NodeClaim, and lifts the Pod's gate once the claim has capacity.
+package placement
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/nebula-gitops/nebula/api/v1alpha1"
+	"github.com/nebula-gitops/nebula/internal/kube"
+	"github.com/nebula-gitops/nebula/internal/market"
+	"github.com/nebula-gitops/nebula/providers"
+	"github.com/nebula-gitops/nebula/reconciler/internal/failover"
+	"github.com/nebula-gitops/nebula/reconciler/internal/lifecycle"
+	"github.com/nebula-gitops/nebula/reconciler/internal/pods"
+	"github.com/nebula-gitops/nebula/reconciler/internal/podspec"
+	"github.com/nebula-gitops/nebula/reconciler/internal/quota"
+	"github.com/nebula-gitops/nebula/reconciler/internal/waits"
+	"github.com/nebula-gitops/nebula/reconciler/internal/watch"
+)
+
+// Controller places the Pods that wait for an instance.
+type Controller struct {
+	// Client reads from the cache, and Live from the API server.
+	Client  client.Client
+	Live    client.Reader
+	Pods    *pods.Cache
+	Writer  pods.Writer
+	Catalog *market.Catalog
+	// Providers has those that are enabled, by name.
+	Providers map[string]providers.Provider
+
+	Quota      *quota.Tracker
+	Blocklist  *failover.Blocklist
+	CrashLoops *failover.CrashLoops
+	Backoff    failover.Backoff
+	Waiting    *Waiting
+
+	// ManagerID names this process in the claims that it creates.
+	ManagerID string
+	// CostLabels are the Pod or namespace labels that each run is attributed to.
+	CostLabels []string
+	Clock      clock.PassiveClock
+	// Recheck is the time between looks at what nothing watches.
+	Recheck time.Duration
+}
+
+// Reconcile takes one Pod a step towards an instance, or tells it why it waits.
+func (c *Controller) Reconcile(ctx context.Context, ref v1alpha1.PodRef) (reconcile.Result, error) {
+	// This comes before any read, so that a change during this pass starts another.
+	c.Waiting.add(ref)
+	lookup, claims, err := c.Pods.WithClaims(ctx, ref)
+	if err != nil {
+		return reconcile.Result{}, err
+	}
+	pod := lookup.Pod
+	if pod == nil || !lifecycle.NeedsInstance(pod, claims.Last(), c.Clock.Now()) {
+		c.Quota.Leave(ref)
+		c.Waiting.remove(ref)
+		return watch.Requeue(lookup, 0, c.Recheck), nil
+	}
+
+	wait, err := c.advance(ctx, pod, claims)
+	pending, isPending := errors.AsType[Pending](err)
+	if !pending.queued {
+		// The Pod keeps its place in the queue through a failover.
+		c.Quota.StepAside(ref)
+	}
+	if isPending {
+		reminder := c.Waiting.tell(pod, pending)
+		return watch.Requeue(lookup, waits.Soonest(wait, reminder), c.Recheck), nil
+	}
+	c.Waiting.remove(ref)
+	if err != nil {
+		return reconcile.Result{}, err
+	}
+	return watch.Requeue(lookup, wait, c.Recheck), nil
+}
+
+// advance returns a Pending if the Pod must wait, and the time after which that may change by itself.
+func (c *Controller) advance(ctx context.Context, pod *corev1.Pod, claims lifecycle.Claims) (time.Duration, error) {
+	if current := claims.Current(pod); current != nil && lifecycle.Gated(pod) {
+		return 0, c.ungate(ctx, pod, current)
+	}
+	// A Pod that loses its label still restarts, but gets no first instance.
+	if claims.AllowAnother(pod) && (podspec.OptedIn(pod) || lifecycle.Bound(pod)) {
+		return c.place(ctx, pod, claims)
+	}
+	return 0, nil
+}
+
+// ungate points the Pod at the claim's Node and lets the scheduler have it, in one write.
+func (c *Controller) ungate(ctx context.Context, pod *corev1.Pod, claim *v1alpha1.NodeClaim) error {
+	if c.Writer.Stale(pod) {
+		return nil
+	}
+	if chosen, set := pod.Spec.NodeSelector[v1alpha1.ProviderLabel]; set && chosen != claim.Spec.Provider {
+		// This selector came after the launch, and cannot be changed. The Pod will fail for not binding.
+		return nil
+	}
+
+	ungated := pod.DeepCopy()
+	if ungated.Spec.NodeSelector == nil {
+		ungated.Spec.NodeSelector = map[string]string{}
+	}
+	ungated.Spec.NodeSelector[v1alpha1.ProviderLabel] = claim.Spec.Provider
+	ungated.Spec.SchedulingGates = nil
+	lifecycle.Annotate(ungated, claim)
+	return kube.IgnoreStale(c.Writer.PatchScheduling(ctx, pod, ungated))
+}

@@ -1,0 +1,41 @@
+package placement
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/nebula-gitops/nebula/internal/ranking"
+	"github.com/nebula-gitops/nebula/reconciler/internal/quota"
+)
+
+// Pending is the error that says why a Pod is not launched now. It becomes an Event on the Pod.
+type Pending struct {
+	// Reason is empty if the wait is not worth an Event.
+	Reason  string
+	Message string
+	// queued means that the Pod waits in its scope's queue, which will wake it.
+	queued bool
+}
+
+func (p Pending) Error() string { return p.Message }
+
+func pendingf(reason, format string, args ...any) Pending {
+	return Pending{Reason: reason, Message: fmt.Sprintf(format, args...)}
+}
+
+func queuedBy(verdict quota.Verdict) Pending {
+	return Pending{Reason: verdict.Reason, Message: verdict.Message, queued: true}
+}
+
+// noCandidate is the short answer, for an Event. `nebula explain` has the long one.
+func noCandidate(pool string, candidates []ranking.Candidate) Pending {
+	const shown = 4
+	var rejections []string
+	for _, candidate := range candidates[:min(shown, len(candidates))] {
+		rejections = append(rejections, candidate.String()+": "+candidate.Rejection)
+	}
+	if len(candidates) > shown {
+		rejections = append(rejections, fmt.Sprintf("and %d more (see nebula explain)", len(candidates)-shown))
+	}
+	return pendingf("NoCandidate", "NodePool %q has no candidate: %s", pool, strings.Join(rejections, "; "))
+}

@@ -1,0 +1,114 @@
+package placement
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/nebula-gitops/nebula/api/v1alpha1"
+	"github.com/nebula-gitops/nebula/internal/kube"
+	"github.com/nebula-gitops/nebula/internal/ranking"
+	"github.com/nebula-gitops/nebula/internal/reasons"
+	"github.com/nebula-gitops/nebula/reconciler/internal/lifecycle"
+	"github.com/nebula-gitops/nebula/reconciler/internal/podspec"
+	"github.com/nebula-gitops/nebula/reconciler/internal/quota"
+	"github.com/nebula-gitops/nebula/reconciler/internal/waits"
+)
+
+// choice is the offer for a Pod's next attempt.
+type choice struct {
+	ranking.Candidate
+	// tried has the offers that this round of failover has tried before.
+	tried []string
+}
+
+// place creates the Pod's next claim. Otherwise it returns a Pending, and the time after which that may lift by itself.
+func (c *Controller) place(ctx context.Context, pod *corev1.Pod, claims lifecycle.Claims) (time.Duration, error) {
+	now := c.Clock.Now()
+	last := claims.Last()
+	if last != nil {
+		// The cache can be ahead of the events that the tracker has had.
+		c.Quota.Release(last)
+	}
+	if until, pending := c.backoff(pod, last); until.After(now) {
+		return until.Sub(now), pending
+	}
+	snapshot, err := TakeSnapshot(ctx, c.Client, c.Catalog, pod, last)
+	if err != nil {
+		return 0, err
+	}
+	// A Node can outlast its provider's place in --providers.
+	maps.DeleteFunc(snapshot.Providers, func(name string, _ ranking.Provider) bool { return c.Providers[name] == nil })
+
+	pool := &snapshot.Pool
+	policy := quota.PolicyOf(pool)
+	blocks, blockLifts := c.Blocklist.For(pool, now)
+	used := c.Quota.Used(policy.Scope, v1alpha1.ClaimName(pod.UID, nextAttempt(pod, claims)))
+	candidates := snapshot.Rank(blocks, used)
+	if !ranking.AnyUsable(candidates) {
+		return blockLifts, noCandidate(pool.Name, candidates)
+	}
+	if verdict := c.Quota.Admit(pod, policy, snapshot.Request, candidates); verdict.Wait {
+		return blockLifts, queuedBy(verdict)
+	}
+
+	chosen, rest := choose(candidates, pool, pod, last, now)
+	if rest > 0 {
+		return waits.Soonest(blockLifts, rest), pendingf("NoCandidate",
+			"every candidate of NodePool %q was tried, and will be again; the last: %s", pool.Name, last.Status.Message)
+	}
+	// A missing Secret or ConfigMap must show before anything is reserved or bought.
+	_, _, err = podspec.Resolve(ctx, c.Live, pod, v1alpha1.NodeName(chosen.Provider))
+	if missing, found := errors.AsType[podspec.UnresolvedError](err); found {
+		return c.Recheck, Pending{Reason: "MissingReference", Message: missing.Error()}
+	}
+	if err != nil {
+		return 0, err
+	}
+	return c.create(ctx, c.newClaim(ctx, pod, claims, snapshot, chosen), policy)
+}
+
+// choose returns the best candidate that this round of failover has not tried. If the
+// round is over, and the next may not begin yet, it returns the time until it may.
+func choose(
+	candidates []ranking.Candidate, pool *v1alpha1.NodePool, pod *corev1.Pod, last *v1alpha1.NodeClaim, now time.Time,
+) (choice, time.Duration) {
+	best := choice{Candidate: candidates[0]}
+	if last == nil || lifecycle.IsRun(last, pod) || reasons.Of(last.Status.Reason).NewRound {
+		return best, 0
+	}
+	for _, candidate := range candidates {
+		if candidate.Rejection == "" && !slices.Contains(last.Spec.Tried, candidate.String()) {
+			return choice{Candidate: candidate, tried: last.Spec.Tried}, 0
+		}
+	}
+	// Some refusals block nothing, so a new round needs a pause of its own.
+	nextRound := last.Status.EndedAt.Add(pool.Spec.Failover.BlocklistTTL.Duration)
+	return best, max(nextRound.Sub(now), 0)
+}
+
+func (c *Controller) create(ctx context.Context, claim *v1alpha1.NodeClaim, policy quota.Policy) (time.Duration, error) {
+	verdict, exists := c.Quota.Reserve(claim, policy)
+	if verdict.Wait {
+		return 0, queuedBy(verdict)
+	}
+	if exists {
+		// The cache has yet to show the claim that an earlier pass created.
+		return c.Recheck, nil
+	}
+
+	err := c.Client.Create(ctx, claim)
+	switch {
+	case err == nil:
+		c.Quota.Confirm(claim)
+	case apierrors.IsInvalid(err) || apierrors.IsForbidden(err):
+		// After any other error the claim may exist, so its reservation stays.
+		c.Quota.Cancel(claim)
+	}
+	return 0, kube.IgnoreStale(err)
+}

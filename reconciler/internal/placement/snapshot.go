@@ -1,0 +1,124 @@
+package placement
+
+import (
+	"context"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/nebula-gitops/nebula/api/v1alpha1"
+	"github.com/nebula-gitops/nebula/catalog"
+	"github.com/nebula-gitops/nebula/internal/market"
+	"github.com/nebula-gitops/nebula/internal/ranking"
+	"github.com/nebula-gitops/nebula/reconciler/internal/lifecycle"
+	"github.com/nebula-gitops/nebula/reconciler/internal/podspec"
+)
+
+// Snapshot is a Pod's request with all that the cluster says about it. The
+// controller takes it from its cache, and `nebula explain` from the API server.
+type Snapshot struct {
+	Request   ranking.Request
+	Pool      v1alpha1.NodePool
+	Namespace corev1.Namespace
+	Prices    *catalog.Catalog
+	// Providers has each of the pool's providers that has a virtual Node.
+	Providers map[string]ranking.Provider
+}
+
+// TakeSnapshot returns a Pending if the Pod has no pool that it may use. The claim is the Pod's latest, or nil.
+func TakeSnapshot(
+	ctx context.Context, cluster client.Reader, prices *market.Catalog, pod *corev1.Pod, last *v1alpha1.NodeClaim,
+) (*Snapshot, error) {
+	poolName, shape, err := requestOf(pod, last)
+	if err != nil {
+		return nil, Pending{Reason: "InvalidRequest", Message: strings.ReplaceAll(err.Error(), "\n", "; ")}
+	}
+	s := &Snapshot{Request: ranking.Request{Shape: shape, Features: podspec.Features(pod), Seed: string(pod.UID)}}
+
+	err = cluster.Get(ctx, client.ObjectKey{Name: poolName}, &s.Pool, client.UnsafeDisableDeepCopy)
+	if apierrors.IsNotFound(err) {
+		return nil, pendingf("PoolNotFound", "NodePool %q does not exist; the Pod starts when it does", poolName)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if err := cluster.Get(ctx, client.ObjectKey{Name: pod.Namespace}, &s.Namespace, client.UnsafeDisableDeepCopy); err != nil {
+		return nil, err
+	}
+	if err := s.checkNamespace(); err != nil {
+		return nil, err
+	}
+	if v1alpha1.Paused(s.Pool.Annotations) {
+		return nil, pendingf("PoolPaused", "NodePool %q is paused by its annotation %s", poolName, v1alpha1.PausedAnnotation)
+	}
+
+	s.Prices, err = prices.Get(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return s, s.readProviders(ctx, cluster, pod)
+}
+
+// requestOf returns the pool and the shape of the Pod's next attempt.
+func requestOf(pod *corev1.Pod, last *v1alpha1.NodeClaim) (string, catalog.Shape, error) {
+	if last == nil || !lifecycle.Bound(pod) {
+		return podspec.Request(pod)
+	}
+	// A Pod's labels can be edited, and a restart must not change with them.
+	shape, err := catalog.ShapeOf(last.Spec)
+	return last.Spec.PoolRef, shape, err
+}
+
+func (s *Snapshot) checkNamespace() error {
+	if s.Pool.Spec.NamespaceSelector == nil {
+		return nil
+	}
+	selector, err := metav1.LabelSelectorAsSelector(s.Pool.Spec.NamespaceSelector)
+	if err != nil {
+		return pendingf("InvalidPool", "NodePool %q has an invalid namespaceSelector: %v", s.Pool.Name, err)
+	}
+	if !selector.Matches(labels.Set(s.Namespace.Labels)) {
+		return pendingf("NamespaceNotAllowed", "the namespaceSelector of NodePool %q (%s) does not match namespace %q",
+			s.Pool.Name, selector, s.Namespace.Name)
+	}
+	return nil
+}
+
+// readProviders learns of each provider from its virtual Node.
+func (s *Snapshot) readProviders(ctx context.Context, cluster client.Reader, pod *corev1.Pod) error {
+	s.Providers = map[string]ranking.Provider{}
+	for _, entry := range s.Pool.Spec.Providers {
+		var node corev1.Node
+		err := cluster.Get(ctx, client.ObjectKey{Name: v1alpha1.NodeName(entry.Name)}, &node, client.UnsafeDisableDeepCopy)
+		if apierrors.IsNotFound(err) {
+			continue
+		}
+		if err != nil {
+			return err
+		}
+		provider := market.ProviderOf(&node)
+		provider.Obstacle = obstacleAt(&node, pod)
+		s.Providers[entry.Name] = provider
+	}
+	return nil
+}
+
+// obstacleAt says why the Pod cannot run on the Node, or is empty.
+func obstacleAt(node *corev1.Node, pod *corev1.Pod) string {
+	if !lifecycle.Bound(pod) {
+		return lifecycle.Obstacle(pod, node)
+	}
+	if pod.Spec.NodeName != node.Name {
+		return "the Pod is bound to Node " + pod.Spec.NodeName
+	}
+	return ""
+}
+
+// Rank orders the pool's offers, given the blocks in force and what the pool's other claims have reserved.
+func (s *Snapshot) Rank(blocks []v1alpha1.Block, used ranking.Usage) []ranking.Candidate {
+	return ranking.Rank(s.Request, s.Pool.Spec, s.Prices, ranking.State{Providers: s.Providers, Blocks: blocks, Used: used})
+}

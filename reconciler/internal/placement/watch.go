@@ -1,0 +1,72 @@
+package placement
+
+import (
+	"context"
+	"maps"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+
+	"github.com/nebula-gitops/nebula/api/v1alpha1"
+	"github.com/nebula-gitops/nebula/reconciler/internal/lifecycle"
+	"github.com/nebula-gitops/nebula/reconciler/internal/quota"
+	"github.com/nebula-gitops/nebula/reconciler/internal/watch"
+)
+
+// SetupWithManager adds the controller to the manager. A change to anything that placement reads wakes the waiting Pods.
+func (c *Controller) SetupWithManager(mgr manager.Manager) error {
+	wakeAll := handler.TypedFuncs[client.Object, v1alpha1.PodRef]{
+		CreateFunc: func(_ context.Context, _ event.CreateEvent, queue watch.PodQueue) { c.wakeAll(queue) },
+		UpdateFunc: func(_ context.Context, _ event.UpdateEvent, queue watch.PodQueue) { c.wakeAll(queue) },
+		DeleteFunc: func(_ context.Context, _ event.DeleteEvent, queue watch.PodQueue) { c.wakeAll(queue) },
+	}
+	blocksChanged := func(_ context.Context, _ struct{}, queue watch.PodQueue) { c.wakeAll(queue) }
+
+	return watch.PodController{Name: "placement", Pods: c.Pods, Recheck: c.Recheck}.Builder(mgr).
+		Watches(&v1alpha1.NodePool{}, wakeAll, builder.WithPredicates(watch.PolicyChanged())).
+		Watches(&corev1.Namespace{}, wakeAll, builder.WithPredicates(predicate.LabelChangedPredicate{})).
+		Watches(&corev1.ConfigMap{}, wakeAll).
+		Watches(&corev1.Node{}, wakeAll, builder.WithPredicates(predicate.Funcs{UpdateFunc: nodeChanged})).
+		Watches(&corev1.Pod{}, handler.TypedEnqueueRequestsFromMapFunc(c.podSeen)).
+		WatchesRawSource(watch.Channel(c.Blocklist.Subscribe(), blocksChanged)).
+		WatchesRawSource(c.Quota.Turns()).
+		Complete(c)
+}
+
+// wakeAll paces the Pods. The first of each queue is woken at once all the same, and wakes the next if it can go.
+func (c *Controller) wakeAll(queue watch.PodQueue) {
+	everyone := sets.New(c.Quota.RejoinAll()...)
+	everyone.Insert(c.Waiting.all()...)
+	var after time.Duration
+	for ref := range everyone {
+		queue.AddAfter(ref, after)
+		after += quota.Pace
+	}
+}
+
+// podSeen gives a new Pod its place in its pool's queue, in the order in which the watch shows the Pods.
+func (c *Controller) podSeen(_ context.Context, object client.Object) []v1alpha1.PodRef {
+	pod := object.(*corev1.Pod)
+	if lifecycle.Bound(pod) || !lifecycle.NeedsInstance(pod, nil, c.Clock.Now()) {
+		return nil
+	}
+	c.Quota.Join(pod, quota.PoolScope(pod.Labels[v1alpha1.NodePoolLabel]))
+	return []v1alpha1.PodRef{lifecycle.RefOf(pod)}
+}
+
+// nodeChanged leaves out heartbeats.
+func nodeChanged(update event.UpdateEvent) bool {
+	before := update.ObjectOld.(*corev1.Node)
+	after := update.ObjectNew.(*corev1.Node)
+	return !equality.Semantic.DeepEqual(before.Spec, after.Spec) ||
+		!maps.Equal(before.Labels, after.Labels) ||
+		before.Annotations[v1alpha1.FeaturesAnnotation] != after.Annotations[v1alpha1.FeaturesAnnotation]
+}

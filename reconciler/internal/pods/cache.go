@@ -1,0 +1,176 @@
+// Package pods is how the manager reads and writes Pods.
+package pods
+
+import (
+	"context"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/lru"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+
+	"github.com/nebula-gitops/nebula/api/v1alpha1"
+	"github.com/nebula-gitops/nebula/reconciler/internal/lifecycle"
+)
+
+// Cache has the Pods that concern Nebula: those on a virtual Node, whatever their
+// labels, and those that opted in and are not bound yet. What it returns is shared,
+// and must be copied before it is changed.
+type Cache struct {
+	// caches has the manager's own, for the Pods that opted in, and one for the other Pods on each Node.
+	// The API server gives a watch on one Node a buffer of ten events, so such a watch could not carry them all.
+	caches []cache.Cache
+	nodes  sets.Set[string]
+	claims client.Reader
+	live   client.Reader
+	// gone has the Pods that the API server has said are gone. A UID never comes back.
+	gone *lru.Cache
+}
+
+// OptedIn is what the Pods in the manager's own cache must be limited to.
+func OptedIn() cache.ByObject {
+	return cache.ByObject{Label: labels.SelectorFromSet(labels.Set{v1alpha1.EnabledLabel: "true"})}
+}
+
+// NewCache adds a cache for each provider's Node to the manager.
+func NewCache(mgr manager.Manager, providers []string) (*Cache, error) {
+	c := &Cache{
+		caches: []cache.Cache{mgr.GetCache()},
+		nodes:  sets.New[string](),
+		claims: mgr.GetClient(),
+		live:   mgr.GetAPIReader(),
+		gone:   lru.New(4096),
+	}
+	for _, provider := range providers {
+		node := v1alpha1.NodeName(provider)
+		others, err := addNodeCache(mgr, node)
+		if err != nil {
+			return nil, err
+		}
+		c.nodes.Insert(node)
+		c.caches = append(c.caches, others)
+	}
+	return c, nil
+}
+
+// addNodeCache caches the Pods on a Node that lack the label to opt in.
+func addNodeCache(mgr manager.Manager, node string) (cache.Cache, error) {
+	notOptedIn, err := labels.Parse(v1alpha1.EnabledLabel + "!=true")
+	if err != nil {
+		return nil, err
+	}
+	others, err := cache.New(mgr.GetConfig(), cache.Options{
+		HTTPClient:           mgr.GetHTTPClient(),
+		Scheme:               mgr.GetScheme(),
+		Mapper:               mgr.GetRESTMapper(),
+		DefaultFieldSelector: fields.OneTermEqualSelector("spec.nodeName", node),
+		DefaultLabelSelector: notOptedIn,
+		DefaultTransform:     cache.TransformStripManagedFields(),
+	})
+	if err != nil {
+		return nil, err
+	}
+	return others, mgr.Add(earlyCache{others})
+}
+
+// earlyCache has the method by which the manager knows to start a cache with its own, before any controller.
+type earlyCache struct{ cache.Cache }
+
+func (c earlyCache) GetCache() cache.Cache { return c.Cache }
+
+// Informers returns the caches whose events a controller of Pods must watch.
+func (c *Cache) Informers() []cache.Cache { return c.caches }
+
+// Cached returns the Pod, or nil if no cache has it. That does not mean that the Pod is gone.
+func (c *Cache) Cached(ctx context.Context, ref v1alpha1.PodRef) (*corev1.Pod, error) {
+	for _, reader := range c.caches {
+		pod, err := read(ctx, reader, ref)
+		if err != nil {
+			return nil, err
+		}
+		if pod != nil && c.concerns(pod) {
+			return pod, nil
+		}
+	}
+	return nil, nil
+}
+
+// concerns leaves out a Pod that was given the label on a real Node.
+func (c *Cache) concerns(pod *corev1.Pod) bool {
+	return !lifecycle.Bound(pod) || c.nodes.Has(pod.Spec.NodeName)
+}
+
+// Live returns the Pod as the API server has it, or nil if it is gone.
+func (c *Cache) Live(ctx context.Context, ref v1alpha1.PodRef) (*corev1.Pod, error) {
+	if _, gone := c.gone.Get(ref.UID); gone {
+		return nil, nil
+	}
+	pod, err := read(ctx, c.live, ref)
+	if pod == nil && err == nil {
+		c.gone.Add(ref.UID, nil)
+	}
+	return pod, err
+}
+
+// Lookup is a Pod as one pass of a controller sees it.
+type Lookup struct {
+	// Pod is nil if the Pod is gone.
+	Pod *corev1.Pod
+	// Unwatched means that no cache has the Pod, so no event will tell of its next change.
+	Unwatched bool
+}
+
+// Get takes a Pod for gone only if the API server says so.
+func (c *Cache) Get(ctx context.Context, ref v1alpha1.PodRef) (Lookup, error) {
+	pod, err := c.Cached(ctx, ref)
+	if pod != nil || err != nil {
+		return Lookup{Pod: pod}, err
+	}
+	pod, err = c.Live(ctx, ref)
+	return Lookup{Pod: pod, Unwatched: pod != nil}, err
+}
+
+// WithClaims returns a Pod and its claims. It spares the API server where a controller would have nothing
+// to do: a Pod that no cache has counts as gone if it has no claims, or if its last claim says so.
+func (c *Cache) WithClaims(ctx context.Context, ref v1alpha1.PodRef) (Lookup, lifecycle.Claims, error) {
+	claims, err := lifecycle.ClaimsOf(ctx, c.claims, ref.UID)
+	if err != nil {
+		return Lookup{}, nil, err
+	}
+	if len(claims) == 0 || claims.Last().Status.Reason == v1alpha1.ReasonPodDeleted {
+		pod, err := c.Cached(ctx, ref)
+		return Lookup{Pod: pod}, claims, err
+	}
+	lookup, err := c.Get(ctx, ref)
+	return lookup, claims, err
+}
+
+// UIDs returns the UIDs of all cached Pods.
+func (c *Cache) UIDs(ctx context.Context) (map[types.UID]bool, error) {
+	uids := map[types.UID]bool{}
+	for _, reader := range c.caches {
+		var list corev1.PodList
+		if err := reader.List(ctx, &list, client.UnsafeDisableDeepCopy); err != nil {
+			return nil, err
+		}
+		for i := range list.Items {
+			uids[list.Items[i].UID] = true
+		}
+	}
+	return uids, nil
+}
+
+// read returns nil if there is no such Pod, or only a later one of its name.
+func read(ctx context.Context, reader client.Reader, ref v1alpha1.PodRef) (*corev1.Pod, error) {
+	var pod corev1.Pod
+	err := reader.Get(ctx, client.ObjectKey{Namespace: ref.Namespace, Name: ref.Name}, &pod, client.UnsafeDisableDeepCopy)
+	if err != nil || pod.UID != ref.UID {
+		return nil, client.IgnoreNotFound(err)
+	}
+	return &pod, nil
+}

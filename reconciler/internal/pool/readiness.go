@@ -1,0 +1,77 @@
+package pool
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"github.com/fluxcd/pkg/apis/meta"
+	"github.com/fluxcd/pkg/runtime/conditions"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/nebula-gitops/nebula/accrual"
+	"github.com/nebula-gitops/nebula/api/v1alpha1"
+	"github.com/nebula-gitops/nebula/catalog"
+	"github.com/nebula-gitops/nebula/reconciler/internal/quota"
+)
+
+// showReadiness calls a pool Ready while it can launch on at least one of its providers.
+func (c *Controller) showReadiness(pool *v1alpha1.NodePool, prices *catalog.Catalog, budget quota.BudgetStatus) {
+	if err := c.checkSpec(pool); err != nil {
+		conditions.MarkStalled(pool, v1alpha1.InvalidSpecReason, "%v", err)
+		conditions.MarkFalse(pool, meta.ReadyCondition, v1alpha1.InvalidSpecReason, "%v", err)
+		return
+	}
+	conditions.Delete(pool, meta.StalledCondition)
+
+	var faults []string
+	for _, provider := range pool.Spec.Providers {
+		if fault := c.faultOf(provider.Name, pool, prices); fault != "" {
+			faults = append(faults, provider.Name+": "+fault)
+		}
+	}
+	usable := len(pool.Spec.Providers) - len(faults)
+	count := fmt.Sprintf("%d of %d providers usable", usable, len(pool.Spec.Providers))
+	health := strings.Join(append([]string{count}, faults...), "; ")
+
+	budgetReason, budgetMessage := budget.Obstacle()
+	switch {
+	case v1alpha1.Paused(pool.Annotations):
+		conditions.MarkFalse(pool, meta.ReadyCondition, v1alpha1.PausedReason,
+			"new launches are held by the annotation %s", v1alpha1.PausedAnnotation)
+	case budgetReason != "":
+		conditions.MarkFalse(pool, meta.ReadyCondition, budgetReason, "%s", budgetMessage)
+	case usable == 0:
+		conditions.MarkFalse(pool, meta.ReadyCondition, v1alpha1.ProviderUnavailableReason, "%s", health)
+	default:
+		conditions.MarkTrue(pool, meta.ReadyCondition, meta.SucceededReason, "%s", health)
+	}
+}
+
+// checkSpec finds what the schema cannot.
+func (c *Controller) checkSpec(pool *v1alpha1.NodePool) error {
+	if _, err := metav1.LabelSelectorAsSelector(pool.Spec.NamespaceSelector); err != nil {
+		return fmt.Errorf("namespaceSelector: %w", err)
+	}
+	if pool.Spec.Budget == nil {
+		return nil
+	}
+	_, err := accrual.BudgetPeriod(pool.Spec.Budget, c.Clock.Now())
+	return err
+}
+
+// faultOf says why the pool can launch nothing on a provider, or is empty.
+func (c *Controller) faultOf(provider string, pool *v1alpha1.NodePool, prices *catalog.Catalog) string {
+	if !c.Enabled.Has(provider) {
+		return "not enabled in the manager's --providers"
+	}
+	if err := prices.Fault(provider); err != nil {
+		return err.Error()
+	}
+	for _, block := range pool.Status.Blocked {
+		if block.Provider == provider && block.Scope == v1alpha1.BlockAccount {
+			return cmp.Or(block.Message, string(block.Reason))
+		}
+	}
+	return ""
+}

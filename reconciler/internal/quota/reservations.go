@@ -1,0 +1,134 @@
+package quota
+
+import (
+	"sync"
+	"time"
+
+	"github.com/nebula-gitops/nebula/api/v1alpha1"
+	"github.com/nebula-gitops/nebula/internal/ranking"
+)
+
+// unseenTimeout is how long a reservation waits for its claim to show in the cache. The
+// reply to a create can be lost, so only time tells that the create came to nothing.
+const unseenTimeout = 2 * time.Minute
+
+// reservations counts what each scope's claims take, from before they are created until they have ended.
+type reservations struct {
+	mu      sync.Mutex
+	byScope map[Scope]ranking.Usage
+	// byClaim and unseenSince go by the claim's name, as it has no UID before it is created.
+	byClaim     map[string]reservation
+	unseenSince map[string]time.Time
+}
+
+// reservation is what one claim takes.
+type reservation struct {
+	scope Scope
+	usage ranking.Usage
+	// created is false until the claim is known to exist.
+	created bool
+}
+
+func newReservations() *reservations {
+	return &reservations{
+		byScope:     map[Scope]ranking.Usage{},
+		byClaim:     map[string]reservation{},
+		unseenSince: map[string]time.Time{},
+	}
+}
+
+func (r *reservations) put(claim string, reserved reservation) {
+	r.remove(claim)
+	r.byClaim[claim] = reserved
+	r.byScope[reserved.scope] = r.byScope[reserved.scope].Plus(reserved.usage)
+}
+
+func (r *reservations) remove(claim string) {
+	old, found := r.byClaim[claim]
+	if !found {
+		return
+	}
+	r.byScope[old.scope] = r.byScope[old.scope].Minus(old.usage)
+	delete(r.byClaim, claim)
+	delete(r.unseenSince, claim)
+}
+
+// observe counts a claim from the cache that has not ended.
+func (r *reservations) observe(claim *v1alpha1.NodeClaim) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.put(claim.Name, reservation{scope: scopeOf(claim), usage: ranking.UsageOf(claim), created: true})
+}
+
+func (r *reservations) holds(claim string) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	_, found := r.byClaim[claim]
+	return found
+}
+
+func (r *reservations) release(claim string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.remove(claim)
+}
+
+func (r *reservations) used(scope Scope, exceptClaim string, now time.Time) ranking.Usage {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for claim, since := range r.unseenSince {
+		if now.Sub(since) > unseenTimeout {
+			r.remove(claim)
+		}
+	}
+	return r.usedByOthers(scope, exceptClaim)
+}
+
+func (r *reservations) usedByOthers(scope Scope, claim string) ranking.Usage {
+	if own := r.byClaim[claim]; own.scope == scope {
+		return r.byScope[scope].Minus(own.usage)
+	}
+	return r.byScope[scope]
+}
+
+// reserve takes room for a claim that is about to be created. It says which limit has none, or that the claim exists.
+func (r *reservations) reserve(claim *v1alpha1.NodeClaim, limits v1alpha1.Limits, now time.Time) (noRoom string, exists bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	earlier := r.byClaim[claim.Name]
+	if earlier.created {
+		return "", true
+	}
+
+	scope := scopeOf(claim)
+	usage := ranking.UsageOf(claim)
+	if noRoom := usage.NoRoom(r.usedByOthers(scope, claim.Name), limits); noRoom != "" {
+		return noRoom, false
+	}
+	if earlier.scope == scope {
+		// An earlier create may have worked, with another offer. Until the cache tells, there is room for either.
+		usage.GPUs = max(usage.GPUs, earlier.usage.GPUs)
+		usage.Rate = max(usage.Rate, earlier.usage.Rate)
+	}
+	r.put(claim.Name, reservation{scope: scope, usage: usage})
+	r.unseenSince[claim.Name] = now
+	return "", false
+}
+
+func (r *reservations) confirm(claim string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if reserved, found := r.byClaim[claim]; found {
+		reserved.created = true
+		r.byClaim[claim] = reserved
+	}
+}
+
+// cancel drops a reservation, unless the cache has shown its claim meanwhile.
+func (r *reservations) cancel(claim string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if _, unseen := r.unseenSince[claim]; unseen {
+		r.remove(claim)
+	}
+}

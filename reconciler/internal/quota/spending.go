@@ -1,0 +1,255 @@
+package quota
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/nebula-gitops/nebula/accrual"
+	"github.com/nebula-gitops/nebula/api/v1alpha1"
+	"github.com/nebula-gitops/nebula/catalog"
+	"github.com/nebula-gitops/nebula/reconciler/internal/cloud"
+)
+
+// presumedRunning is how long after it was last seen an instance counts as surely running: a little over a poll.
+const presumedRunning = 5 * time.Second
+
+// spending knows each scope's spend at any moment, without waiting for the ledger.
+// It takes the runs that have claims from those claims, and the rest from the ledger.
+type spending struct {
+	ledger   *accrual.Ledger
+	lastSeen *cloud.LastSeen
+
+	mu       sync.Mutex
+	accounts map[Scope]*account
+	// accruals counts the accrual passes. Each may have brought orphans, or a gap.
+	accruals int
+}
+
+// account is one scope's spend.
+type account struct {
+	runs map[types.UID]trackedRun
+	// budgeted means that a run is kept after its claim has gone, until the ledger is read again.
+	budgeted bool
+	reading  reading
+
+	// bound is the last exact status, of the time boundAt, plus all that was observed since. Nothing is taken off it.
+	bound   BudgetStatus
+	boundAt time.Time
+}
+
+// reading is what the ledger had for one period.
+type reading struct {
+	period   accrual.Span
+	accruals int
+	// settled leaves out the runs that the account tracks itself.
+	settled catalog.Money
+	// unknown says why the ledger may lack some of the spend.
+	unknown error
+}
+
+func (r reading) covers(period accrual.Period) bool {
+	return r.period.From.Equal(period.From) && r.period.To.Equal(period.To)
+}
+
+// trackedRun is a run as its claim last showed it.
+type trackedRun struct {
+	billing accrual.Billing
+	running bool
+	// storedLastSeen is the claim's status.lastSeenAt, which outlives a manager.
+	storedLastSeen time.Time
+	claimGone      bool
+}
+
+func newSpending(ledger *accrual.Ledger, lastSeen *cloud.LastSeen) *spending {
+	return &spending{ledger: ledger, lastSeen: lastSeen, accounts: map[Scope]*account{}}
+}
+
+// account must be called under the lock.
+func (s *spending) account(scope Scope) *account {
+	if s.accounts[scope] == nil {
+		s.accounts[scope] = &account{runs: map[types.UID]trackedRun{}}
+	}
+	return s.accounts[scope]
+}
+
+func (s *spending) observe(claim *v1alpha1.NodeClaim, gone bool, now time.Time) {
+	// The schema lets no unreadable price through.
+	run, _ := accrual.RunOf(claim, now)
+	if !run.Started {
+		return
+	}
+	tracked := trackedRun{billing: run.Billing, running: run.Outcome == "" && !gone, claimGone: gone}
+	if claim.Status.LastSeenAt != nil {
+		tracked.storedLastSeen = claim.Status.LastSeenAt.Time
+	}
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	account := s.account(scopeOf(claim))
+	account.bound.Spent += run.CostIn(accrual.AllTime())
+	account.bound.Burn += run.Rate
+	if gone && !account.budgeted {
+		delete(account.runs, claim.UID)
+		return
+	}
+	account.runs[claim.UID] = tracked
+}
+
+// accrued notes that the ledger may have news.
+func (s *spending) accrued() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.accruals++
+}
+
+// refresh reads a scope's past spend from the ledger, unless the last reading is up to date.
+func (s *spending) refresh(ctx context.Context, policy Policy, now time.Time) {
+	var period accrual.Period
+	if policy.Budget != nil {
+		// A bad time zone shows in the status.
+		period, _ = accrual.BudgetPeriod(policy.Budget, now)
+	}
+
+	s.mu.Lock()
+	account := s.account(policy.Scope)
+	account.budgeted = policy.Budget != nil
+	last := account.reading
+	fresh := reading{period: period.Span, accruals: s.accruals}
+	// The ledger had each of these runs before its claim went.
+	booked := map[types.UID]bool{}
+	for claim, run := range account.runs {
+		if run.claimGone {
+			booked[claim] = true
+		}
+	}
+	s.mu.Unlock()
+	if policy.Budget != nil && last.covers(period) && last.accruals == fresh.accruals && last.unknown == nil {
+		return
+	}
+
+	// The fault is taken before the reading too, which must not be of a new file whose gap is yet to be recorded.
+	fresh.unknown = s.ledger.Fault()
+	var err error
+	if policy.Budget != nil {
+		err = s.read(ctx, policy.Scope, booked, &fresh)
+	}
+	fresh.unknown = cmp.Or(fresh.unknown, s.ledger.Fault())
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	account.bound = BudgetStatus{}
+	if err != nil {
+		account.reading.unknown = err
+		return
+	}
+	account.reading = fresh
+	for claim := range booked {
+		delete(account.runs, claim)
+	}
+}
+
+// read adds up the ledger's charges for the reading's period, but for the runs that the account goes on tracking.
+func (s *spending) read(ctx context.Context, scope Scope, booked map[types.UID]bool, into *reading) error {
+	return s.ledger.Read(ctx, func(view accrual.View) error {
+		gaps, err := view.Gaps(into.period)
+		if err != nil {
+			return err
+		}
+		for _, gap := range gaps {
+			if !gap.Acknowledged {
+				into.unknown = fmt.Errorf("%s; to go on with what it has, run `nebula ledger acknowledge`", gap)
+				break
+			}
+		}
+		return view.PoolCharges(scope.Name, into.period, func(charge accrual.Charge) {
+			if charge.Orphan || booked[charge.Claim] || !s.tracks(scope, charge.Claim) {
+				into.settled += charge.Cost
+			}
+		})
+	})
+}
+
+func (s *spending) tracks(scope Scope, claim types.UID) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	_, tracked := s.account(scope).runs[claim]
+	return tracked
+}
+
+// upperBound returns a status that is good only for asking whether the budget holds or
+// ends anything. Far from the limit, it need not go through every run.
+func (s *spending) upperBound(policy Policy, now time.Time) BudgetStatus {
+	s.mu.Lock()
+	account := s.account(policy.Scope)
+	bound := account.bound
+	age := now.Sub(account.boundAt)
+	s.mu.Unlock()
+
+	sameBudget := bound.Budget != nil && *bound.Budget == *policy.Budget
+	samePeriod := age >= 0 && now.Before(bound.Period.To)
+	trusted := bound.Unknown == nil && s.ledger.Fault() == nil
+	if sameBudget && samePeriod && trusted && bound.Spent+bound.Burn.For(age+time.Second) < bound.Limit {
+		return bound
+	}
+	return s.status(policy, now)
+}
+
+func (s *spending) status(policy Policy, now time.Time) BudgetStatus {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	account := s.account(policy.Scope)
+	var status BudgetStatus
+	if policy.Budget != nil {
+		status = s.settledStatus(account.reading, policy.Budget, now)
+	}
+	for claim, run := range account.runs {
+		upToNow := run.billing
+		upToLastSeen := run.billing
+		if run.running {
+			status.Burn += run.billing.Rate
+			upToNow.Through = now
+			upToLastSeen.Through = s.surelyRanUntil(claim, run, now)
+		}
+		if policy.Budget != nil {
+			status.Spent += upToNow.CostIn(status.Period.Span)
+			status.Certain += upToLastSeen.CostIn(status.Period.Span)
+		}
+	}
+	account.bound = status
+	account.boundAt = now
+	return status
+}
+
+// settledStatus is a budget's status by the ledger alone.
+func (s *spending) settledStatus(last reading, budget *v1alpha1.Budget, now time.Time) BudgetStatus {
+	period, err := accrual.BudgetPeriod(budget, now)
+	status := BudgetStatus{
+		Budget:  budget,
+		Period:  period,
+		Limit:   catalog.MoneyOf(budget.USD),
+		Unknown: cmp.Or(err, s.ledger.Fault(), last.unknown),
+	}
+	if !last.covers(period) {
+		status.Unknown = cmp.Or(status.Unknown, errUnread)
+		return status
+	}
+	status.Spent = last.settled
+	status.Certain = last.settled
+	return status
+}
+
+func (s *spending) surelyRanUntil(claim types.UID, run trackedRun, now time.Time) time.Time {
+	seen := s.lastSeen.At(claim)
+	if run.storedLastSeen.After(seen) {
+		seen = run.storedLastSeen
+	}
+	if until := seen.Add(presumedRunning); until.Before(now) {
+		return until
+	}
+	return now
+}

@@ -1,0 +1,164 @@
+package quota
+
+import (
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/clock"
+
+	"github.com/nebula-gitops/nebula/accrual"
+	"github.com/nebula-gitops/nebula/api/v1alpha1"
+	"github.com/nebula-gitops/nebula/internal/ranking"
+	"github.com/nebula-gitops/nebula/reconciler/internal/cloud"
+	"github.com/nebula-gitops/nebula/reconciler/internal/lifecycle"
+	"github.com/nebula-gitops/nebula/reconciler/internal/machine"
+)
+
+// Tracker decides whether a Pod may spend. Its Controller feeds it the claims and the ledger.
+// Those are the record, so a restart loses nothing. No method waits for the ledger.
+type Tracker struct {
+	clock clock.PassiveClock
+	// recheck is the time between looks at the first Pod of a queue that is blocked.
+	recheck time.Duration
+
+	reservations *reservations
+	spending     *spending
+	queues       *queues
+	// synced is closed once the tracker has seen every claim that exists.
+	synced chan struct{}
+}
+
+// NewTracker returns a tracker that has seen no claim yet.
+func NewTracker(ledger *accrual.Ledger, lastSeen *cloud.LastSeen, clock clock.PassiveClock, recheck time.Duration) *Tracker {
+	return &Tracker{
+		clock:        clock,
+		recheck:      recheck,
+		reservations: newReservations(),
+		spending:     newSpending(ledger, lastSeen),
+		queues:       newQueues(),
+		synced:       make(chan struct{}),
+	}
+}
+
+// observe takes in each version of a claim, in order.
+func (t *Tracker) observe(claim *v1alpha1.NodeClaim, gone bool) {
+	t.spending.observe(claim, gone, t.clock.Now())
+	if gone || lifecycle.Ended(claim) {
+		t.Release(claim)
+		return
+	}
+	t.reservations.observe(claim)
+}
+
+// Verdict says what a scope's budget allows now.
+func (t *Tracker) Verdict(policy Policy) Verdict {
+	if policy.Budget == nil {
+		return Verdict{}
+	}
+	status := t.spending.upperBound(policy, t.clock.Now())
+	if status.unread() && !status.Exhausted() {
+		// The controller is about to read the ledger, and then wakes the queue.
+		return Verdict{Wait: true}
+	}
+	reason, message := status.Obstacle()
+	if reason == "" {
+		return Verdict{}
+	}
+	return Verdict{Wait: true, Reason: reason, Message: policy.Scope.String() + ": " + message, Terminate: status.terminates()}
+}
+
+// BudgetStatus returns a scope's exact spend and burn rate, for which it goes through all of the scope's runs.
+// The bool is false while the tracker has yet to read the claims, or the ledger for this period.
+func (t *Tracker) BudgetStatus(policy Policy) (BudgetStatus, bool) {
+	select {
+	case <-t.synced:
+	default:
+		return BudgetStatus{}, false
+	}
+	status := t.spending.status(policy, t.clock.Now())
+	return status, !status.unread()
+}
+
+// Used returns what a scope's claims have reserved. It leaves out one: that which the caller is about to create, perhaps again.
+func (t *Tracker) Used(scope Scope, exceptClaim string) ranking.Usage {
+	return t.reservations.used(scope, exceptClaim, t.clock.Now())
+}
+
+// Admit puts a Pod in its scope's queue, and says whether it has the budget, the room and its turn.
+// One of the candidates must be usable. A Pod that must wait is woken when that may have changed.
+func (t *Tracker) Admit(pod *corev1.Pod, policy Policy, request ranking.Request, candidates []ranking.Candidate) Verdict {
+	ref := lifecycle.RefOf(pod)
+	t.queues.join(pod, policy.Scope)
+
+	if verdict := t.Verdict(policy); verdict.Wait {
+		return t.keepWaiting(ref, verdict)
+	}
+	if candidates[0].Rejection != "" {
+		best := slices.IndexFunc(candidates, func(candidate ranking.Candidate) bool { return candidate.NoRoom })
+		return t.keepWaiting(ref, limitReached(policy.Scope, candidates[best].Rejection))
+	}
+	// A small Pod may not pass a large one, or the large one might never start.
+	if isLimited(policy.Limits, request) && !t.queues.isFirst(ref) {
+		return t.keepWaiting(ref, notFirst)
+	}
+	return Verdict{}
+}
+
+// isLimited reports whether the request takes anything that has a limit.
+func isLimited(limits v1alpha1.Limits, request ranking.Request) bool {
+	takesGPUs := request.Shape.Accelerator.Count > 0
+	return limits.USDPerHour != nil || limits.GPUs != nil && takesGPUs
+}
+
+func (t *Tracker) keepWaiting(pod v1alpha1.PodRef, verdict Verdict) Verdict {
+	told, blocksQueue := t.queues.wait(pod, verdict)
+	if blocksQueue {
+		// No event tells of a reservation that expires.
+		t.queues.wakeLater(pod, t.recheck)
+	}
+	return told
+}
+
+// Reserve takes room for the claim of an admitted Pod, before the claim is created. The verdict is Wait if
+// another Pod took the room first. The bool is true if the claim exists already, and must not be created.
+func (t *Tracker) Reserve(claim *v1alpha1.NodeClaim, policy Policy) (Verdict, bool) {
+	noRoom, exists := t.reservations.reserve(claim, policy.Limits, t.clock.Now())
+	if noRoom != "" {
+		return t.keepWaiting(claim.Spec.PodRef, limitReached(policy.Scope, noRoom)), false
+	}
+	// This Pod has its room, so the next one need not wait for the API server.
+	t.StepAside(claim.Spec.PodRef)
+	return Verdict{}, exists
+}
+
+// Confirm notes that a reservation's claim was created.
+func (t *Tracker) Confirm(claim *v1alpha1.NodeClaim) { t.reservations.confirm(claim.Name) }
+
+// Cancel drops a reservation whose claim the API server has refused.
+func (t *Tracker) Cancel(claim *v1alpha1.NodeClaim) { t.reservations.cancel(claim.Name) }
+
+// Release frees the room of a claim that has ended or is gone. It may be repeated.
+func (t *Tracker) Release(claim *v1alpha1.NodeClaim) {
+	if !t.reservations.holds(claim.Name) {
+		return
+	}
+	if !machine.Ran(claim.Status) {
+		// The Pod is back in the queue before the room is free, so a failover does not cost it its turn.
+		t.queues.rejoin(claim.Spec.PodRef)
+	}
+	t.reservations.release(claim.Name)
+	t.queues.wakeFirst(scopeOf(claim))
+}
+
+// Join gives a Pod its place in a scope's queue as soon as it is seen, so that a Pod which is looked at earlier cannot pass it.
+func (t *Tracker) Join(pod *corev1.Pod, scope Scope) { t.queues.join(pod, scope) }
+
+// StepAside takes a Pod out of its queue while it waits for something else. It can come back to its place.
+func (t *Tracker) StepAside(pod v1alpha1.PodRef) { t.queues.stepAside(pod) }
+
+// Leave forgets a Pod that needs no instance any more.
+func (t *Tracker) Leave(pod v1alpha1.PodRef) { t.queues.leave(pod) }
+
+// RejoinAll brings back every Pod that has stepped aside, and returns all Pods that have a place. The caller must wake them.
+func (t *Tracker) RejoinAll() []v1alpha1.PodRef { return t.queues.rejoinAll() }

@@ -1,0 +1,118 @@
+// Package vnode plays the kubelet for each provider's virtual Node: it keeps the
+// Node alive, shows each claim as its Pod's status, and serves logs and exec. It
+// launches nothing.
+package vnode
+
+import (
+	"context"
+	"maps"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/client-go/tools/record"
+	"k8s.io/utils/clock"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	"sigs.k8s.io/controller-runtime/pkg/source"
+
+	"github.com/nebula-gitops/nebula/api/v1alpha1"
+	"github.com/nebula-gitops/nebula/internal/kube"
+	"github.com/nebula-gitops/nebula/reconciler/internal/lifecycle"
+	"github.com/nebula-gitops/nebula/reconciler/internal/pods"
+	"github.com/nebula-gitops/nebula/reconciler/internal/podspec"
+	"github.com/nebula-gitops/nebula/reconciler/internal/watch"
+)
+
+// StatusController writes each Pod's status from its claims, and finishes deleted Pods.
+type StatusController struct {
+	Pods   *pods.Cache
+	Writer pods.Writer
+	// Live reads from the API server.
+	Live      client.Reader
+	Events    record.EventRecorder
+	ReadyTime *prometheus.HistogramVec
+	Clock     clock.PassiveClock
+	// BindTimeout is how long a Pod may take to bind once its instance runs.
+	BindTimeout time.Duration
+	// Recheck is the time between looks at what nothing watches.
+	Recheck time.Duration
+
+	// started is when this manager began to act.
+	started time.Time
+}
+
+// NewReadyTime registers the histogram of how long Pods take to start.
+func NewReadyTime(registry prometheus.Registerer) *prometheus.HistogramVec {
+	return promauto.With(registry).NewHistogramVec(prometheus.HistogramOpts{
+		Name:    "nebula_pod_ready_seconds",
+		Help:    "Time from a Pod's creation to its first run.",
+		Buckets: prometheus.ExponentialBuckets(0.25, 2, 15),
+	}, []string{"provider"})
+}
+
+// SetupWithManager adds the controller to the manager.
+func (c *StatusController) SetupWithManager(mgr manager.Manager) error {
+	// A source is started once the manager has its lease, and before the first pass.
+	noteStart := source.TypedFunc[v1alpha1.PodRef](func(context.Context, watch.PodQueue) error {
+		c.started = c.Clock.Now()
+		return nil
+	})
+	return watch.PodController{Name: "pod-status", Pods: c.Pods, Recheck: c.Recheck}.Builder(mgr).WatchesRawSource(noteStart).Complete(c)
+}
+
+// Reconcile brings one Pod's status up to its claims.
+func (c *StatusController) Reconcile(ctx context.Context, ref v1alpha1.PodRef) (reconcile.Result, error) {
+	lookup, claims, err := c.Pods.WithClaims(ctx, ref)
+	if lookup.Pod == nil || err != nil {
+		return reconcile.Result{}, err
+	}
+	wait, err := c.update(ctx, lookup.Pod, claims)
+	if kube.IgnoreStale(err) != nil {
+		return reconcile.Result{}, err
+	}
+	return watch.Requeue(lookup, wait, c.Recheck), nil
+}
+
+func (c *StatusController) update(ctx context.Context, before *corev1.Pod, claims lifecycle.Claims) (time.Duration, error) {
+	if c.Writer.Stale(before) {
+		return 0, nil
+	}
+	if lacksClaim(before, claims) {
+		// The Pod is about to be failed for that, so the cache's word is not enough.
+		live, err := lifecycle.ClaimsOf(ctx, c.Live, before.UID)
+		if err != nil {
+			return 0, err
+		}
+		claims = live
+	}
+
+	pod, wait := project(before, claims, moment{now: c.Clock.Now(), managerStarted: c.started, bindTimeout: c.BindTimeout})
+	if !equality.Semantic.DeepEqual(before.Status, pod.Status) || !maps.Equal(before.Annotations, pod.Annotations) {
+		if err := c.Writer.PatchStatus(ctx, before, pod); err != nil {
+			return 0, err
+		}
+		c.report(before, pod, claims)
+	}
+
+	awaitsKubelet := lifecycle.Bound(pod) && ptr.Deref(pod.DeletionGracePeriodSeconds, 0) > 0
+	if awaitsKubelet && lifecycle.Terminal(pod) && claims.AllEnded() {
+		return wait, c.Writer.Remove(ctx, pod)
+	}
+	return wait, nil
+}
+
+func (c *StatusController) report(before, pod *corev1.Pod, claims lifecycle.Claims) {
+	firstRun := before.Status.StartTime == nil && pod.Status.StartTime != nil
+	if claim := claims.Current(pod); claim != nil && firstRun {
+		c.ReadyTime.WithLabelValues(claim.Spec.Provider).Observe(c.Clock.Since(pod.CreationTimestamp.Time).Seconds())
+	}
+	newReason := pod.Status.Reason != "" && pod.Status.Reason != before.Status.Reason
+	if newReason && pod.DeletionTimestamp == nil && !podspec.IsDaemon(pod) {
+		c.Events.Event(pod, corev1.EventTypeWarning, pod.Status.Reason, pod.Status.Message)
+	}
+}

@@ -1,0 +1,126 @@
+package vnode
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"net"
+	"net/http"
+	"time"
+
+	vkapi "github.com/virtual-kubelet/virtual-kubelet/node/api"
+	"github.com/virtual-kubelet/virtual-kubelet/node/nodeutil"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apiserver/pkg/server/dynamiccertificates"
+	"k8s.io/client-go/kubernetes"
+	utilexec "k8s.io/utils/exec"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/nebula-gitops/nebula/internal/serve"
+	"github.com/nebula-gitops/nebula/providers"
+	"github.com/nebula-gitops/nebula/reconciler/internal/lifecycle"
+	"github.com/nebula-gitops/nebula/reconciler/internal/runtime"
+)
+
+// streamIdleTimeout is a kubelet's default.
+const streamIdleTimeout = 4 * time.Hour
+
+// Kubelet serves logs and exec for every virtual Node, on one port.
+type Kubelet struct {
+	Listener    net.Listener
+	Certificate tls.Certificate
+	// Clientset checks who calls.
+	Clientset kubernetes.Interface
+	// Claims reads from the cache, and Live from the API server.
+	Claims client.Reader
+	Live   client.Reader
+	// Install is the id that the cluster's instances carry.
+	Install string
+	// Runtimes goes by the provider's name.
+	Runtimes map[string]runtime.Runtime
+	Tails    runtime.Tails
+}
+
+// Start serves until the context ends.
+func (k *Kubelet) Start(ctx context.Context) error {
+	auth, err := k.auth(ctx)
+	if err != nil {
+		return err
+	}
+	routes := http.NewServeMux()
+	routes.Handle("/", vkapi.PodHandler(vkapi.PodHandlerConfig{RunInContainer: k.exec, StreamIdleTimeout: streamIdleTimeout}, false))
+	// virtual-kubelet's own handler of logs takes --tail=0 to mean everything.
+	routes.HandleFunc("GET /containerLogs/{namespace}/{pod}/{container}", k.serveLogs)
+
+	listener := tls.NewListener(k.Listener, &tls.Config{
+		Certificates: []tls.Certificate{k.Certificate},
+		ClientAuth:   tls.RequestClientCert,
+		MinVersion:   tls.VersionTLS12,
+	})
+	return serve.Serve(ctx, nodeutil.WithAuth(auth, routes), listener)
+}
+
+// auth admits a caller as a kubelet does: by the cluster's client CA or by a token, and then only with the right to nodes/proxy.
+func (k *Kubelet) auth(ctx context.Context) (nodeutil.Auth, error) {
+	ca, err := dynamiccertificates.NewDynamicCAFromConfigMapController("client-ca",
+		metav1.NamespaceSystem, "extension-apiserver-authentication", "client-ca-file", k.Clientset)
+	if err != nil {
+		return nil, err
+	}
+	go ca.Run(ctx, 1)
+	return nodeutil.WebhookAuth(k.Clientset, "", func(config *nodeutil.WebhookAuthConfig) error {
+		config.AuthnConfig.ClientCertificateCAContentProvider = ca
+		return nil
+	})
+}
+
+// target is the container that a request names.
+type target struct {
+	pod *corev1.Pod
+	// runtime is nil, and container zero, unless an instance runs.
+	runtime   runtime.Runtime
+	container runtime.Container
+}
+
+func (k *Kubelet) find(ctx context.Context, namespace, podName, containerName string) (target, error) {
+	var pod corev1.Pod
+	if err := k.Live.Get(ctx, client.ObjectKey{Namespace: namespace, Name: podName}, &pod); err != nil {
+		return target{}, err
+	}
+	claims, err := lifecycle.ClaimsOf(ctx, k.Claims, pod.UID)
+	if err != nil {
+		return target{}, err
+	}
+	claim := claims.Current(&pod)
+	if claim == nil || lifecycle.Ended(claim) || lifecycle.Terminal(&pod) {
+		return target{pod: &pod}, nil
+	}
+	container := runtime.Container{
+		Machine:      lifecycle.InstanceRef(k.Install, claim),
+		Name:         containerName,
+		RestartCount: lifecycle.RestartCount(claim),
+	}
+	return target{pod: &pod, runtime: k.Runtimes[claim.Spec.Provider], container: container}, nil
+}
+
+func (k *Kubelet) exec(ctx context.Context, namespace, podName, containerName string, args []string, streams vkapi.AttachIO) error {
+	target, err := k.find(ctx, namespace, podName, containerName)
+	if err != nil {
+		return err
+	}
+	if target.runtime == nil {
+		return fmt.Errorf("Pod %s has no running instance", podName)
+	}
+	if len(args) == 0 {
+		return fmt.Errorf("name a command to run in Pod %s", podName)
+	}
+	code, err := target.runtime.Exec(ctx, target.container, runtime.Command{
+		Command:  providers.Command{Args: args, Stdin: streams.Stdin(), Stdout: streams.Stdout(), Stderr: streams.Stderr()},
+		Terminal: streams.TTY(),
+	})
+	if err == nil && code != 0 {
+		return utilexec.CodeExitError{Code: code, Err: fmt.Errorf("exit code %d", code)}
+	}
+	return err
+}

@@ -1,0 +1,184 @@
+package vnode
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/nebula-gitops/nebula/api/v1alpha1"
+	"github.com/nebula-gitops/nebula/reconciler/internal/lifecycle"
+	"github.com/nebula-gitops/nebula/reconciler/internal/machine"
+	"github.com/nebula-gitops/nebula/reconciler/internal/podspec"
+)
+
+// unknownExitCode is what a kubelet reports for a container whose end it did not see.
+const unknownExitCode = 137
+
+// podStatus edits a Pod's status in memory, as a kubelet would. It leaves alone what others wrote there.
+type podStatus struct {
+	pod *corev1.Pod
+	now time.Time
+}
+
+// beginRun makes the claim's run the Pod's current one, and returns the container's status.
+func (s podStatus) beginRun(claim *v1alpha1.NodeClaim) *corev1.ContainerStatus {
+	status := &s.pod.Status
+	spec := s.pod.Spec.Containers[0]
+	status.Phase = corev1.PodRunning
+	if status.StartTime == nil {
+		status.StartTime = new(seconds(cmp.Or(claim.Status.StartedAt, claim.Status.EndedAt)))
+	}
+	if len(status.ContainerStatuses) == 0 {
+		status.ContainerStatuses = []corev1.ContainerStatus{{Name: spec.Name}}
+	}
+
+	container := lifecycle.Container(s.pod)
+	if container.ContainerID != containerID(claim) {
+		// The image is copied only once, as an edit during the run does not change what runs.
+		container.ContainerID = containerID(claim)
+		container.Image = spec.Image
+	}
+	container.RestartCount = lifecycle.RestartCount(claim)
+	lifecycle.Annotate(s.pod, claim)
+	s.setCondition(corev1.PodInitialized, corev1.ConditionTrue, "", "")
+	return container
+}
+
+func (s podStatus) run(claim *v1alpha1.NodeClaim) {
+	running := &corev1.ContainerStateRunning{StartedAt: seconds(claim.Status.StartedAt)}
+	lifecycle.Container(s.pod).State = corev1.ContainerState{Running: running}
+
+	probed := s.pod.Spec.Containers[0].ReadinessProbe == nil || claim.Status.ReadyAt != nil
+	if !probed || machine.WorkloadState(claim.Status) != v1alpha1.WorkloadStarted {
+		s.markNotReady("ContainersNotReady")
+		return
+	}
+	s.markReady()
+}
+
+func (s podStatus) awaitRestart(result *corev1.ContainerStateTerminated) {
+	container := lifecycle.Container(s.pod)
+	container.LastTerminationState = corev1.ContainerState{Terminated: result}
+	container.State = corev1.ContainerState{
+		Waiting: &corev1.ContainerStateWaiting{Reason: "CrashLoopBackOff", Message: "waiting for a new instance"},
+	}
+	s.markNotReady("ContainersNotReady")
+}
+
+// terminate gives the container its final state.
+func (s podStatus) terminate(result *corev1.ContainerStateTerminated) {
+	container := lifecycle.Container(s.pod)
+	container.State = corev1.ContainerState{Terminated: result}
+	if last := container.LastTerminationState.Terminated; last != nil && last.ContainerID == result.ContainerID {
+		// The Pod was waiting for a restart after this very run.
+		container.LastTerminationState = corev1.ContainerState{}
+	}
+}
+
+func (s podStatus) succeed() {
+	s.pod.Status.Phase = corev1.PodSucceeded
+	s.markNotReady("PodCompleted")
+}
+
+// fail ends the Pod, and its container with it if that has no final state yet.
+func (s podStatus) fail(reason, message string) {
+	status := &s.pod.Status
+	status.Phase = corev1.PodFailed
+	status.Reason = reason
+	status.Message = message
+
+	container := lifecycle.Container(s.pod)
+	switch {
+	case lifecycle.Restarting(s.pod):
+		s.terminate(container.LastTerminationState.Terminated)
+	case container != nil && container.State.Running != nil:
+		s.terminate(&corev1.ContainerStateTerminated{
+			ExitCode:   unknownExitCode,
+			Reason:     reason,
+			StartedAt:  container.State.Running.StartedAt,
+			FinishedAt: metav1.NewTime(s.now),
+		})
+	}
+	if !lifecycle.Bound(s.pod) {
+		// Without this, kubectl would go on showing SchedulingGated.
+		s.setCondition(corev1.PodScheduled, corev1.ConditionFalse, reason, message)
+	}
+	s.markNotReady("PodFailed")
+}
+
+// disrupt fails a Pod through no fault of its own, which a Job may choose to ignore.
+func (s podStatus) disrupt(reason v1alpha1.Reason, message string) {
+	s.fail(string(reason), message)
+	s.setCondition(corev1.DisruptionTarget, corev1.ConditionTrue, string(reason), message)
+}
+
+// notRun is for a Pod that landed on the Node without opting in. It is not failed, as its owner would only make another.
+func (s podStatus) notRun() {
+	status := &s.pod.Status
+	status.Reason = v1alpha1.PodNotRun
+	status.Message = "a virtual node runs only Pods created with the label " + v1alpha1.EnabledLabel + "=true"
+	ready := corev1.ConditionFalse
+	if podspec.IsDaemon(s.pod) {
+		// A DaemonSet's rollout would wait for this Pod for ever.
+		ready = corev1.ConditionTrue
+	}
+	s.setCondition(corev1.PodReady, ready, status.Reason, status.Message)
+}
+
+// markReady is for a container that is ready. The Pod is ready only if its readiness gates are too.
+func (s podStatus) markReady() {
+	s.setContainerReady(true)
+	s.setCondition(corev1.ContainersReady, corev1.ConditionTrue, "", "")
+	for _, gate := range s.pod.Spec.ReadinessGates {
+		if condition := s.condition(gate.ConditionType); condition == nil || condition.Status != corev1.ConditionTrue {
+			s.setCondition(corev1.PodReady, corev1.ConditionFalse, "ReadinessGatesNotReady", "")
+			return
+		}
+	}
+	s.setCondition(corev1.PodReady, corev1.ConditionTrue, "", "")
+}
+
+func (s podStatus) markNotReady(reason string) {
+	s.setContainerReady(false)
+	s.setCondition(corev1.ContainersReady, corev1.ConditionFalse, reason, "")
+	s.setCondition(corev1.PodReady, corev1.ConditionFalse, reason, "")
+}
+
+func (s podStatus) setContainerReady(ready bool) {
+	if container := lifecycle.Container(s.pod); container != nil {
+		container.Ready = ready
+		container.Started = new(container.State.Running != nil)
+	}
+}
+
+func (s podStatus) condition(kind corev1.PodConditionType) *corev1.PodCondition {
+	at := slices.IndexFunc(s.pod.Status.Conditions, func(condition corev1.PodCondition) bool { return condition.Type == kind })
+	if at < 0 {
+		return nil
+	}
+	return &s.pod.Status.Conditions[at]
+}
+
+func (s podStatus) setCondition(kind corev1.PodConditionType, status corev1.ConditionStatus, reason, message string) {
+	if s.condition(kind) == nil {
+		s.pod.Status.Conditions = append(s.pod.Status.Conditions, corev1.PodCondition{Type: kind})
+	}
+	condition := s.condition(kind)
+	if condition.Status != status {
+		condition.Status = status
+		condition.LastTransitionTime = metav1.NewTime(s.now)
+	}
+	condition.Reason = reason
+	condition.Message = message
+}
+
+// seconds cuts a time to what a Pod's status can hold, so that it compares equal when read back.
+func seconds(t *metav1.MicroTime) metav1.Time {
+	if t == nil {
+		return metav1.Time{}
+	}
+	return metav1.NewTime(t.Truncate(time.Second))
+}
