@@ -16,7 +16,7 @@ import (
 )
 
 // killInLaunch creates a Pod, and kills the manager while the script answers its Launch.
-func (w *world) killInLaunch(s script) *corev1.Pod {
+func (w *world) killInLaunch(s script, changes ...func(*corev1.Pod)) *corev1.Pod {
 	dead, died := w.barrier()
 	entered, enter := w.barrier()
 	w.alpha.on(launch, first(1, func(c call, next func() reply) reply {
@@ -25,7 +25,7 @@ func (w *world) killInLaunch(s script) *corev1.Pod {
 		<-dead
 		return answer
 	}))
-	pod := w.pod("train")
+	pod := w.pod("train", changes...)
 	w.awaitTotal(w.alpha, launch, 1)
 	<-entered
 	w.manager.Kill()

@@ -12,6 +12,7 @@ import (
 
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
 	"github.com/nebula-gitops/nebula/providers"
+	"github.com/nebula-gitops/nebula/test/internal/check"
 )
 
 func aged(m *machine) { m.CreatedAt = m.CreatedAt.Add(-time.Hour) }
@@ -90,4 +91,36 @@ func TestTheSweepAsksBeforeItEndsMany(t *testing.T) {
 	approve("6")
 	w.awaitStates(w.alpha, slices.Repeat([]providers.State{ended}, many)...)
 	w.AwaitMetric(w.manager, `nebula_orphan_instances{provider="alpha"}`, 0)
+}
+
+// failGetOfFirst makes the first machine unreadable by name, though lists still show it.
+func failGetOfFirst(c call, next func() reply) reply {
+	if c.Ref.ID == "alpha-0" {
+		return reply{Error: "cannot read its parameters"}
+	}
+	return next()
+}
+
+func TestAnUnreadableOrphanIsEndedAndHoldsUpNoOther(t *testing.T) {
+	w := newWorld(t, func(w *world) {
+		w.alpha.on(get, failGetOfFirst)
+		w.stray(aged)
+		w.stray(aged)
+	})
+	w.awaitStates(w.alpha, ended, ended)
+	w.Until("both to be booked", func() error { return check.Want(len(w.runs()) == 2, w.runs()) })
+}
+
+func TestAnUnreadableOrphanIsCounted(t *testing.T) {
+	const tooMany = 6
+	w := newWorld(t, func(w *world) {
+		w.alpha.on(get, failGetOfFirst)
+		for range tooMany {
+			w.stray(aged)
+		}
+	})
+	w.AwaitMetric(w.manager, `nebula_orphan_instances{provider="alpha"}`, tooMany)
+	for i := range tooMany {
+		w.alpha.edit(i, exits(0))
+	}
 }
