@@ -50,14 +50,24 @@ type fault struct {
 	lost bool
 }
 
-// onEachForge runs a test on real Gitea, and on the stand-in for GitHub as an App.
+// forgeSetups has real Gitea, and the stand-in for GitHub with Nebula as an App.
+var forgeSetups = map[string]func(*hosted) string{"gitea": (*hosted).onGitea, "github": (*hosted).onGitHub}
+
 func onEachForge(t *testing.T, test func(*hosted)) {
 	t.Parallel()
-	for name, setup := range map[string]func(*hosted) string{"gitea": (*hosted).onGitea, "github": (*hosted).onGitHub} {
+	for name, setup := range forgeSetups {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			test(onForge(t, setup))
 		})
+	}
+}
+
+// aloneOnEachForge is for a test that runs `nebula doctor`. That command tries every source in the
+// cluster, so its calls would add to another test's count, or use up that test's faults.
+func aloneOnEachForge(t *testing.T, test func(*hosted)) {
+	for name, setup := range forgeSetups {
+		t.Run(name, func(t *testing.T) { test(onForge(t, setup)) })
 	}
 }
 
@@ -117,11 +127,6 @@ func (h *hosted) proxy(target *url.URL) http.HandlerFunc {
 	forward := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: target.Scheme, Host: target.Host})
 	return func(w http.ResponseWriter, r *http.Request) {
 		r.URL.RawQuery = regexp.MustCompile(`\b(limit|per_page)=\d+`).ReplaceAllString(r.URL.RawQuery, "$1=2")
-		if r.ContentLength == int64(len("{}")) {
-			// Another test's `nebula doctor`, which tries every source in the cluster.
-			forward.ServeHTTP(w, r)
-			return
-		}
 		var f fault
 		h.mu.Lock()
 		if h.calls++; len(h.faults) > 0 && regexp.MustCompile(h.faults[0].call).MatchString(r.Method+" "+r.URL.String()) {

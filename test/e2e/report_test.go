@@ -246,7 +246,7 @@ func TestToDateIsProvisionalAndClosesNothing(t *testing.T) {
 }
 
 func TestAMissingPermissionIsNamed(t *testing.T) {
-	onEachForge(t, func(h *hosted) {
+	aloneOnEachForge(t, func(h *hosted) {
 		dataDir, report := h.reporting()
 		h.book(dataDir, "vision", thisWeek().From, time.Hour)
 		secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: v1alpha1.Namespace, Name: h.Namespace + "-weak"}, StringData: map[string]string{"token": h.readOnly}}
