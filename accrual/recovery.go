@@ -18,6 +18,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
+// ErrLocked means that another process holds the data directory.
+var ErrLocked = errors.New("another manager is using")
+
 // recovery is what the manager needs to notice a lost or corrupt ledger, and to start
 // a new one. Commands have none: they report such a file and leave it alone.
 type recovery struct {
@@ -70,7 +73,7 @@ func lockDirectoryOf(path string) (*flock.Flock, error) {
 		return nil, err
 	}
 	if !locked {
-		return nil, fmt.Errorf("another manager is using %s", path)
+		return nil, fmt.Errorf("%w %s", ErrLocked, path)
 	}
 	return lock, nil
 }

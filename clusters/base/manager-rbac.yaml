@@ -44,7 +44,7 @@ rules:
   resources: [nodes, nodes/status]
   resourceNames: [nebula-modal, nebula-runpod, nebula-aws, nebula-local, nebula-fake]
   verbs: [patch]
-- apiGroups: ["", events.k8s.io]
+- apiGroups: [""]
   resources: [events]
   verbs: [create, patch]
 # The manager checks who calls its kubelet port and its metrics port.

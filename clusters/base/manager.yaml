@@ -14,7 +14,8 @@ spec:
       serviceAccountName: nebula-manager
       # While the manager is down, machines are billed and nothing ends them.
       priorityClassName: system-cluster-critical
-      terminationGracePeriodSeconds: 45
+      # The manager waits up to 80 s for its launches in flight.
+      terminationGracePeriodSeconds: 90
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532

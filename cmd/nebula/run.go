@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/spf13/cobra"
@@ -85,6 +86,15 @@ func (f *runFlags) check() error {
 }
 
 func (f *runFlags) run(ctx context.Context) error {
+	err := f.manage(ctx)
+	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
+		// A signal during the start is a clean stop too.
+		return nil
+	}
+	return err
+}
+
+func (f *runFlags) manage(ctx context.Context) error {
 	flagsErr := f.check()
 	accrualSchedule, scheduleErr := schedule.Parse(f.accrualSchedule)
 	if err := errors.Join(flagsErr, scheduleErr); err != nil {
@@ -106,7 +116,7 @@ func (f *runFlags) run(ctx context.Context) error {
 		Metrics:    prometheus.NewRegistry(),
 		Clock:      clock.RealClock{},
 	}
-	options.Ledger, err = accrual.Keep(ctx, f.dataDir, cluster, options.Clock)
+	options.Ledger, err = f.keepLedger(ctx, cluster, options.Clock)
 	if err != nil {
 		return err
 	}
@@ -128,12 +138,11 @@ func (f *runFlags) run(ctx context.Context) error {
 		return err
 	}
 
-	err = manage(ctx, config, options)
-	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
-		// A signal during the start is a clean stop too.
-		return nil
+	mgr, err := reconciler.NewManager(ctx, config, options)
+	if err != nil {
+		return err
 	}
-	return err
+	return mgr.Start(ctx)
 }
 
 // connect returns a client with the caller's own rights, and the configuration that the manager is to run under.
@@ -144,6 +153,25 @@ func (f *runFlags) connect(ctx context.Context) (client.Client, *rest.Config, er
 	}
 	config, err = clusters.InstallStandalone(ctx, admin, config)
 	return admin, config, err
+}
+
+// keepLedger waits for another manager's lock on the data folder, unless this one is standalone. When a manager's
+// Pod is deleted, its replacement starts at once, while the old one may still be storing its last launches.
+func (f *runFlags) keepLedger(ctx context.Context, cluster client.Client, clock clock.Clock) (*accrual.Ledger, error) {
+	for tries := 0; ; tries++ {
+		ledger, err := accrual.Keep(ctx, f.dataDir, cluster, clock)
+		if !errors.Is(err, accrual.ErrLocked) || f.addresses.Standalone {
+			return ledger, err
+		}
+		if tries == 0 {
+			log.FromContext(ctx).Info("Waiting for the ledger", "cause", err.Error())
+		}
+		select {
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		case <-clock.After(time.Second):
+		}
+	}
 }
 
 // onceElected returns the steps that only the cluster's one manager may take.
@@ -171,12 +199,4 @@ func (f *runFlags) onceElected(
 			"hook", endpoints.Hook.Addr().String(), "metrics", endpoints.Metrics.Addr().String())
 		return nil
 	}, nil
-}
-
-func manage(ctx context.Context, config *rest.Config, options reconciler.Options) error {
-	mgr, err := reconciler.NewManager(ctx, config, options)
-	if err != nil {
-		return err
-	}
-	return mgr.Start(ctx)
 }

@@ -209,6 +209,13 @@ func (i *installed) restart(pod *corev1.Pod) {
 	check.Equal(i.T, "its exit code", second.Interrupt(), 0)
 	check.Equal(i.T, "it has started", strings.Contains(second.Output(), `"msg":"Starting"`), false)
 
+	i.Log("one on the same volume, as after the deletion of the manager's Pod, waits for the ledger")
+	replacement := i.start("nebula-manager", i.DataDir())
+	i.Until("the replacement", func() error {
+		return check.Want(strings.Contains(replacement.Output(), "Waiting for the ledger"), replacement.Output())
+	})
+	check.Equal(i.T, "its exit code", replacement.Interrupt(), 0)
+
 	quiet := i.manager.Output()
 	lists := i.cloud.Calls("SandboxList")
 	i.Until("some polls", func() error { return check.Want(i.cloud.Calls("SandboxList") > lists+4, "too few") })

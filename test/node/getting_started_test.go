@@ -115,11 +115,6 @@ func (u *user) checkNothingCrashed() {
 	u.OK(u.Client.List(u.Ctx(), &pods, client.InNamespace(v1alpha1.Namespace)))
 	check.Equal(u.T, "Nebula's Pods", len(pods.Items), 3)
 	for _, pod := range pods.Items {
-		if check.Restarts(&pod) == 0 {
-			continue
-		}
-		// A deleted Pod's replacement starts at once. If the old manager is slow to stop
-		// and still has the ledger locked, the new one exits, and the kubelet starts it again.
-		u.Contains(u.shell("kubectl -n nebula-system logs --previous "+pod.Name), "another manager is using")
+		check.Equal(u.T, "the restarts of "+pod.Name, check.Restarts(&pod), 0)
 	}
 }
