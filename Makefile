@@ -54,7 +54,7 @@ CONCURRENT := /accrual|/reconciler|/sources|/providers/(local|modal|runpod)
 test: test-integration test-e2e ## Run every test that needs no root: test-integration and test-e2e
 
 test-unit: need-go need-git ## Run the tests that need only Go and git, with the test cache
-	go test $$(go list ./... | grep -Ev '$(ON_CLUSTER)')
+	go test -parallel 8 $$(go list ./... | grep -Ev '$(ON_CLUSTER)')
 
 test-integration: need-go need-git $(AWS) $(PROMTOOL) $(OWN_COMPILER) ## Run the unit tests and those that need moto or promtool, with the race detector
 	$(go-test) $(call packages,-v '$(ON_CLUSTER)|$(CONCURRENT)')
@@ -92,6 +92,7 @@ check: need-go $(GEN) ## Check the types, and that the generated files and go.mo
 	@sums() { find api -type f | sort | xargs sha256sum; }; before=$$(sums) && $(MAKE) --silent generate && \
 		[ "$$before" = "$$(sums)" ] || { echo "run 'make generate', and commit the result" >&2; exit 1; }
 	go mod tidy -diff
+	hack/break-rules --check
 
 lint: need-go $(LINT) ## Run golangci-lint on all code, tests too, and actionlint
 	.tools/lint/bin/golangci-lint run ./...
