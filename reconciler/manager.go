@@ -11,7 +11,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/leaderelection/resourcelock"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -44,14 +43,10 @@ type Options struct {
 	Metrics    *prometheus.Registry
 	Clock      clock.Clock
 	Timing     Timing
-
-	// Lease is what makes this the cluster's one manager. With nil, the caller vouches for that.
-	Lease resourcelock.Interface
-	// Elected may be nil. It is called once the manager has its lease, and before the probes are answered.
-	Elected func(context.Context) error
 }
 
-// NewManager returns a manager with all of Nebula's controllers. Nebula's CRDs must be installed.
+// NewManager returns a manager with all of Nebula's controllers. Nebula's CRDs must be installed, and the
+// caller must be the cluster's one manager already, as this makes the first accrual pass.
 func NewManager(ctx context.Context, config *rest.Config, options Options) (manager.Manager, error) {
 	live, err := kube.NewClient(config)
 	if err != nil {
@@ -63,13 +58,6 @@ func NewManager(ctx context.Context, config *rest.Config, options Options) (mana
 		// The metrics are served from Endpoints.
 		Metrics:                 metricsserver.Options{BindAddress: "0"},
 		GracefulShutdownTimeout: new(shutdownTimeout),
-
-		LeaderElection:                      options.Lease != nil,
-		LeaderElectionResourceLockInterface: options.Lease,
-		LeaderElectionReleaseOnCancel:       true,
-		LeaseDuration:                       new(time.Minute),
-		RenewDeadline:                       new(30 * time.Second),
-		RetryPeriod:                         new(5 * time.Second),
 	})
 	if err != nil {
 		return nil, err

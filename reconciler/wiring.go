@@ -65,8 +65,6 @@ type wiring struct {
 	crashLoops *failover.CrashLoops
 	tracker    *quota.Tracker
 	quota      *quota.Controller
-	// ledgerChecked is closed after the first accrual pass.
-	ledgerChecked chan struct{}
 }
 
 // wire adds every part of Nebula to the manager.
@@ -102,25 +100,24 @@ func newWiring(ctx context.Context, mgr manager.Manager, live client.Client, opt
 	backoff := failover.Backoff{First: timing.Backoff, Max: timing.MaxBackoff, Stable: timing.Stable}
 	lastSeen := cloud.NewLastSeen()
 	w := &wiring{
-		Options:       options,
-		mgr:           mgr,
-		cached:        mgr.GetClient(),
-		live:          live,
-		clientset:     clientset,
-		events:        broadcaster.NewRecorder(mgr.GetScheme(), corev1.EventSource{Component: kube.EventSource}),
-		installID:     installID,
-		managerID:     string(uuid.NewUUID()),
-		providers:     map[string]providers.Provider{},
-		runtimes:      map[string]runtime.Runtime{},
-		tails:         runtime.Tails(options.TailDir),
-		catalog:       &market.Catalog{Reader: mgr.GetClient()},
-		podWriter:     pods.NewWriter(mgr.GetClient()),
-		lastSeen:      lastSeen,
-		backoff:       backoff,
-		blocklist:     failover.NewBlocklist(),
-		crashLoops:    failover.NewCrashLoops(backoff),
-		tracker:       quota.NewTracker(options.Ledger, lastSeen, options.Clock, timing.Recheck),
-		ledgerChecked: make(chan struct{}),
+		Options:    options,
+		mgr:        mgr,
+		cached:     mgr.GetClient(),
+		live:       live,
+		clientset:  clientset,
+		events:     broadcaster.NewRecorder(mgr.GetScheme(), corev1.EventSource{Component: kube.EventSource}),
+		installID:  installID,
+		managerID:  string(uuid.NewUUID()),
+		providers:  map[string]providers.Provider{},
+		runtimes:   map[string]runtime.Runtime{},
+		tails:      runtime.Tails(options.TailDir),
+		catalog:    &market.Catalog{Reader: mgr.GetClient()},
+		podWriter:  pods.NewWriter(mgr.GetClient()),
+		lastSeen:   lastSeen,
+		backoff:    backoff,
+		blocklist:  failover.NewBlocklist(),
+		crashLoops: failover.NewCrashLoops(backoff),
+		tracker:    quota.NewTracker(options.Ledger, lastSeen, options.Clock, timing.Recheck),
 	}
 	for _, provider := range options.Providers {
 		w.providers[provider.Name()] = provider
@@ -147,20 +144,22 @@ func (w *wiring) addSpending(ctx context.Context) error {
 	passes := make(chan event.TypedGenericEvent[struct{}], 1)
 	mirror := spend.NewMirror(w.cached, w.lastSeen, w.Clock)
 	accruer := &spend.Accruer{
-		Ledger:        w.Ledger,
-		Claims:        w.cached,
-		Schedule:      w.Accrual,
-		Meter:         spend.NewMeter(ctx, w.Ledger, w.Metrics, w.CostLabels),
-		Mirror:        mirror,
-		Clock:         w.Clock,
-		Recheck:       w.Timing.Recheck,
-		Passes:        passes,
-		LedgerChecked: w.ledgerChecked,
+		Ledger:   w.Ledger,
+		Claims:   w.cached,
+		Schedule: w.Accrual,
+		Meter:    spend.NewMeter(ctx, w.Ledger, w.Metrics, w.CostLabels),
+		Mirror:   mirror,
+		Clock:    w.Clock,
+		Recheck:  w.Timing.Recheck,
+		Passes:   passes,
 	}
+	// Budgets must start from a ledger that has been held against the cluster's marker.
+	// If this pass fails, so will the accruer's first one, which says why.
+	_, _ = w.Ledger.Accrue(ctx, w.live, w.Clock.Now())
 	if err := w.start(accruer, mirror); err != nil {
 		return err
 	}
-	w.quota = &quota.Controller{Tracker: w.tracker, Pools: w.cached, Accruals: passes, LedgerChecked: w.ledgerChecked}
+	w.quota = &quota.Controller{Tracker: w.tracker, Pools: w.cached, Accruals: passes}
 	return w.quota.SetupWithManager(w.mgr)
 }
 
@@ -308,14 +307,15 @@ func (w *wiring) addVirtualNodes(context.Context) error {
 		return err
 	}
 	statuses := &vnode.StatusController{
-		Pods:        w.pods,
-		Writer:      w.podWriter,
-		Live:        w.live,
-		Events:      w.events,
-		ReadyTime:   vnode.NewReadyTime(w.Metrics),
-		Clock:       w.Clock,
-		BindTimeout: w.Timing.Bind,
-		Recheck:     w.Timing.Recheck,
+		Pods:           w.pods,
+		Writer:         w.podWriter,
+		Live:           w.live,
+		Events:         w.events,
+		ReadyTime:      vnode.NewReadyTime(w.Metrics),
+		Clock:          w.Clock,
+		ManagerStarted: w.Clock.Now(),
+		BindTimeout:    w.Timing.Bind,
+		Recheck:        w.Timing.Recheck,
 	}
 	if err := statuses.SetupWithManager(w.mgr); err != nil {
 		return err
@@ -360,7 +360,7 @@ func (w *wiring) addGit(context.Context) error {
 	})
 }
 
-// addStatus serves the metrics and the probes. To answer a probe says that the manager is at work, so that comes last.
+// addStatus serves the metrics and the probes. The manager starts each server only once its caches are filled.
 func (w *wiring) addStatus(ctx context.Context) error {
 	if err := addReadiness(ctx, w.Metrics, w.mgr.GetCache()); err != nil {
 		return err
@@ -374,13 +374,5 @@ func (w *wiring) addStatus(ctx context.Context) error {
 			return err
 		}
 	}
-	return w.start(manager.RunnableFunc(func(ctx context.Context) error {
-		if w.Elected != nil {
-			if err := w.Elected(ctx); err != nil {
-				return err
-			}
-		}
-		<-w.ledgerChecked
-		return serveStatus(ctx)
-	}))
+	return w.start(serveStatus)
 }

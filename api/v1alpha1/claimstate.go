@@ -52,7 +52,7 @@ type WorkloadState string
 const (
 	// WorkloadNotStarted means that the workload is not known to have started. In an ended claim, it surely never did.
 	WorkloadNotStarted WorkloadState = "NotStarted"
-	// WorkloadStartSent means that the workload may have started, though nobody saw it run.
+	// WorkloadStartSent means that the workload's command went out with the launch and may have run, though nobody saw it.
 	WorkloadStartSent WorkloadState = "StartSent"
 	// WorkloadStarted means that the workload was seen to run, and has not been seen to end.
 	WorkloadStarted WorkloadState = "Started"
@@ -99,6 +99,10 @@ type LaunchStatus struct {
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:Pattern=`T[0-9:]{8}\.[0-9]{6}Z$`
 	SentAt *metav1.MicroTime `json:"sentAt,omitempty"`
+	// CheckedAt is a time up to which the provider was watched, and showed no run.
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:Pattern=`T[0-9:]{8}\.[0-9]{6}Z$`
+	CheckedAt *metav1.MicroTime `json:"checkedAt,omitempty"`
 	// RetryAt is the earliest time for the next call.
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:Pattern=`T[0-9:]{8}\.[0-9]{6}Z$`

@@ -431,6 +431,10 @@ func (in *LaunchStatus) DeepCopyInto(out *LaunchStatus) {
 		in, out := &in.SentAt, &out.SentAt
 		*out = (*in).DeepCopy()
 	}
+	if in.CheckedAt != nil {
+		in, out := &in.CheckedAt, &out.CheckedAt
+		*out = (*in).DeepCopy()
+	}
 	if in.RetryAt != nil {
 		in, out := &in.RetryAt, &out.RetryAt
 		*out = (*in).DeepCopy()

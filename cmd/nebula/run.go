@@ -129,20 +129,41 @@ func (f *runFlags) manage(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	options.Lease, err = newLease(config, f.dataDir)
+	return f.leadAndManage(ctx, admin, config, options)
+}
+
+// leadAndManage starts the controllers once this is the cluster's one manager.
+func (f *runFlags) leadAndManage(ctx context.Context, admin client.Client, config *rest.Config, options reconciler.Options) error {
+	lease, err := newLease(config, f.dataDir)
 	if err != nil {
 		return err
 	}
-	options.Elected, err = f.onceElected(ctx, admin, options.Endpoints)
-	if err != nil {
-		return err
+	recordDir := func() error { return nil }
+	if slices.Contains(f.providers, local.Name) {
+		recordDir, err = checkLocalDir(ctx, admin, f.dataDir)
+		if err != nil {
+			return err
+		}
 	}
 
-	mgr, err := reconciler.NewManager(ctx, config, options)
-	if err != nil {
-		return err
-	}
-	return mgr.Start(ctx)
+	endpoints := options.Endpoints
+	return lead(ctx, lease, func(ctx context.Context) error {
+		if err := recordDir(); err != nil {
+			return err
+		}
+		if f.addresses.Standalone {
+			if err := clusters.PointWebhook(ctx, admin, endpoints.AdmissionURL(), endpoints.CA); err != nil {
+				return err
+			}
+		}
+		log.FromContext(ctx).Info("Starting", "version", version(), "providers", f.providers,
+			"hook", endpoints.Hook.Addr().String(), "metrics", endpoints.Metrics.Addr().String())
+		mgr, err := reconciler.NewManager(ctx, config, options)
+		if err != nil {
+			return err
+		}
+		return mgr.Start(ctx)
+	})
 }
 
 // connect returns a client with the caller's own rights, and the configuration that the manager is to run under.
@@ -172,31 +193,4 @@ func (f *runFlags) keepLedger(ctx context.Context, cluster client.Client, clock 
 		case <-clock.After(time.Second):
 		}
 	}
-}
-
-// onceElected returns the steps that only the cluster's one manager may take.
-func (f *runFlags) onceElected(
-	ctx context.Context, admin client.Client, endpoints reconciler.Endpoints,
-) (func(context.Context) error, error) {
-	recordDir := func() error { return nil }
-	if slices.Contains(f.providers, local.Name) {
-		var err error
-		recordDir, err = checkLocalDir(ctx, admin, f.dataDir)
-		if err != nil {
-			return nil, err
-		}
-	}
-	return func(ctx context.Context) error {
-		if err := recordDir(); err != nil {
-			return err
-		}
-		if f.addresses.Standalone {
-			if err := clusters.PointWebhook(ctx, admin, endpoints.AdmissionURL(), endpoints.CA); err != nil {
-				return err
-			}
-		}
-		log.FromContext(ctx).Info("Starting", "version", version(), "providers", f.providers,
-			"hook", endpoints.Hook.Addr().String(), "metrics", endpoints.Metrics.Addr().String())
-		return nil
-	}, nil
 }

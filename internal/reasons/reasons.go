@@ -36,9 +36,9 @@ const (
 // Meaning is all that follows from a reason.
 type Meaning struct {
 	Origin Origin
-	// Evident means that a new manager would find this reason again, in the Pod or in the claim's
+	// Rediscoverable means that a new manager would find this reason again, in the Pod or in the claim's
 	// deletion. So the instance may be terminated before the reason is stored, which saves a write.
-	Evident bool
+	Rediscoverable bool
 
 	// Blocks is how much of the provider other Pods avoid after a launch failed for this reason.
 	Blocks v1alpha1.BlockScope
@@ -68,11 +68,11 @@ var meanings = map[v1alpha1.Reason]Meaning{
 	v1alpha1.ReasonProviderTimeout: {Origin: Workload},
 	v1alpha1.ReasonLost:            {Origin: Workload, Disruption: true, Waste: Crash},
 
-	v1alpha1.ReasonPodDeleted:       {Origin: Withdrawn, Evident: true, NoCrash: true, ContainerOnly: true, NoFailedStart: true},
-	v1alpha1.ReasonPodFinished:      {Origin: Withdrawn, Evident: true, Waste: FailedStart},
-	v1alpha1.ReasonClaimDeleted:     {Origin: Withdrawn, Evident: true, NoCrash: true},
-	v1alpha1.ReasonDeadlineExceeded: {Origin: Withdrawn, Evident: true},
-	v1alpha1.ReasonMaxLifetime:      {Origin: Withdrawn, Evident: true, NoRestart: true},
+	v1alpha1.ReasonPodDeleted:       {Origin: Withdrawn, Rediscoverable: true, NoCrash: true, ContainerOnly: true, NoFailedStart: true},
+	v1alpha1.ReasonPodFinished:      {Origin: Withdrawn, Rediscoverable: true, Waste: FailedStart},
+	v1alpha1.ReasonClaimDeleted:     {Origin: Withdrawn, Rediscoverable: true, NoCrash: true},
+	v1alpha1.ReasonDeadlineExceeded: {Origin: Withdrawn, Rediscoverable: true},
+	v1alpha1.ReasonMaxLifetime:      {Origin: Withdrawn, Rediscoverable: true, NoRestart: true},
 	v1alpha1.ReasonBudgetExhausted:  {Origin: Withdrawn, NewRound: true, NoCrash: true, NoRestart: true, NoFailedStart: true},
 	v1alpha1.ReasonSuperseded:       {Origin: Withdrawn, NewRound: true, NoFailedStart: true},
 

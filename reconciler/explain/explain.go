@@ -46,7 +46,7 @@ func Pod(ctx context.Context, cluster client.Reader, key client.ObjectKey) (Expl
 	}
 
 	explanation, err := rank(ctx, cluster, &pod, claims.Last())
-	pending, isPending := errors.AsType[placement.Pending](err)
+	pending, isPending := errors.AsType[placement.PendingReason](err)
 	if err != nil && !isPending {
 		return Explanation{}, err
 	}
@@ -65,7 +65,7 @@ func Pod(ctx context.Context, cluster client.Reader, key client.ObjectKey) (Expl
 	return explanation, nil
 }
 
-// rank fills in all but the summary. Its error is a placement.Pending if the ranking shows why the Pod would wait.
+// rank fills in all but the summary. Its error is a placement.PendingReason if the ranking shows why the Pod would wait.
 func rank(ctx context.Context, cluster client.Reader, pod *corev1.Pod, last *v1alpha1.NodeClaim) (Explanation, error) {
 	explanation := Explanation{Lacking: map[string][]providers.Feature{}}
 	snapshot, err := placement.TakeSnapshot(ctx, cluster, &market.Catalog{Reader: cluster}, beforePlacement(pod), last)
@@ -81,7 +81,7 @@ func rank(ctx context.Context, cluster client.Reader, pod *corev1.Pod, last *v1a
 	}
 	explanation.Candidates = snapshot.Rank(snapshot.Pool.Status.Blocked, used)
 	if !ranking.AnyUsable(explanation.Candidates) {
-		return explanation, placement.Pending{Message: fmt.Sprintf("NodePool %q has no candidate", snapshot.Pool.Name)}
+		return explanation, placement.PendingReason{Message: fmt.Sprintf("NodePool %q has no candidate", snapshot.Pool.Name)}
 	}
 	return explanation, nil
 }

@@ -111,6 +111,30 @@ func TestAnUnreadableOrphanIsEndedAndHoldsUpNoOther(t *testing.T) {
 	w.Until("both to be booked", func() error { return check.Want(len(w.runs()) == 2, w.runs()) })
 }
 
+func TestOrphansThatCannotBeConfirmedStillCountTowardsTheApproval(t *testing.T) {
+	const tooMany = 6
+	w := newWorld(t, func(w *world) {
+		// The provider answers for the first orphan, and then fails the next call of each kind.
+		w.alpha.capabilities.PollInterval = time.Hour
+		w.alpha.on(get, func(c call, next func() reply) reply {
+			if c.Ref.ID == "alpha-0" {
+				return next()
+			}
+			w.alpha.on(list, first(1, fail))
+			return fail(c, next)
+		})
+		for range tooMany {
+			w.stray(aged)
+		}
+	})
+	w.AwaitMetric(w.manager, `nebula_orphan_instances{provider="alpha"}`, tooMany)
+	w.awaitCalls(w.alpha, get, 6)
+	w.has(w.alpha, slices.Repeat([]providers.State{running}, tooMany)...)
+	for i := range tooMany {
+		w.alpha.edit(i, exits(0))
+	}
+}
+
 func TestAnUnreadableOrphanIsCounted(t *testing.T) {
 	const tooMany = 6
 	w := newWorld(t, func(w *world) {

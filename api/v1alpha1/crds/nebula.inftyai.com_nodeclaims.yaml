@@ -391,6 +391,12 @@ spec:
                 description: Launch records the calls that asked the provider for
                   the machine.
                 properties:
+                  checkedAt:
+                    description: CheckedAt is a time up to which the provider was
+                      watched, and showed no run.
+                    format: date-time
+                    pattern: T[0-9:]{8}\.[0-9]{6}Z$
+                    type: string
                   message:
                     description: Message is the last call's error, without the values
                       of Secrets.

@@ -19,14 +19,14 @@ import (
 func (c *Controller) gather(ctx context.Context, claim *v1alpha1.NodeClaim, pod *corev1.Pod) machine.Facts {
 	now := c.Clock.Now()
 	facts := machine.Facts{
-		Spec:      claim.Spec,
-		CreatedAt: claim.CreationTimestamp.Time,
-		Ours:      c.isOurs(claim),
-		Recheck:   c.Recheck,
-		Pod:       podFacts(pod, claim, now),
-		Stop:      c.stopOf(ctx, claim, pod, now),
-		History:   c.Histories.Of(claim.UID),
-		LastSeen:  c.LastSeen.At(claim.UID),
+		Spec:        claim.Spec,
+		CreatedAt:   claim.CreationTimestamp.Time,
+		CreatedHere: c.createdHere(claim),
+		Recheck:     c.Recheck,
+		Pod:         podFacts(pod, claim, now),
+		Stop:        c.stopOf(ctx, claim, pod, now),
+		History:     c.Histories.Of(claim.UID),
+		LastSeen:    c.LastSeen.At(claim.UID),
 	}
 	if c.Provider == nil {
 		return facts
@@ -38,7 +38,7 @@ func (c *Controller) gather(ctx context.Context, claim *v1alpha1.NodeClaim, pod 
 	return facts
 }
 
-func (c *Controller) isOurs(claim *v1alpha1.NodeClaim) bool {
+func (c *Controller) createdHere(claim *v1alpha1.NodeClaim) bool {
 	return claim.Annotations[v1alpha1.ManagerAnnotation] == c.ManagerID
 }
 
@@ -47,9 +47,9 @@ func (c *Controller) addListed(ctx context.Context, facts *machine.Facts, claim 
 	if c.Provider == nil {
 		return
 	}
-	instance, listed := c.Provider.Poller.Latest(ctx, c.Provider.Client.Ref(claim))
+	latest, listed := c.Provider.Poller.Latest(ctx, c.Provider.Client.Ref(claim))
 	if listed {
-		facts.Learn(machine.Answer{Kind: machine.Listed, Record: c.recordOf(instance, claim, pod)}, c.Clock.Now())
+		facts.AddAnswer(machine.Answer{Kind: machine.Listed, Record: c.recordOf(latest.Instance, claim, pod)}, latest.At)
 	}
 	facts.ListingDown = c.Provider.Poller.Down()
 	facts.LastSeen = c.LastSeen.At(claim.UID)

@@ -26,41 +26,53 @@ func (s *Sweeper) suspects(ctx context.Context) ([]providers.Instance, error) {
 	})
 }
 
-// confirm returns the suspects that still run. One may have ended, and lost its claim, since it was listed.
-// With an error, it returns those that it could confirm.
-func (s *Sweeper) confirm(ctx context.Context, suspects []providers.Instance) ([]providers.Instance, error) {
-	var orphans, unreadable []providers.Instance
-	for _, suspect := range suspects {
-		if suspect.State == providers.Ended {
+// findings is what a second look at the suspects has shown.
+type findings struct {
+	// orphans are confirmed to run still.
+	orphans []providers.Instance
+	// unconfirmed counts the suspects that the provider would say nothing about. They may be orphans too.
+	unconfirmed int
+}
+
+// confirm has a second look at each suspect, as one may have ended, and lost its claim, since it was listed.
+// Its findings hold even with an error.
+func (s *Sweeper) confirm(ctx context.Context, suspects []providers.Instance) (findings, error) {
+	var found findings
+	live := slices.DeleteFunc(slices.Clone(suspects), func(suspect providers.Instance) bool { return suspect.State == providers.Ended })
+	for i, suspect := range live {
+		instance, err := s.Cloud.Get(ctx, suspect.Ref)
+		if errors.Is(err, providers.ErrNotFound) {
 			continue
 		}
-		instance, err := s.Cloud.Get(ctx, suspect.Ref)
-		switch {
-		case errors.Is(err, providers.ErrNotFound):
-		case err != nil:
-			unreadable = append(unreadable, suspect)
-		case instance.State != providers.Ended:
-			orphans = append(orphans, suspect)
+		if err != nil {
+			// Each further Get might wait out its deadline too.
+			return s.confirmByList(ctx, found, live[i:])
+		}
+		if instance.State != providers.Ended {
+			found.orphans = append(found.orphans, suspect)
 		}
 	}
-	if len(unreadable) == 0 {
-		return orphans, nil
-	}
+	return found, nil
+}
 
-	// An instance that Get cannot read must not run for ever. A second list proves as much as a Get would.
+// confirmByList adds to the findings from a second list, so that an instance which Get cannot read does not run for ever.
+func (s *Sweeper) confirmByList(ctx context.Context, found findings, suspects []providers.Instance) (findings, error) {
 	listed, err := s.Cloud.List(ctx)
-	if !cloud.Usable(err) {
-		return orphans, fmt.Errorf("confirm %d orphans: %w", len(unreadable), err)
-	}
-	for _, suspect := range unreadable {
-		stillRuns := func(instance providers.Instance) bool {
+	for _, suspect := range suspects {
+		stillRuns := slices.ContainsFunc(listed, func(instance providers.Instance) bool {
 			return instance.ID == suspect.ID && instance.State != providers.Ended
-		}
-		if slices.ContainsFunc(listed, stillRuns) {
-			orphans = append(orphans, suspect)
+		})
+		switch {
+		case stillRuns && cloud.Usable(err):
+			found.orphans = append(found.orphans, suspect)
+		case err != nil:
+			found.unconfirmed++
 		}
 	}
-	return orphans, nil
+	if found.unconfirmed > 0 {
+		return found, fmt.Errorf("confirm %d orphans: %w", found.unconfirmed, err)
+	}
+	return found, nil
 }
 
 // unowned drops the instances that are owned, first by the cache and then by the API server.

@@ -55,15 +55,15 @@ func (c *Controller) drive(ctx context.Context, stored *v1alpha1.NodeClaim, pod 
 			}
 		case machine.Get:
 			instance, err := c.Provider.Poller.Get(ctx, c.Provider.Client.Ref(claim))
-			facts.Learn(machine.AnswerOf(c.recordOf(instance, claim, pod), err), c.Clock.Now())
+			facts.AddAnswer(machine.AnswerOf(c.recordOf(instance, claim, pod), err), c.Clock.Now())
 			facts.LastSeen = c.LastSeen.At(claim.UID)
 		case machine.Terminate:
-			if !facts.History.TerminateAccepted {
+			if !facts.History.TerminateSent {
 				// Some providers drop the output with the instance.
 				c.saveTail(ctx, claim, pod)
 			}
 			err := c.Provider.Client.Terminate(ctx, c.Provider.Client.Ref(claim), machine.Grace(status, facts.Pod))
-			facts.Terminated(err)
+			facts.AddTermination(err)
 		case machine.Launch:
 			return 0, c.launch(ctx, stored, claim, facts, launch)
 		case machine.Wait:
@@ -95,7 +95,7 @@ func (c *Controller) store(ctx context.Context, stored, claim *v1alpha1.NodeClai
 	if justEnded {
 		showFinalCost(claim)
 		// This comes before the write, which wakes placement.
-		c.Reporter.steerPlacement(claim, pod)
+		c.Reporter.informFailover(claim, pod)
 	}
 	if equality.Semantic.DeepEqual(stored.Status, claim.Status) {
 		return nil

@@ -104,10 +104,15 @@ func (c *Controller) checkPool(ctx context.Context, name string) error {
 	if v1alpha1.Paused(pool.Annotations) {
 		return obstacle("the pool was paused")
 	}
-	if c.Quota.Verdict(quota.PolicyOf(&pool)).Exhausted() {
-		return obstacle("the pool's budget is spent")
+	switch verdict := c.Quota.Verdict(quota.PolicyOf(&pool)); {
+	case !verdict.Wait:
+		return nil
+	case verdict.Reason == "":
+		// The spend is about to be read, as after a restart, so the pass is tried again.
+		return errors.New("the pool's spend has not been read yet")
+	default:
+		return obstacle(verdict.Message)
 	}
-	return nil
 }
 
 // checkCanBind makes sure that a Pod with no Node yet still asks for this machine, and could be bound to it.

@@ -39,8 +39,8 @@ type termination struct {
 	stuck bool
 }
 
-// steerPlacement passes on what an ended attempt means for later ones. It may be repeated.
-func (r *Reporter) steerPlacement(claim *v1alpha1.NodeClaim, pod *corev1.Pod) {
+// informFailover passes on what an ended attempt means for later ones. It may be repeated.
+func (r *Reporter) informFailover(claim *v1alpha1.NodeClaim, pod *corev1.Pod) {
 	status := claim.Status
 	// A manager may have crashed before it asked the provider at all.
 	asked := status.Launch.Sent > 0 || status.InstanceID != ""

@@ -58,19 +58,21 @@ func (s *Sweeper) sweep(ctx context.Context) error {
 	}
 	// From here on, a fault with one instance or one step holds up no other.
 	cleanErr := s.cleanUpEnded(ctx, suspects)
-	orphans, confirmErr := s.confirm(ctx, suspects)
-	s.Metrics.orphans.WithLabelValues(s.Cloud.Name()).Set(float64(len(orphans)))
+	found, confirmErr := s.confirm(ctx, suspects)
+	// The unconfirmed count too, or a provider's errors could bring a mass of orphans under the limit, a few at a time.
+	count := len(found.orphans) + found.unconfirmed
+	s.Metrics.orphans.WithLabelValues(s.Cloud.Name()).Set(float64(count))
 
 	// They are booked first, so that a crash loses none.
-	bookErr := s.book(ctx, orphans...)
-	spared, endErr := s.end(ctx, orphans)
+	bookErr := s.book(ctx, found.orphans...)
+	spared, endErr := s.end(ctx, found.orphans, count)
 	bookEndsErr := s.bookEnds(ctx, spared)
 	tidyErr := s.tidy(ctx)
 	return errors.Join(cleanErr, confirmErr, bookErr, endErr, bookEndsErr, tidyErr)
 }
 
-// end terminates the orphans, unless they are so many that someone must approve it. It returns those that it has spared.
-func (s *Sweeper) end(ctx context.Context, orphans []providers.Instance) ([]providers.Instance, error) {
+// end terminates the orphans, unless their count is so high that someone must approve it. It returns those that it has spared.
+func (s *Sweeper) end(ctx context.Context, orphans []providers.Instance, count int) ([]providers.Instance, error) {
 	var node corev1.Node
 	if err := s.Live.Get(ctx, client.ObjectKey{Name: v1alpha1.NodeName(s.Cloud.Name())}, &node); err != nil {
 		return orphans, err
@@ -79,10 +81,10 @@ func (s *Sweeper) end(ctx context.Context, orphans []providers.Instance) ([]prov
 	if err != nil {
 		return orphans, err
 	}
-	if len(orphans) > max(sweepLimit, approved) {
+	if count > max(sweepLimit, approved) {
 		s.Events.Eventf(&node, corev1.EventTypeWarning, "SweepNeedsApproval",
 			"%[1]d instances have no NodeClaim. Check `nebula instances`, then end them with: kubectl annotate node %[2]s %[3]s=%[1]d",
-			len(orphans), node.Name, v1alpha1.ApproveSweepAnnotation)
+			count, node.Name, v1alpha1.ApproveSweepAnnotation)
 		return orphans, nil
 	}
 

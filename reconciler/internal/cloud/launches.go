@@ -22,9 +22,9 @@ type Launches struct {
 
 	inFlight sync.WaitGroup
 
-	mu       sync.Mutex
-	calls    map[types.UID]machine.Call
-	draining bool
+	mu     sync.Mutex
+	calls  map[types.UID]machine.Call
+	closed bool
 }
 
 // Launch is one call to send.
@@ -42,11 +42,11 @@ func NewLaunches(client *Client, poller *Poller, clock clock.PassiveClock) *Laun
 	return &Launches{client: client, poller: poller, clock: clock, calls: map[types.UID]machine.Call{}}
 }
 
-// Send starts a call and returns at once. After Drain it sends nothing.
+// Send starts a call and returns at once. After Close it sends nothing.
 func (l *Launches) Send(ctx context.Context, launch Launch) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.draining {
+	if l.closed {
 		return
 	}
 	if launch.Number == 1 {
@@ -101,10 +101,12 @@ func (l *Launches) Forget(claim types.UID) {
 	delete(l.calls, claim)
 }
 
-// Drain stops new calls, and waits until those in flight have returned. Each has its provider's deadline.
-func (l *Launches) Drain() {
+// Close makes Send do nothing from now on.
+func (l *Launches) Close() {
 	l.mu.Lock()
-	l.draining = true
-	l.mu.Unlock()
-	l.inFlight.Wait()
+	defer l.mu.Unlock()
+	l.closed = true
 }
+
+// Wait returns once every call has. Each has its provider's deadline. Close must come first.
+func (l *Launches) Wait() { l.inFlight.Wait() }

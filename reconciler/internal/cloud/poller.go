@@ -39,15 +39,15 @@ type Poller struct {
 	lastGoodList time.Time
 
 	mu      sync.Mutex
-	records map[types.UID]record
+	records map[types.UID]Record
 	// down means that the list has failed for too long for the records to be trusted.
 	down bool
 }
 
-// record is an instance, and when the provider last showed it.
-type record struct {
-	instance providers.Instance
-	at       time.Time
+// Record is an instance, and when the provider last showed it.
+type Record struct {
+	Instance providers.Instance
+	At       time.Time
 }
 
 // NewPoller returns a poller that does nothing until it is started.
@@ -59,7 +59,7 @@ func NewPoller(client *Client, lastSeen *LastSeen, outages Outages, clock clock.
 		clock:    clock,
 		changes:  make(chan Change),
 		polled:   make(chan struct{}),
-		records:  map[types.UID]record{},
+		records:  map[types.UID]Record{},
 	}
 }
 
@@ -82,7 +82,7 @@ func (p *Poller) Start(ctx context.Context) error {
 }
 
 // Latest returns the newest record of an instance, if there is one that can be trusted. It waits for the first poll.
-func (p *Poller) Latest(ctx context.Context, ref providers.Ref) (providers.Instance, bool) {
+func (p *Poller) Latest(ctx context.Context, ref providers.Ref) (Record, bool) {
 	select {
 	case <-p.polled:
 	case <-ctx.Done():
@@ -92,9 +92,9 @@ func (p *Poller) Latest(ctx context.Context, ref providers.Ref) (providers.Insta
 	last, known := p.records[ref.Claim]
 	if ref.ID == "" {
 		// Any record is news to a claim that has no instance yet, even while the list is down.
-		return last.instance, known
+		return last, known
 	}
-	return last.instance, known && ref.ID == last.instance.ID && !p.down
+	return last, known && ref.ID == last.Instance.ID && !p.down
 }
 
 // Get asks the provider about one instance, and remembers the answer.
@@ -158,7 +158,7 @@ func (p *Poller) takeList(instances []providers.Instance, began time.Time) []typ
 	p.down = false
 	for claim, last := range p.records {
 		// To be left out proves nothing. It only makes the claim ask for its instance by name.
-		unlisted := last.at.Before(began)
+		unlisted := last.At.Before(began)
 		if unlisted {
 			delete(p.records, claim)
 		}
@@ -186,12 +186,12 @@ func (p *Poller) takeOutage(ctx context.Context, cause error) []types.UID {
 func (p *Poller) remember(instance providers.Instance, askedAt time.Time) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	last := p.records[instance.Claim].instance
+	last := p.records[instance.Claim].Instance
 	news := isNews(instance, last)
 	if !news {
 		instance = last
 	}
-	p.records[instance.Claim] = record{instance: instance, at: p.clock.Now()}
+	p.records[instance.Claim] = Record{Instance: instance, At: p.clock.Now()}
 
 	billed := instance.State == providers.Running || instance.State == providers.Exited
 	if billed && !instance.Unsure {

@@ -1,5 +1,13 @@
 // Package lifecycle holds the rules that placement, claims and vnode must agree on:
 // what a Pod still wants, and what its claims mean for it. It reads the objects alone.
+//
+// Several questions sound alike:
+//
+//	machine.Ran     Has this claim's workload started, or may it have?
+//	IsRun           Does that count as a run of this Pod, so that the Pod must not fail over?
+//	Claims.Current  Which is the Pod's newest run?
+//	Restarts        Does the Pod's restart policy ask for another run after this one?
+//	Restarting      Has the Pod been told that it is between two runs?
 package lifecycle
 
 import (

@@ -2,9 +2,9 @@ package lifecycle
 
 import corev1 "k8s.io/api/core/v1"
 
-// The functions here say what a Pod has been told so far. They serve as a receipt, so that
-// a claim is not removed before the Pod has its result, and no run is numbered twice.
-// They never say where a claim stands: only the claim's own status does.
+// The functions here say what a Pod has been told so far. That is a receipt: a claim is not removed, and
+// the next run is not launched, until the Pod has the last one's result, and no run is numbered twice.
+// They never say where a claim stands. Only the claim's own status does.
 
 // Container returns the status of the Pod's one container, or nil before its first run.
 func Container(pod *corev1.Pod) *corev1.ContainerStatus {

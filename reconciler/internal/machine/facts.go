@@ -13,8 +13,8 @@ type Facts struct {
 	// Spec and CreatedAt are the claim's.
 	Spec      v1alpha1.NodeClaimSpec
 	CreatedAt time.Time
-	// Ours means that this manager process created the claim, and so knows whether its first launch was sent.
-	Ours bool
+	// CreatedHere means that this manager process created the claim, and so knows whether its first launch was sent.
+	CreatedHere bool
 	// ShuttingDown means that this process will make no more provider calls.
 	ShuttingDown bool
 
@@ -129,19 +129,20 @@ type Termination struct {
 	Err  error
 }
 
-// Learn takes in an answer about the instance.
-func (f *Facts) Learn(answer Answer, now time.Time) {
+// AddAnswer takes in an answer about the instance, with the time at which the provider gave it.
+func (f *Facts) AddAnswer(answer Answer, at time.Time) {
 	f.Answer = answer
-	f.History.note(answer, now)
+	f.History.note(answer, at)
 }
 
-// Terminated takes in the outcome of a Terminate. Only a later Get can confirm the end.
-func (f *Facts) Terminated(err error) {
+// AddTermination takes in the outcome of a Terminate. Only a later Get can confirm the end.
+func (f *Facts) AddTermination(err error) {
 	f.Termination = Termination{Sent: true, Err: err}
 	f.Answer = Answer{}
 	if err != nil || !f.History.TerminateAccepted {
 		// An instance that Get overlooks may have run up to now, so the settle window starts again.
 		f.History.MissingSince = time.Time{}
 	}
+	f.History.TerminateSent = true
 	f.History.TerminateAccepted = err == nil
 }

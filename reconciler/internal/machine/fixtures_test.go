@@ -39,6 +39,7 @@ func baseFacts() machine.Facts {
 		Spec: v1alpha1.NodeClaimSpec{
 			Provider:        "cloud",
 			PriceUSDPerHour: "36",
+			CostLabels:      map[string]string{"team": "vision"},
 			Failover:        v1alpha1.Failover{LaunchTimeout: &metav1.Duration{Duration: launchTimeout}},
 		},
 		CreatedAt: created,
@@ -152,15 +153,15 @@ func recordOf(instance providers.Instance) machine.Record {
 
 type fact func(f *machine.Facts, now time.Time)
 
-func ours(f *machine.Facts, _ time.Time)         { f.Ours = true }
+func ours(f *machine.Facts, _ time.Time)         { f.CreatedHere = true }
 func idempotent(f *machine.Facts, _ time.Time)   { f.Provider.Idempotent = true }
 func notEnabled(f *machine.Facts, _ time.Time)   { f.Enabled = false }
 func shuttingDown(f *machine.Facts, _ time.Time) { f.ShuttingDown = true }
 func listingDown(f *machine.Facts, _ time.Time)  { f.ListingDown = true }
 func prepared(f *machine.Facts, _ time.Time)     { f.Preparation.Done = true }
-func terminated(f *machine.Facts, _ time.Time)   { f.Terminated(nil) }
+func terminated(f *machine.Facts, _ time.Time)   { f.AddTermination(nil) }
 
-func terminateFailed(f *machine.Facts, _ time.Time) { f.Terminated(errors.New("503")) }
+func terminateFailed(f *machine.Facts, _ time.Time) { f.AddTermination(errors.New("503")) }
 
 func obstructed(f *machine.Facts, _ time.Time) {
 	f.Preparation = machine.Preparation{Done: true, Obstacle: "the pool was paused"}
@@ -195,7 +196,7 @@ func refused(number int32, kind providers.RefusalKind) fact {
 }
 
 func answer(kind machine.AnswerKind, record machine.Record) fact {
-	return func(f *machine.Facts, now time.Time) { f.Learn(machine.Answer{Kind: kind, Record: record}, now) }
+	return func(f *machine.Facts, now time.Time) { f.AddAnswer(machine.Answer{Kind: kind, Record: record}, now) }
 }
 
 func listed(instance providers.Instance) fact { return answer(machine.Listed, recordOf(instance)) }
@@ -207,11 +208,11 @@ func foundPulling(instance providers.Instance) fact {
 }
 
 func getFailed(f *machine.Facts, now time.Time) {
-	f.Learn(machine.AnswerOf(machine.Record{}, errors.New("504")), now)
+	f.AddAnswer(machine.AnswerOf(machine.Record{}, errors.New("504")), now)
 }
 
 func notFound(f *machine.Facts, now time.Time) {
-	f.Learn(machine.AnswerOf(machine.Record{}, providers.ErrNotFound), now)
+	f.AddAnswer(machine.AnswerOf(machine.Record{}, providers.ErrNotFound), now)
 }
 
 // earlier is a fact that was learnt at another time.

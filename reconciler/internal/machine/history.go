@@ -6,7 +6,7 @@ import (
 )
 
 // History is when one manager process has heard from the provider about one instance.
-// It is not stored. A new process starts from zero, which only makes Next more careful.
+// It is not stored. A new process starts from zero, and goes by the times in the status.
 type History struct {
 	// FoundAt is when the provider last showed the instance.
 	FoundAt time.Time
@@ -18,24 +18,30 @@ type History struct {
 	// MissingSince is the start of the settle window: the first "not found" since the last error.
 	MissingSince time.Time
 
+	// TerminateSent means that this process has asked for the instance's end at least once.
+	TerminateSent bool
 	// TerminateAccepted means that the provider has accepted this process's last request for the instance's end.
 	TerminateAccepted bool
 	// ProviderError is the first error of the present outage. To show each later one would cost a write.
 	ProviderError string
 }
 
-func (h *History) note(answer Answer, now time.Time) {
+func (h *History) note(answer Answer, at time.Time) {
 	switch answer.Kind {
 	case Unasked:
 	case Listed, Found:
-		*h = History{FoundAt: now, TerminateAccepted: h.TerminateAccepted, ProviderError: h.ProviderError}
+		h.FoundAt = at
+		h.FirstMissAt = time.Time{}
+		h.LastMissAt = time.Time{}
+		h.LongestSilence = 0
+		h.MissingSince = time.Time{}
 	case NotFound:
 		if !h.LastMissAt.IsZero() {
-			h.LongestSilence = max(h.LongestSilence, now.Sub(h.LastMissAt))
+			h.LongestSilence = max(h.LongestSilence, at.Sub(h.LastMissAt))
 		}
-		h.FirstMissAt = cmp.Or(h.FirstMissAt, now)
-		h.LastMissAt = now
-		h.MissingSince = cmp.Or(h.MissingSince, now)
+		h.FirstMissAt = cmp.Or(h.FirstMissAt, at)
+		h.LastMissAt = at
+		h.MissingSince = cmp.Or(h.MissingSince, at)
 	case Failed:
 		// An error does not mean that the instance is gone, so the settle window starts again.
 		h.MissingSince = time.Time{}

@@ -79,6 +79,7 @@ func (t *transition) send() (Action, time.Duration) {
 		Sent:       before.Sent + 1,
 		Unanswered: before.Unanswered,
 		SentAt:     cmp.Or(before.SentAt, Stamp(t.now)),
+		CheckedAt:  before.CheckedAt,
 	}
 	return Launch, 0
 }

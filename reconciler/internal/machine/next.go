@@ -24,9 +24,9 @@ const (
 	Prepare Action = "Prepare"
 	// Launch means: store the status, and only then send the launch. Its reply starts the next pass.
 	Launch Action = "Launch"
-	// Get means: ask the provider for the instance, and pass the answer to Facts.Learn.
+	// Get means: ask the provider for the instance, and pass the answer to Facts.AddAnswer.
 	Get Action = "Get"
-	// Terminate means: ask the provider to end the instance, and pass the outcome to Facts.Terminated.
+	// Terminate means: ask the provider to end the instance, and pass the outcome to Facts.AddTermination.
 	Terminate Action = "Terminate"
 )
 
@@ -41,19 +41,21 @@ func Next(status v1alpha1.NodeClaimStatus, facts Facts, now time.Time) (v1alpha1
 	if status.State == "" {
 		t.begin()
 	}
-	firstLaunch := status.State == "" && t.status.State == v1alpha1.StatePending
+	neverLaunched := status.State == "" && t.status.State == v1alpha1.StatePending
 
 	action, wait := t.advance()
-	if firstLaunch && action != Wait {
-		// Any other manager assumes that the first launch was sent, so that one needs no write.
+	if neverLaunched && action != Wait {
+		// Any other manager assumes that the first launch was sent, so to prepare and send it needs no write.
 		return status, action, wait
 	}
+	t.noteCheck()
 	t.status.Phase = phaseOf(t.status)
 	return t.status, action, wait
 }
 
 // transition is one call of Next. Its methods change its own copy of the status.
 type transition struct {
+	// before is what Next was given: the stored status, or the result of the last call in this pass.
 	before v1alpha1.NodeClaimStatus
 	status v1alpha1.NodeClaimStatus
 	facts  Facts

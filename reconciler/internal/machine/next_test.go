@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	. "github.com/nebula-gitops/nebula/api/v1alpha1" //nolint:staticcheck // The rows would be twice as long with the prefix.
 	"github.com/nebula-gitops/nebula/providers"
@@ -89,6 +90,7 @@ func TestFromThrottled(t *testing.T) {
 
 func TestFromUnconfirmed(t *testing.T) {
 	from := unconfirmed(0)
+	checked := with(from, func(s *status) { s.Launch.CheckedAt = stamp(3 * m) })
 	thrice := with(from, func(s *status) { s.Launch.Unanswered = 3 })
 	refusedSince := with(from, func(s *status) { s.Launch.Refusal = ReasonNoCapacity })
 	throttledSince := with(from, func(s *status) { s.Launch.Refusal = ReasonThrottled })
@@ -114,6 +116,8 @@ func TestFromUnconfirmed(t *testing.T) {
 			ends(ReasonLost, startSent).estimated()},
 		{"the retention counts from the call, not from the claim", unconfirmed(4 * m), 4*m + settle, given(goneSince(4 * m)),
 			ends(ReasonNeverStarted, notStarted)},
+
+		{"and from the last manager's check", checked, 4*m + settle, given(goneSince(4 * m)), ends(ReasonNeverStarted, notStarted)},
 
 		{"idempotent: before retryAt", from, s, given(idempotent, notFound), waits(StateUnconfirmed, notStarted, poll-s)},
 		{"idempotent: at retryAt", from, poll, given(idempotent, notFound), does(machine.Prepare, StateUnconfirmed, notStarted)},
@@ -258,6 +262,8 @@ func TestFromStopping(t *testing.T) {
 		{"gone for the lag", from, m + lag, given(terminated, goneSince(m)), ends(ReasonPodDeleted, finished).estimated()},
 		{"the window starts at the first Terminate", from, m + lag, given(goneSince(m), terminated, notFound), stays(poll)},
 		{"and not at a later one", from, m + lag, given(terminated, goneSince(m), terminated, notFound), ends(ReasonPodDeleted, finished).estimated()},
+		{"an unwatched run may have succeeded, whatever stopped it", stopping(running(), ReasonClaimDeleted), time.Hour + lag,
+			given(terminated, goneSince(time.Hour)), ends(ReasonClaimDeleted, isStarted).estimated()},
 		{"not while Terminate fails", from, m + lag, given(goneSince(m), terminateFailed, notFound), stays(recheck)},
 		{"with no id, it is ended even if not found", unknown, s, given(notFound), does(machine.Terminate, StateStopping, notStarted).because(ReasonPodDeleted)},
 		{"with no id, the lag is not enough", unknown, lag, given(terminated, goneSince(0)), waits(StateStopping, notStarted, poll).because(ReasonPodDeleted)},
@@ -347,6 +353,7 @@ func TestPhasesAndConditions(t *testing.T) {
 func TestTheStatusHasWhatTheLedgerNeeds(t *testing.T) {
 	priced := started
 	priced.Rate = 2_500_000_000
+	priced.Account = "research"
 	priced.Endpoint = "https://i-1.example"
 	bought, _, _ := next(fresh(), 20*s, ours, replied(1, priced, nil), listed(priced))
 	want := status{
@@ -355,6 +362,8 @@ func TestTheStatusHasWhatTheLedgerNeeds(t *testing.T) {
 		Workload:        WorkloadStatus{State: isStarted, Containers: []ContainerStatus{{Name: "main", State: ContainerRunning}}},
 		Launch:          LaunchStatus{Sent: 1, SentAt: stamp(20 * s)},
 		InstanceID:      "i-1",
+		Account:         "research",
+		CostLabels:      map[string]string{"team": "vision"},
 		Endpoint:        "https://i-1.example",
 		PriceUSDPerHour: "2.5",
 		StartedAt:       stamp(10 * s),
@@ -364,8 +373,8 @@ func TestTheStatusHasWhatTheLedgerNeeds(t *testing.T) {
 	}
 
 	// The Pod is deleted at 2m, and the instance, last seen at 130s, is first missed at 135s.
-	given, _, _ := next(bought, 2*m, stop(ReasonPodDeleted), terminated, found(started))
-	gone, _, _ := next(given, 135*s+lag, lastSeen(130*s), terminated, goneSince(135*s))
+	asked, _, _ := next(bought, 2*m, stop(ReasonPodDeleted), terminated, found(started))
+	gone, _, _ := next(asked, 135*s+lag, lastSeen(130*s), terminated, goneSince(135*s))
 	want.Phase = Terminated
 	want.State = StateEnded
 	want.Workload = WorkloadStatus{State: finished, Containers: []ContainerStatus{{Name: "main", State: ContainerTerminated}}}
@@ -377,6 +386,74 @@ func TestTheStatusHasWhatTheLedgerNeeds(t *testing.T) {
 	want.EndedAt = stamp(135 * s)
 	if diff := cmp.Diff(want, gone); diff != "" {
 		t.Errorf("once gone (-want +got):\n%s", diff)
+	}
+}
+
+func TestTheLaunchStatusTellsTheNextManagerWhatWasSent(t *testing.T) {
+	slowDown := func(f *machine.Facts, now time.Time) {
+		replied(2, providers.Instance{}, &providers.Refusal{Kind: providers.Throttled, Message: "no", RetryAfter: 40 * s})(f, now)
+		f.Call.Jitter = 0.5
+	}
+	for name, row := range map[string]struct {
+		from  status
+		now   time.Duration
+		facts []fact
+		want  LaunchStatus
+	}{
+		"an error": {fresh(), 10 * s, given(ours, failed(1)),
+			LaunchStatus{Sent: 1, Unanswered: 1, SentAt: stamp(10 * s), RetryAt: stamp(10*s + poll), Message: "502"}},
+		"another manager's launch": {fresh(), m, nil, LaunchStatus{Unanswered: 1, SentAt: stamp(0)}},
+		"a refused call can have made nothing": {launching(), 3 * m, given(slowDown),
+			LaunchStatus{Sent: 2, RetryAt: stamp(4 * m), Refusal: ReasonThrottled, Message: "no"}},
+		"so the next call is the earliest": {throttled(3 * m), 4 * m, given(prepared), LaunchStatus{Sent: 2, SentAt: stamp(4 * m)}},
+		"a resend keeps the earliest": {unconfirmed(0), poll, given(idempotent, notFound, prepared),
+			LaunchStatus{Sent: 2, Unanswered: 1, SentAt: stamp(0)}},
+		"an instance clears the last error": {unconfirmed(0), s, given(found(inQueue)), LaunchStatus{Sent: 1, Unanswered: 1, SentAt: stamp(0)}},
+
+		"a wait in the queue stores no check": {queued(), 4 * m, given(listed(inQueue)), LaunchStatus{}},
+		"a shutdown stores the last":          {queued(), 4 * m, given(earlier(4*m-s, listed(inQueue)), shuttingDown), LaunchStatus{CheckedAt: stamp(4*m - s)}},
+		"so does a stop":                      {queued(), launchTimeout, given(found(inQueue)), LaunchStatus{CheckedAt: stamp(launchTimeout)}},
+		"a search stores none at first":       {missing(queued()), retention / 4, given(goneSince(0)), LaunchStatus{}},
+		"and then does":                       {missing(queued()), retention/4 + s, given(goneSince(0)), LaunchStatus{CheckedAt: stamp(retention/4 + s)}},
+		"but never after a gap":               {missing(queued()), 4 * m, given(goneSince(3 * m)), LaunchStatus{}},
+	} {
+		to, _, _ := next(row.from, row.now, row.facts...)
+		if diff := cmp.Diff(row.want, to.Launch); diff != "" {
+			t.Errorf("%s (-want +got):\n%s", name, diff)
+		}
+	}
+}
+
+func TestTheTimesInTheStatus(t *testing.T) {
+	unstamped := started
+	unstamped.StartedAt = time.Time{}
+	forgotten := over(inQueue, providers.Ended, providers.CauseExit, 0)
+	forgotten.Ran = true
+	ready := started
+	ready.ReadyAt = at(20 * s)
+	untimedEnd := over(started, providers.Ended, providers.CauseExit, 0)
+	untimedEnd.FinishedAt = at(50 * s)
+	untimedEnd.EndedAt = time.Time{}
+	deleteBy := func(f *machine.Facts, _ time.Time) { f.Pod.DeleteBy = at(7 * m) }
+
+	for name, row := range map[string]struct {
+		from  status
+		facts []fact
+		field func(status) *metav1.MicroTime
+		want  time.Duration
+	}{
+		"a running instance with no start time starts now": {queued(), given(found(unstamped)), func(s status) *metav1.MicroTime { return s.StartedAt }, m},
+		"a run with no times starts as early as it can":    {queued(), given(found(forgotten)), func(s status) *metav1.MicroTime { return s.StartedAt }, 0},
+		"readiness": {running(), given(found(ready)), func(s status) *metav1.MicroTime { return s.ReadyAt }, 20 * s},
+		"a machine was billed as long as its container ran": {
+			running(), given(lastSeen(45*s), found(untimedEnd)), func(s status) *metav1.MicroTime { return s.LastSeenAt }, 50 * s},
+		"a deleted Pod sets when the instance is due": {
+			running(), given(deleteBy, stop(ReasonPodDeleted)), func(s status) *metav1.MicroTime { return s.DueAt }, 7 * m},
+	} {
+		to, _, _ := next(row.from, m, row.facts...)
+		if got := row.field(to); !got.Equal(stamp(row.want)) {
+			t.Errorf("%s: got %v, want %v", name, got, at(row.want))
+		}
 	}
 }
 

@@ -36,6 +36,10 @@ type simulation struct {
 	calls []simCall
 
 	process *process
+	// lastAnswer is when the cloud last told any manager about the instance, or was last sent a launch that could be the first to work.
+	// longestSilence is the longest time between two of these.
+	lastAnswer     time.Time
+	longestSilence time.Duration
 	// states has those that were stored.
 	states map[v1alpha1.ClaimState]bool
 }
@@ -172,10 +176,16 @@ func (s *simulation) find() (machine.Record, error) {
 	return machine.Record{}, providers.ErrNotFound
 }
 
+func (s *simulation) heard() {
+	s.longestSilence = max(s.longestSilence, s.now.Sub(s.lastAnswer))
+	s.lastAnswer = s.now
+}
+
 func (s *simulation) get() machine.Answer {
 	if s.fault(6) {
 		return machine.AnswerOf(machine.Record{}, errors.New("504"))
 	}
+	s.heard()
 	return machine.AnswerOf(s.find())
 }
 
@@ -224,14 +234,15 @@ func (s *simulation) pass(t *testing.T, shuttingDown bool) time.Duration {
 	manager := s.process
 	facts := baseFacts()
 	facts.Provider.Idempotent = s.idempotent
-	facts.Ours = manager.ours
+	facts.CreatedHere = manager.ours
 	facts.ShuttingDown = shuttingDown
 	facts.Stop = s.stop
 	facts.Call = manager.call
 	facts.History = manager.history
 	defer func() { manager.history = facts.History }()
 	if record, err := s.find(); err == nil && record.Instance.State != providers.Ended && !s.fault(4) {
-		facts.Learn(machine.Answer{Kind: machine.Listed, Record: record}, s.now)
+		s.heard()
+		facts.AddAnswer(machine.Answer{Kind: machine.Listed, Record: record}, s.now)
 	}
 
 	current := s.stored
@@ -250,9 +261,9 @@ func (s *simulation) pass(t *testing.T, shuttingDown bool) time.Duration {
 				facts.Preparation.Obstacle = "the pool was paused"
 			}
 		case machine.Get:
-			facts.Learn(s.get(), s.now)
+			facts.AddAnswer(s.get(), s.now)
 		case machine.Terminate:
-			facts.Terminated(s.terminate(facts.Answer.Kind == machine.Listed || facts.Answer.Kind == machine.Found))
+			facts.AddTermination(s.terminate(facts.Answer.Kind == machine.Listed || facts.Answer.Kind == machine.Found))
 		case machine.Launch:
 			s.launch(t, next)
 			return poll
@@ -274,6 +285,9 @@ func (s *simulation) launch(t *testing.T, next status) {
 	if s.fault(15) {
 		s.crash()
 		return
+	}
+	if s.stored.Launch.Unanswered == 0 && s.stored.State != "" {
+		s.lastAnswer = s.now
 	}
 	s.process.call = machine.Call{Number: max(next.Launch.Sent, 1), SentAt: s.now}
 	s.calls = append(s.calls, simCall{from: s.process, landsAt: s.now.Add(s.upTo([]time.Duration{time.Second, callTimeout}[s.dice.IntN(2)]))})
@@ -313,6 +327,9 @@ func (s *simulation) audit(t *testing.T, ended time.Time) {
 	}
 	if len(s.instances) > 1 {
 		s.fail(t, "doubled: the claim has %d instances", len(s.instances))
+	}
+	if len(s.instances) == 0 && machine.Ran(s.stored) && s.longestSilence < retention/2 {
+		s.fail(t, "killed: nothing was launched and the cloud was watched, yet the Pod would fail as Lost")
 	}
 	if len(s.instances) == 0 || !s.instances[0].ran() {
 		if cost := run.CostIn(accrual.AllTime()); cost != 0 || s.stored.StartedAt != nil {
@@ -362,6 +379,7 @@ func TestNothingLeaksRunsTwiceOrGoesUnbooked(t *testing.T) {
 		s := simulation{
 			dice:       rand.New(rand.NewPCG(seed, 0)),
 			now:        created,
+			lastAnswer: created,
 			trace:      []string{fmt.Sprint("seed ", seed)},
 			stored:     fresh(),
 			idempotent: seed%2 == 0,

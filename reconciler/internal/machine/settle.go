@@ -1,6 +1,7 @@
 package machine
 
 import (
+	"cmp"
 	"strings"
 	"time"
 
@@ -23,10 +24,10 @@ func (t *transition) settle(window time.Duration) (Action, time.Duration) {
 		status.Workload.State = v1alpha1.WorkloadStartSent
 		status.Reason = v1alpha1.ReasonLost
 		status.Message = "the container may have run unwatched, and the provider keeps no record of it"
-	case resultUnknown && status.Reason == "":
+	case resultUnknown:
 		// The workload does not become Finished, as it may have succeeded.
-		status.Reason = v1alpha1.ReasonLost
-		status.Message = "the instance ended unwatched, and the provider keeps no record of its result"
+		status.Reason = cmp.Or(status.Reason, v1alpha1.ReasonLost)
+		status.Message = cmp.Or(status.Message, "the instance ended unwatched, and the provider keeps no record of its result")
 	default:
 		t.finishWorkload()
 		status.Reason, status.Message = t.reasonForAbsence()
@@ -58,22 +59,4 @@ func (t *transition) reasonForAbsence() (v1alpha1.Reason, string) {
 // missingSince is the start of the settle window. Each launch starts the window again.
 func (t *transition) missingSince() time.Time {
 	return latest(t.facts.History.MissingSince, t.facts.Call.RepliedAt)
-}
-
-// unobservedGap reports whether the provider went unasked for so long that the
-// instance could have run, ended and been forgotten in between.
-func (t *transition) unobservedGap() bool {
-	retention := t.facts.Provider.Retention
-	if retention == 0 {
-		return false
-	}
-	history := t.facts.History
-	// Up to this time, the instance did not exist yet or had not ended.
-	known := latest(t.facts.CreatedAt, timeOf(t.status.Launch.SentAt), history.FoundAt, t.lastSeen())
-	return history.FirstMissAt.Sub(known) > retention || history.LongestSilence > retention
-}
-
-// lastSeen is when any manager last saw the instance running. It may be zero.
-func (t *transition) lastSeen() time.Time {
-	return latest(t.facts.LastSeen, timeOf(t.status.LastSeenAt))
 }

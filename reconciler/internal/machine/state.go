@@ -20,7 +20,7 @@ func (t *transition) begin() {
 		status.State = v1alpha1.StateStopping
 	case status.InstanceID != "":
 		status.State = t.foundState()
-	case !t.facts.Ours:
+	case !t.facts.CreatedHere:
 		// The manager that made the claim may have sent the launch at any time since.
 		status.State = v1alpha1.StateLaunching
 		status.Launch.SentAt = Stamp(t.facts.CreatedAt)

@@ -73,11 +73,12 @@ func (t *transition) terminate() (Action, time.Duration) {
 
 // mustStoreFirst reports whether the status has news that a crash after Terminate would lose. A provider
 // may drop the start and the result with the instance, and not every reason can be found again.
+// It need only look at this call of Next, as any earlier call with such news would have ended the pass.
 func (t *transition) mustStoreFirst() bool {
 	newStart := t.before.StartedAt == nil && t.status.StartedAt != nil
 	newResult := t.before.FinishedAt == nil && t.status.FinishedAt != nil
 	newReason := t.before.Reason != t.status.Reason
-	return newStart || newResult || newReason && !reasons.Of(t.status.Reason).Evident
+	return newStart || newResult || newReason && !reasons.Of(t.status.Reason).Rediscoverable
 }
 
 // end takes the time at which billing ended. With status.EndEstimated, it is the time by which billing had ended.
@@ -87,6 +88,11 @@ func (t *transition) end(reason v1alpha1.Reason, message string, at time.Time) {
 	status.Reason = reason
 	status.Message = message
 	status.EndedAt = Stamp(at)
+	for i := range status.Workload.Containers {
+		if container := &status.Workload.Containers[i]; container.State == v1alpha1.ContainerRunning {
+			container.State = v1alpha1.ContainerTerminated
+		}
+	}
 	// The address may go to someone else.
 	status.Endpoint = ""
 	if seen := t.lastSeen(); status.EndEstimated && !seen.IsZero() {

@@ -12,13 +12,13 @@ import (
 )
 
 // backoff returns when a crash stops holding the Pod: one of its owner's other Pods, or its own last run.
-func (c *Controller) backoff(pod *corev1.Pod, last *v1alpha1.NodeClaim) (time.Time, Pending) {
+func (c *Controller) backoff(pod *corev1.Pod, last *v1alpha1.NodeClaim) (time.Time, PendingReason) {
 	if !lifecycle.Bound(pod) {
 		return c.CrashLoops.Until(pod), pendingf("BackOff", "backing off, because other Pods of %s keep failing", podspec.Owner(pod))
 	}
 	if last != nil && !lifecycle.IsRun(last, pod) {
 		// The Pod has had its wait, before the attempt that failed.
-		return time.Time{}, Pending{}
+		return time.Time{}, PendingReason{}
 	}
 	delay := c.Backoff.Delay(c.crashes(pod, last))
 	return lastRunEnd(pod, last).Add(delay), pendingf("BackOff", "backing off for %s before the container is restarted", delay)

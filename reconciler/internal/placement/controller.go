@@ -67,7 +67,7 @@ func (c *Controller) Reconcile(ctx context.Context, ref v1alpha1.PodRef) (reconc
 	}
 
 	wait, err := c.advance(ctx, pod, claims)
-	pending, isPending := errors.AsType[Pending](err)
+	pending, isPending := errors.AsType[PendingReason](err)
 	if !pending.queued {
 		// The Pod keeps its place in the queue through a failover.
 		c.Quota.StepAside(ref)
@@ -83,7 +83,7 @@ func (c *Controller) Reconcile(ctx context.Context, ref v1alpha1.PodRef) (reconc
 	return watch.Requeue(lookup, wait, c.Recheck), nil
 }
 
-// advance returns a Pending if the Pod must wait, and the time after which that may change by itself.
+// advance returns a PendingReason if the Pod must wait, and the time after which that may change by itself.
 func (c *Controller) advance(ctx context.Context, pod *corev1.Pod, claims lifecycle.Claims) (time.Duration, error) {
 	if current := claims.Current(pod); current != nil && lifecycle.Gated(pod) {
 		return 0, c.ungate(ctx, pod, current)
@@ -91,6 +91,10 @@ func (c *Controller) advance(ctx context.Context, pod *corev1.Pod, claims lifecy
 	// A Pod that loses its label still restarts, but gets no first instance.
 	if claims.AllowAnother(pod) && (podspec.OptedIn(pod) || lifecycle.Bound(pod)) {
 		return c.place(ctx, pod, claims)
+	}
+	if lifecycle.Bound(pod) && !claims.AllEnded() {
+		// An earlier manager may have made this restart's claim. The Pod needs its place in the queue if that claim fails.
+		c.Quota.Join(pod, quota.PoolScope(claims.Last().Spec.PoolRef))
 	}
 	return 0, nil
 }

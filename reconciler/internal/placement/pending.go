@@ -8,8 +8,8 @@ import (
 	"github.com/nebula-gitops/nebula/reconciler/internal/quota"
 )
 
-// Pending is the error that says why a Pod is not launched now. It becomes an Event on the Pod.
-type Pending struct {
+// PendingReason is the error that says why a Pod is not launched now. It becomes an Event on the Pod.
+type PendingReason struct {
 	// Reason is empty if the wait is not worth an Event.
 	Reason  string
 	Message string
@@ -17,18 +17,18 @@ type Pending struct {
 	queued bool
 }
 
-func (p Pending) Error() string { return p.Message }
+func (p PendingReason) Error() string { return p.Message }
 
-func pendingf(reason, format string, args ...any) Pending {
-	return Pending{Reason: reason, Message: fmt.Sprintf(format, args...)}
+func pendingf(reason, format string, args ...any) PendingReason {
+	return PendingReason{Reason: reason, Message: fmt.Sprintf(format, args...)}
 }
 
-func queuedBy(verdict quota.Verdict) Pending {
-	return Pending{Reason: verdict.Reason, Message: verdict.Message, queued: true}
+func queuedBy(verdict quota.Verdict) PendingReason {
+	return PendingReason{Reason: verdict.Reason, Message: verdict.Message, queued: true}
 }
 
 // noCandidate is the short answer, for an Event. `nebula explain` has the long one.
-func noCandidate(pool string, candidates []ranking.Candidate) Pending {
+func noCandidate(pool string, candidates []ranking.Candidate) PendingReason {
 	const shown = 4
 	var rejections []string
 	for _, candidate := range candidates[:min(shown, len(candidates))] {

@@ -27,7 +27,7 @@ type choice struct {
 	tried []string
 }
 
-// place creates the Pod's next claim. Otherwise it returns a Pending, and the time after which that may lift by itself.
+// place creates the Pod's next claim. Otherwise it returns a PendingReason, and the time after which that may lift by itself.
 func (c *Controller) place(ctx context.Context, pod *corev1.Pod, claims lifecycle.Claims) (time.Duration, error) {
 	now := c.Clock.Now()
 	last := claims.Last()
@@ -65,7 +65,7 @@ func (c *Controller) place(ctx context.Context, pod *corev1.Pod, claims lifecycl
 	// A missing Secret or ConfigMap must show before anything is reserved or bought.
 	_, _, err = podspec.Resolve(ctx, c.Live, pod, v1alpha1.NodeName(chosen.Provider))
 	if missing, found := errors.AsType[podspec.UnresolvedError](err); found {
-		return c.Recheck, Pending{Reason: "MissingReference", Message: missing.Error()}
+		return c.Recheck, PendingReason{Reason: "MissingReference", Message: missing.Error()}
 	}
 	if err != nil {
 		return 0, err

@@ -29,13 +29,13 @@ type Snapshot struct {
 	Providers map[string]ranking.Provider
 }
 
-// TakeSnapshot returns a Pending if the Pod has no pool that it may use. The claim is the Pod's latest, or nil.
+// TakeSnapshot returns a PendingReason if the Pod has no pool that it may use. The claim is the Pod's latest, or nil.
 func TakeSnapshot(
 	ctx context.Context, cluster client.Reader, prices *market.Catalog, pod *corev1.Pod, last *v1alpha1.NodeClaim,
 ) (*Snapshot, error) {
 	poolName, shape, err := requestOf(pod, last)
 	if err != nil {
-		return nil, Pending{Reason: "InvalidRequest", Message: strings.ReplaceAll(err.Error(), "\n", "; ")}
+		return nil, PendingReason{Reason: "InvalidRequest", Message: strings.ReplaceAll(err.Error(), "\n", "; ")}
 	}
 	s := &Snapshot{Request: ranking.Request{Shape: shape, Features: podspec.Features(pod), Seed: string(pod.UID)}}
 

@@ -31,7 +31,7 @@ type Waiting struct {
 
 // notice is the last thing that a Pod was told. It is zero if the Pod was told nothing.
 type notice struct {
-	pending Pending
+	pending PendingReason
 	at      time.Time
 }
 
@@ -66,7 +66,7 @@ func (w *Waiting) all() []v1alpha1.PodRef {
 }
 
 // tell gives the Pod an Event with the reason, unless it has that one. It returns the time until the next reminder.
-func (w *Waiting) tell(pod *corev1.Pod, pending Pending) time.Duration {
+func (w *Waiting) tell(pod *corev1.Pod, pending PendingReason) time.Duration {
 	if pending.Reason == "" {
 		return 0
 	}

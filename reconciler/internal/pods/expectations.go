@@ -6,7 +6,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// Expectations remembers the versions of objects that this process has written over. A second
+// Expectations remembers the versions of Pods, or of their claims, that this process has written over. A second
 // write from such a version could only be refused, and the event of the first is on its way.
 type Expectations struct {
 	replaced *lru.Cache

@@ -23,7 +23,7 @@ func showSpend(pool *v1alpha1.NodePool, budget quota.BudgetStatus) {
 
 	switch {
 	case budget.Exhausted():
-		reason, message := budget.Obstacle()
+		reason, message := budget.PendingReason()
 		conditions.MarkTrue(pool, v1alpha1.BudgetLowCondition, reason, "%s", message)
 	case budget.Low():
 		conditions.MarkTrue(pool, v1alpha1.BudgetLowCondition, v1alpha1.BudgetWarningReason,

@@ -34,7 +34,7 @@ func (c *Controller) showReadiness(pool *v1alpha1.NodePool, prices *catalog.Cata
 	count := fmt.Sprintf("%d of %d providers usable", usable, len(pool.Spec.Providers))
 	health := strings.Join(append([]string{count}, faults...), "; ")
 
-	budgetReason, budgetMessage := budget.Obstacle()
+	budgetReason, budgetMessage := budget.PendingReason()
 	switch {
 	case v1alpha1.Paused(pool.Annotations):
 		conditions.MarkFalse(pool, meta.ReadyCondition, v1alpha1.PausedReason,

@@ -51,8 +51,8 @@ func (s BudgetStatus) terminates() bool {
 	return s.Exhausted() && s.Budget.OnExhausted == v1alpha1.Terminate && s.Certain >= s.Limit
 }
 
-// Obstacle says why the budget allows no launch. The reason is empty if it allows one.
-func (s BudgetStatus) Obstacle() (reason, message string) {
+// PendingReason says why the budget allows no launch. The reason is empty if it allows one.
+func (s BudgetStatus) PendingReason() (reason, message string) {
 	switch {
 	case s.Exhausted():
 		next := s.Period.To.Format("2006-01-02 15:04 MST")

@@ -33,9 +33,8 @@ type Controller struct {
 	Tracker *Tracker
 	// Pools reads from the cache.
 	Pools client.Reader
-	// Accruals has an event after each accrual pass. LedgerChecked is closed after the first.
-	Accruals      <-chan event.TypedGenericEvent[struct{}]
-	LedgerChecked <-chan struct{}
+	// Accruals has an event after each accrual pass.
+	Accruals <-chan event.TypedGenericEvent[struct{}]
 
 	subscribers []chan event.TypedGenericEvent[Check]
 }
@@ -52,7 +51,6 @@ func (c *Controller) SetupWithManager(mgr manager.Manager) error {
 	poolScope := func(_ context.Context, pool client.Object) []Scope { return []Scope{PoolScope(pool.GetName())} }
 	claims := claimSource{
 		TypedSyncingSource: watch.Claims(mgr.GetCache(), c.claimChanged),
-		ledgerChecked:      c.LedgerChecked,
 		synced:             c.Tracker.synced,
 	}
 	return builder.TypedControllerManagedBy[Scope](mgr).

@@ -52,9 +52,6 @@ type Verdict struct {
 	Terminate bool
 }
 
-// Exhausted reports whether the verdict is that of a budget that is spent.
-func (v Verdict) Exhausted() bool { return v.Reason == v1alpha1.BudgetExhaustedReason }
-
 // limitReached takes the message of ranking.Usage.NoRoom.
 func limitReached(scope Scope, noRoom string) Verdict {
 	return Verdict{Wait: true, Reason: LimitReached, Message: fmt.Sprintf("%s: %s; Pods start by priority, then age", scope, noRoom)}

@@ -37,7 +37,8 @@ type account struct {
 	budgeted bool
 	reading  reading
 
-	// bound is the last exact status, of the time boundAt, plus all that was observed since. Nothing is taken off it.
+	// bound is an upper bound of the status: the exact one of the time boundAt, plus the whole cost and rate of each
+	// claim that has changed since. That counts some runs twice, which only makes upperBound ask for the exact status sooner.
 	bound   BudgetStatus
 	boundAt time.Time
 }

@@ -37,7 +37,7 @@ func TestARunIsCountedOnceAndANewPeriodReleasesTheBudget(t *testing.T) {
 		for range 2 {
 			s.refresh(t.Context(), PolicyOf(pool), at(hour))
 			got := s.status(PolicyOf(pool), at(hour))
-			if reason, _ := got.Obstacle(); got.Spent.String() != spent || reason != hold || got.timeTo(got.Limit).Round(time.Second) != left {
+			if reason, _ := got.PendingReason(); got.Spent.String() != spent || reason != hold || got.timeTo(got.Limit).Round(time.Second) != left {
 				t.Errorf("at hour %d: %+v", hour, got)
 			}
 			s.accrued()
@@ -84,8 +84,8 @@ func TestTheUpperBoundHoldsExactlyWhenTheExactStatusDoes(t *testing.T) {
 					s.refresh(t.Context(), PolicyOf(pool), now)
 				}
 			}
-			got, _ := bounded.upperBound(PolicyOf(pool), now).Obstacle()
-			want, _ := exact.status(PolicyOf(pool), now).Obstacle()
+			got, _ := bounded.upperBound(PolicyOf(pool), now).PendingReason()
+			want, _ := exact.status(PolicyOf(pool), now).PendingReason()
 			if holds[want] = true; got != want {
 				t.Fatalf("seed %d, step %d: the hold is %q, want %q", seed, step, got, want)
 			}

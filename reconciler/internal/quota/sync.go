@@ -9,19 +9,14 @@ import (
 	"github.com/nebula-gitops/nebula/reconciler/internal/watch"
 )
 
-// claimSource is the tracker's watch of the claims. It closes synced once the tracker
-// has seen them all, and the ledger has been checked for lost runs.
+// claimSource is the tracker's watch of the claims. It closes synced once the tracker has seen them all.
 type claimSource struct {
 	source.TypedSyncingSource[Scope]
-	ledgerChecked <-chan struct{}
-	synced        chan<- struct{}
+	synced chan<- struct{}
 }
 
 func (s claimSource) WaitForSync(ctx context.Context) error {
 	if err := s.TypedSyncingSource.WaitForSync(ctx); err != nil {
-		return err
-	}
-	if err := await(ctx, s.ledgerChecked); err != nil {
 		return err
 	}
 	close(s.synced)
@@ -40,15 +35,13 @@ func (s turnSource) Start(_ context.Context, queue watch.PodQueue) error {
 	return nil
 }
 
-func (s turnSource) WaitForSync(ctx context.Context) error { return await(ctx, s.tracker.synced) }
-
-func (turnSource) String() string { return "the queues of Pods" }
-
-func await(ctx context.Context, done <-chan struct{}) error {
+func (s turnSource) WaitForSync(ctx context.Context) error {
 	select {
-	case <-done:
+	case <-s.tracker.synced:
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()
 	}
 }
+
+func (turnSource) String() string { return "the queues of Pods" }

@@ -12,7 +12,6 @@ import (
 	"github.com/nebula-gitops/nebula/internal/ranking"
 	"github.com/nebula-gitops/nebula/reconciler/internal/cloud"
 	"github.com/nebula-gitops/nebula/reconciler/internal/lifecycle"
-	"github.com/nebula-gitops/nebula/reconciler/internal/machine"
 )
 
 // Tracker decides whether a Pod may spend. Its Controller feeds it the claims and the ledger.
@@ -61,7 +60,7 @@ func (t *Tracker) Verdict(policy Policy) Verdict {
 		// The controller is about to read the ledger, and then wakes the queue.
 		return Verdict{Wait: true}
 	}
-	reason, message := status.Obstacle()
+	reason, message := status.PendingReason()
 	if reason == "" {
 		return Verdict{}
 	}
@@ -121,8 +120,8 @@ func (t *Tracker) keepWaiting(pod v1alpha1.PodRef, verdict Verdict) Verdict {
 }
 
 // Reserve takes room for the claim of an admitted Pod, before the claim is created. The verdict is Wait if
-// another Pod took the room first. The bool is true if the claim exists already, and must not be created.
-func (t *Tracker) Reserve(claim *v1alpha1.NodeClaim, policy Policy) (Verdict, bool) {
+// another Pod took the room first. If the claim exists already, it must not be created.
+func (t *Tracker) Reserve(claim *v1alpha1.NodeClaim, policy Policy) (verdict Verdict, exists bool) {
 	noRoom, exists := t.reservations.reserve(claim, policy.Limits, t.clock.Now())
 	if noRoom != "" {
 		return t.keepWaiting(claim.Spec.PodRef, limitReached(policy.Scope, noRoom)), false
@@ -143,10 +142,8 @@ func (t *Tracker) Release(claim *v1alpha1.NodeClaim) {
 	if !t.reservations.holds(claim.Name) {
 		return
 	}
-	if !machine.Ran(claim.Status) {
-		// The Pod is back in the queue before the room is free, so a failover does not cost it its turn.
-		t.queues.rejoin(claim.Spec.PodRef)
-	}
+	// A Pod that still waits is back in the queue before the room is free, so a failover does not cost it its turn.
+	t.queues.rejoin(claim.Spec.PodRef)
 	t.reservations.release(claim.Name)
 	t.queues.wakeFirst(scopeOf(claim))
 }

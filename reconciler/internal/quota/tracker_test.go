@@ -98,6 +98,7 @@ func (f *fixture) waits(pod *corev1.Pod, gpus int, usdPerHour, why string) {
 func (f *fixture) start(claim *v1alpha1.NodeClaim) {
 	claim.Status.StartedAt = &metav1.MicroTime{Time: f.clock.Now()}
 	f.tracker.observe(claim, false)
+	f.tracker.Leave(claim.Spec.PodRef)
 }
 
 func (f *fixture) end(claim *v1alpha1.NodeClaim) {
@@ -240,7 +241,7 @@ func TestABudgetTerminatesOnlyForSpendThatWasSeen(t *testing.T) {
 	claim := f.gets(f.pod("train"), 1, "10")
 	f.start(claim)
 	f.clock.Step(11 * time.Hour)
-	if verdict := f.tracker.Verdict(f.policy); !verdict.Exhausted() || verdict.Terminate {
+	if verdict := f.tracker.Verdict(f.policy); verdict.Reason != v1alpha1.BudgetExhaustedReason || verdict.Terminate {
 		t.Errorf("with the instance unseen, the verdict is %+v", verdict)
 	}
 	claim.Status.LastSeenAt = &metav1.MicroTime{Time: f.clock.Now().Add(-time.Hour)}

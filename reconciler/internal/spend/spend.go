@@ -33,15 +33,12 @@ type Accruer struct {
 
 	// Passes gets an event after each pass. With a buffer of one, the passes that are not taken yet count as one.
 	Passes chan<- event.TypedGenericEvent[struct{}]
-	// LedgerChecked is closed after the first pass, which has held the ledger against the cluster's marker.
-	LedgerChecked chan<- struct{}
 }
 
 // Start makes a pass at once, and then follows the schedule until the context ends.
 func (a *Accruer) Start(ctx context.Context) error {
 	last := a.Clock.Now()
 	succeeded := a.pass(ctx, last)
-	close(a.LedgerChecked)
 
 	for {
 		select {

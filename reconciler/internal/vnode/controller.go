@@ -18,7 +18,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
-	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
 	"github.com/nebula-gitops/nebula/internal/kube"
@@ -37,13 +36,11 @@ type StatusController struct {
 	Events    record.EventRecorder
 	ReadyTime *prometheus.HistogramVec
 	Clock     clock.PassiveClock
-	// BindTimeout is how long a Pod may take to bind once its instance runs.
-	BindTimeout time.Duration
+	// BindTimeout is how long a Pod may take to bind once its instance runs. The time before ManagerStarted does not count.
+	ManagerStarted time.Time
+	BindTimeout    time.Duration
 	// Recheck is the time between looks at what nothing watches.
 	Recheck time.Duration
-
-	// started is when this manager began to act.
-	started time.Time
 }
 
 // NewReadyTime registers the histogram of how long Pods take to start.
@@ -57,12 +54,7 @@ func NewReadyTime(registry prometheus.Registerer) *prometheus.HistogramVec {
 
 // SetupWithManager adds the controller to the manager.
 func (c *StatusController) SetupWithManager(mgr manager.Manager) error {
-	// A source is started once the manager has its lease, and before the first pass.
-	noteStart := source.TypedFunc[v1alpha1.PodRef](func(context.Context, watch.PodQueue) error {
-		c.started = c.Clock.Now()
-		return nil
-	})
-	return watch.PodController{Name: "pod-status", Pods: c.Pods, Recheck: c.Recheck}.Builder(mgr).WatchesRawSource(noteStart).Complete(c)
+	return watch.PodController{Name: "pod-status", Pods: c.Pods, Recheck: c.Recheck}.Builder(mgr).Complete(c)
 }
 
 // Reconcile brings one Pod's status up to its claims.
@@ -91,7 +83,7 @@ func (c *StatusController) update(ctx context.Context, before *corev1.Pod, claim
 		claims = live
 	}
 
-	pod, wait := project(before, claims, moment{now: c.Clock.Now(), managerStarted: c.started, bindTimeout: c.BindTimeout})
+	pod, wait := project(before, claims, moment{now: c.Clock.Now(), managerStarted: c.ManagerStarted, bindTimeout: c.BindTimeout})
 	if !equality.Semantic.DeepEqual(before.Status, pod.Status) || !maps.Equal(before.Annotations, pod.Annotations) {
 		if err := c.Writer.PatchStatus(ctx, before, pod); err != nil {
 			return 0, err

@@ -163,15 +163,19 @@ func (c *NodeController) ensureHeartbeat(ctx context.Context, provider string, n
 	if err != nil {
 		return err
 	}
-	ctx, stop := context.WithCancel(ctx)
+	// The heartbeat lasts until the process exits. A shutdown may wait for launches for longer than the
+	// Node's Lease lasts, and Kubernetes would then mark all of the Node's Pods unready.
+	beating, stop := context.WithCancel(context.WithoutCancel(ctx))
 	c.heartbeats[provider] = heartbeat{node: node.UID, done: beater.Done(), stop: stop}
 	// Err has the error of Run.
-	go func() { _ = beater.Run(ctx) }()
+	go func() { _ = beater.Run(beating) }()
 	select {
 	case <-beater.Ready():
 		return nil
 	case <-beater.Done():
 		return beater.Err()
+	case <-ctx.Done():
+		return nil
 	}
 }
 

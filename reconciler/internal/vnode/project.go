@@ -62,12 +62,23 @@ func project(before *corev1.Pod, claims lifecycle.Claims, at moment) (*corev1.Po
 // currentRun returns the claim that the Pod's status must show, or nil.
 func currentRun(pod *corev1.Pod, claims lifecycle.Claims) *v1alpha1.NodeClaim {
 	current := claims.Current(pod)
-	container := lifecycle.Container(pod)
-	if current != nil && container != nil && container.RestartCount > lifecycle.RestartCount(current) {
-		// Someone has removed the claim of a later run. The Pod's status must not go back to an earlier one.
+	if current == nil {
+		return nil
+	}
+	resultsKnown := lifecycle.RestartCount(current)
+	if lifecycle.Ended(current) {
+		resultsKnown++
+	}
+	if lifecycle.ResultsShown(pod) > resultsKnown || showsLaterRun(pod, current) {
+		// The cache is behind, or someone has removed a later claim. The Pod's status must not go back.
 		return nil
 	}
 	return current
+}
+
+func showsLaterRun(pod *corev1.Pod, claim *v1alpha1.NodeClaim) bool {
+	container := lifecycle.Container(pod)
+	return container != nil && container.RestartCount > lifecycle.RestartCount(claim)
 }
 
 // wasAdmitted tells a Pod that went through Nebula's admission from one that only landed on the Node.
@@ -117,6 +128,7 @@ func awaitBind(status podStatus, claim *v1alpha1.NodeClaim, at moment) time.Dura
 // showRun shows the Pod's newest run: as running, as waiting for a restart, or as the Pod's result.
 func showRun(status podStatus, claim *v1alpha1.NodeClaim, claims lifecycle.Claims, stop machine.Stop) {
 	pod := status.pod
+	wasWaiting := lifecycle.ResultsShown(pod) > lifecycle.RestartCount(claim)
 	container := status.beginRun(claim)
 	if previous := claims.Before(claim).Current(pod); previous != nil {
 		container.LastTerminationState = corev1.ContainerState{Terminated: resultOf(previous)}
@@ -134,7 +146,8 @@ func showRun(status podStatus, claim *v1alpha1.NodeClaim, claims lifecycle.Claim
 	}
 	outOfTime := stop.Reason == v1alpha1.ReasonDeadlineExceeded || stop.Reason == v1alpha1.ReasonMaxLifetime
 	status.terminate(resultOf(claim))
-	if restarts && outOfTime {
+	if restarts && (outOfTime || wasWaiting) {
+		// The Pod would have gone on, so it ends by its stop and not by this run.
 		status.fail(string(stop.Reason), stop.Message)
 		return
 	}

@@ -220,9 +220,11 @@ func TestAPodKeepsWhatItWasShownWhenClaimsGo(t *testing.T) {
 		"and an earlier one is left":        {claims{crashed, running(1)}, nil, claims{crashed}, "Failed Lost #1:Lost(137) last:Error(1) DisruptionTarget"},
 		"a deadline waits for the next attempt to end": {
 			claims{crashed}, deadline(45), claims{crashed, queued(1)}, "Running #0:waiting last:Error(1)"},
-		"and then fails the Pod":         {claims{crashed}, deadline(45), claims{crashed, withdrawn}, "Failed DeadlineExceeded #0:Error(1)"},
-		"also with the run's claim gone": {claims{crashed}, deadline(45), claims{withdrawn}, "Failed DeadlineExceeded #0:Error(1)"},
-		"a deletion between two runs":    {claims{crashed}, deleted, claims{crashed}, "Failed #0:Error(1)"},
+		"and then fails the Pod":            {claims{crashed}, deadline(45), claims{crashed, withdrawn}, "Failed DeadlineExceeded #0:Error(1)"},
+		"also with the run's claim gone":    {claims{crashed}, deadline(45), claims{withdrawn}, "Failed DeadlineExceeded #0:Error(1)"},
+		"a deletion between two runs":       {claims{crashed}, deleted, claims{crashed}, "Failed PodDeleted #0:Error(1)"},
+		"and with the run's claim released": {claims{crashed}, deleted, nil, "Failed PodDeleted #0:Error(1)"},
+		"a stale cache still has the run":   {claims{crashed}, nil, claims{running(0)}, "Running #0:waiting last:Error(1)"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			pod, _ := show(t, boundPod(always), after(40*time.Second), tc.first...)
