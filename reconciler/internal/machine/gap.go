@@ -6,16 +6,21 @@ import (
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
 )
 
-// unobservedGap reports whether the provider went unasked for so long that the
-// instance could have run, ended and been forgotten in between.
+// unobservedGap reports whether the status may lack a run, or its result, that the provider has forgotten.
+// That is so if the provider went unasked for longer than it keeps an ended instance.
 func (t *transition) unobservedGap() bool {
+	history := t.facts.History
+	if isAhead(history.Workload, t.status.Workload.State) {
+		// The provider did show more, but the write of that has failed.
+		return true
+	}
 	retention := t.facts.Provider.Retention
 	if retention == 0 {
 		return false
 	}
-	history := t.facts.History
 	known := latest(t.storedCheck(), history.FoundAt, t.lastSeen())
-	return history.FirstMissAt.Sub(known) > retention || history.LongestSilence > retention
+	// A "not found" may overlook what began within the provider's lag, so the silence after one counts from that much earlier.
+	return history.FirstMissAt.Sub(known) > retention || history.LongestSilence+t.facts.Provider.Lag > retention
 }
 
 // storedCheck is the time up to which any manager knows that no instance has run unseen.
@@ -28,7 +33,7 @@ func (t *transition) storedCheck() time.Time {
 func (t *transition) noteCheck() {
 	status := &t.status
 	retention := t.facts.Provider.Retention
-	checkedAt := latest(t.facts.History.FoundAt, t.facts.History.LastMissAt)
+	checkedAt := latest(t.facts.History.FoundAt, t.facts.History.LastMissAt.Add(-t.facts.Provider.Lag))
 	age := checkedAt.Sub(t.storedCheck())
 	if retention == 0 || age <= 0 || Ran(*status) || status.State == v1alpha1.StateEnded || t.unobservedGap() {
 		return

@@ -3,6 +3,8 @@ package machine
 import (
 	"cmp"
 	"time"
+
+	"github.com/nebula-gitops/nebula/api/v1alpha1"
 )
 
 // History is when one manager process has heard from the provider about one instance.
@@ -10,6 +12,8 @@ import (
 type History struct {
 	// FoundAt is when the provider last showed the instance.
 	FoundAt time.Time
+	// Workload is the furthest state that any record has shown.
+	Workload v1alpha1.WorkloadState
 	// FirstMissAt and LastMissAt are the first and the last "not found" since then.
 	FirstMissAt time.Time
 	LastMissAt  time.Time
@@ -31,6 +35,9 @@ func (h *History) note(answer Answer, at time.Time) {
 	case Unasked:
 	case Listed, Found:
 		h.FoundAt = at
+		if isAhead(answer.Record.Workload.State, h.Workload) {
+			h.Workload = answer.Record.Workload.State
+		}
 		h.FirstMissAt = time.Time{}
 		h.LastMissAt = time.Time{}
 		h.LongestSilence = 0

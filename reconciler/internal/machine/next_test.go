@@ -7,7 +7,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	. "github.com/nebula-gitops/nebula/api/v1alpha1" //nolint:staticcheck // The rows would be twice as long with the prefix.
+	. "github.com/nebula-gitops/nebula/api/v1alpha1" // The rows would be twice as long with the prefix.
 	"github.com/nebula-gitops/nebula/providers"
 	"github.com/nebula-gitops/nebula/reconciler/internal/machine"
 )
@@ -114,10 +114,14 @@ func TestFromUnconfirmed(t *testing.T) {
 		{"first asked after the retention", from, 3*m + settle, given(goneSince(3 * m)), ends(ReasonLost, startSent).estimated()},
 		{"unasked for the retention in between", from, 3*m + settle, given(earlier(s, notFound), earlier(m, getFailed), goneSince(3*m)),
 			ends(ReasonLost, startSent).estimated()},
+		{"a miss may have overlooked the lag before it", from, 100*s + settle, given(earlier(s, notFound), earlier(m, getFailed), goneSince(100*s)),
+			ends(ReasonLost, startSent).estimated()},
 		{"the retention counts from the call, not from the claim", unconfirmed(4 * m), 4*m + settle, given(goneSince(4 * m)),
 			ends(ReasonNeverStarted, notStarted)},
 
-		{"and from the last manager's check", checked, 4*m + settle, given(goneSince(4 * m)), ends(ReasonNeverStarted, notStarted)},
+		{"a run was found, and its write failed", from, m + settle, given(idempotent, prepared, earlier(m-s, found(started)), goneSince(m)),
+			ends(ReasonLost, startSent).estimated()},
+		{"the retention counts from the last manager's check", checked, 4*m + settle, given(goneSince(4 * m)), ends(ReasonNeverStarted, notStarted)},
 
 		{"idempotent: before retryAt", from, s, given(idempotent, notFound), waits(StateUnconfirmed, notStarted, poll-s)},
 		{"idempotent: at retryAt", from, poll, given(idempotent, notFound), does(machine.Prepare, StateUnconfirmed, notStarted)},
@@ -413,8 +417,8 @@ func TestTheLaunchStatusTellsTheNextManagerWhatWasSent(t *testing.T) {
 		"a wait in the queue stores no check": {queued(), 4 * m, given(listed(inQueue)), LaunchStatus{}},
 		"a shutdown stores the last":          {queued(), 4 * m, given(earlier(4*m-s, listed(inQueue)), shuttingDown), LaunchStatus{CheckedAt: stamp(4*m - s)}},
 		"so does a stop":                      {queued(), launchTimeout, given(found(inQueue)), LaunchStatus{CheckedAt: stamp(launchTimeout)}},
-		"a search stores none at first":       {missing(queued()), retention / 4, given(goneSince(0)), LaunchStatus{}},
-		"and then does":                       {missing(queued()), retention/4 + s, given(goneSince(0)), LaunchStatus{CheckedAt: stamp(retention/4 + s)}},
+		"a search stores none at first":       {missing(queued()), lag + retention/4, given(goneSince(0)), LaunchStatus{}},
+		"and then does":                       {missing(queued()), lag + retention/4 + s, given(goneSince(0)), LaunchStatus{CheckedAt: stamp(retention/4 + s)}},
 		"but never after a gap":               {missing(queued()), 4 * m, given(goneSince(3 * m)), LaunchStatus{}},
 	} {
 		to, _, _ := next(row.from, row.now, row.facts...)

@@ -189,7 +189,8 @@ func (s *simulation) get() machine.Answer {
 	return machine.AnswerOf(s.find())
 }
 
-// terminate may drop the record with the instance, but only one that could be read, as RunPod's adapter reads it first.
+// terminate may drop the record with the instance, as RunPod does. That provider is not idempotent,
+// and its adapter terminates only an instance that it could read.
 func (s *simulation) terminate(readable bool) error {
 	if s.fault(6) {
 		return errors.New("503")
@@ -198,7 +199,7 @@ func (s *simulation) terminate(readable bool) error {
 		if s.now.Before(instance.endsAt) && !s.fault(6) {
 			instance.endsAt = s.now
 			instance.terminated = true
-			instance.dropped = readable && s.dice.IntN(3) == 0
+			instance.dropped = readable && !s.idempotent && s.dice.IntN(3) == 0
 			s.logf("%s is terminated", instance.id)
 		}
 	}
@@ -328,7 +329,7 @@ func (s *simulation) audit(t *testing.T, ended time.Time) {
 	if len(s.instances) > 1 {
 		s.fail(t, "doubled: the claim has %d instances", len(s.instances))
 	}
-	if len(s.instances) == 0 && machine.Ran(s.stored) && s.longestSilence < retention/2 {
+	if len(s.instances) == 0 && machine.Ran(s.stored) && s.longestSilence < retention/4 {
 		s.fail(t, "killed: nothing was launched and the cloud was watched, yet the Pod would fail as Lost")
 	}
 	if len(s.instances) == 0 || !s.instances[0].ran() {
@@ -359,7 +360,8 @@ func (s *simulation) auditInstance(t *testing.T, instance *simInstance, run accr
 		s.fail(t, "doubled: %s succeeded, and an OnFailure Pod would restart", instance.id)
 	}
 
-	bill := run.Rate.For(instance.endsAt.Sub(instance.startsAt))
+	// The ledger keeps whole milliseconds.
+	bill := run.Rate.For(instance.endsAt.Truncate(time.Millisecond).Sub(instance.startsAt.Truncate(time.Millisecond)))
 	charge := run.Charge(accrual.AllTime())
 	if bill < charge.Cost || bill > charge.Cost+charge.Doubt {
 		s.fail(t, "misbooked: %s cost $%s, and the ledger would have $%s, and at most $%s more", instance.id, bill, charge.Cost, charge.Doubt)

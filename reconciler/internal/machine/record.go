@@ -65,6 +65,10 @@ var workloadOrder = []v1alpha1.WorkloadState{
 	v1alpha1.WorkloadFinished,
 }
 
+func isAhead(state, other v1alpha1.WorkloadState) bool {
+	return slices.Index(workloadOrder, state) > slices.Index(workloadOrder, other)
+}
+
 func (t *transition) recordWorkload(record Record) {
 	status := &t.status
 	if status.ReadyAt == nil && !record.Instance.ReadyAt.IsZero() {
@@ -72,7 +76,7 @@ func (t *transition) recordWorkload(record Record) {
 	}
 
 	reported := record.Workload
-	if slices.Index(workloadOrder, reported.State) < slices.Index(workloadOrder, status.Workload.State) {
+	if isAhead(status.Workload.State, reported.State) {
 		return
 	}
 	status.Workload.State = reported.State
