@@ -107,7 +107,7 @@ func addTarEntry(tree memoryTree, header *tar.Header, content io.Reader) error {
 		if err != nil {
 			return err
 		}
-		tree[name] = func() ([]byte, error) { return data, nil }
+		tree[name] = func() ([]byte, error) { return data, nil } //nolint:unparam // The tree sets the signature.
 	}
 	return nil
 }

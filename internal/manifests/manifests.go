@@ -27,8 +27,7 @@ func Parse(folder sources.Folder) (sources.Snapshot, error) {
 func checkPool(object sources.Object) sources.Faults {
 	var pool v1alpha1.NodePool
 	if object.Decode(&pool) != nil {
-		// The schema's check has already reported why.
-		return nil
+		return nil //nolint:nilerr // The schema's check has already reported why.
 	}
 
 	var faults sources.Faults
@@ -46,8 +45,7 @@ func checkPool(object sources.Object) sources.Faults {
 func checkReport(object sources.Object) sources.Faults {
 	var report v1alpha1.CostReport
 	if object.Decode(&report) != nil {
-		// The schema's check has already reported why.
-		return nil
+		return nil //nolint:nilerr // The schema's check has already reported why.
 	}
 
 	var faults sources.Faults
