@@ -51,17 +51,20 @@ func lead(ctx context.Context, lease resourcelock.Interface, work func(context.C
 	}
 }
 
-// workDuring stops work when the term ends, which means that the lease was lost.
+// workDuring returns as soon as the term ends, which means that the lease was lost. It does not wait
+// for work to shut down, as another manager may take over before that is done. The process must then exit.
 func workDuring(ctx, term context.Context, work func(context.Context) error) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	context.AfterFunc(term, stop)
+	done := make(chan error, 1)
+	go func() { done <- work(ctx) }()
 
-	err := work(ctx)
-	if term.Err() != nil {
+	select {
+	case err := <-done:
+		return err
+	case <-term.Done():
 		return errors.New("the lease was lost, so another manager may be running")
 	}
-	return err
 }
 
 // newLease names the holder by its host and its data folder. The caller must have the lock on that
