@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
+	"github.com/nebula-gitops/nebula/internal/outcome"
 	"github.com/nebula-gitops/nebula/sources"
 )
 
@@ -160,10 +161,9 @@ func (c *changeSet) extendInventory(ctx context.Context) error {
 		return nil
 	}
 
-	// The client writes the reply into the object, which would undo the pass's other changes to the status.
 	extended := c.source.DeepCopy()
 	extended.Status.Inventory = inventory
-	err := c.cluster.Status().Patch(ctx, extended, client.MergeFrom(c.source))
+	err := outcome.PatchStatus(ctx, c.cluster, c.source, extended)
 	c.source.Status.Inventory = inventory
 	return err
 }

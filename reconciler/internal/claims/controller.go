@@ -27,8 +27,8 @@ import (
 	"github.com/nebula-gitops/nebula/reconciler/internal/watch"
 )
 
-// staleRetry is the wait after a write has lost to another.
-const staleRetry = 100 * time.Millisecond
+// shortRetry is the wait after a pass that went by something stale.
+const shortRetry = 100 * time.Millisecond
 
 // Provider is the manager's link to one provider that is enabled.
 type Provider struct {
@@ -130,9 +130,10 @@ func (c *Controller) Reconcile(ctx context.Context, ref v1alpha1.PodRef) (reconc
 	var failures []error
 	for _, claim := range open {
 		wait, err := c.pass(ctx, claim, lookup.Pod)
-		if apierrors.IsConflict(err) {
-			// The other write may have been of the cost alone, which wakes nobody.
-			wait = staleRetry
+		if apierrors.IsConflict(err) || errors.Is(err, errSpendUnread) {
+			// Neither is a fault, and no event may follow: the other write may have been of the cost alone.
+			soonest = waits.Soonest(soonest, shortRetry)
+			continue
 		}
 		soonest = waits.Soonest(soonest, wait)
 		failures = append(failures, kube.IgnoreStale(err))

@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// drainWriteTimeout bounds each of the two rounds of writes at shutdown.
+	// drainWriteTimeout bounds each round of writes at shutdown.
 	drainWriteTimeout = 8 * time.Second
 	drainWorkers      = 16
 )
@@ -25,14 +25,22 @@ const (
 func (c *Controller) drainAtShutdown(ctx context.Context) error {
 	<-ctx.Done()
 	c.Provider.Launches.Close()
-	// The first round does not wait, so that one call which hangs until the process is killed costs no other its outcome.
-	c.storeWhatIsKnown(ctx)
+	// These two rounds do not wait, so that one call which hangs until the process is killed costs no other its outcome.
+	c.storeLastPasses(ctx, hasNoInstance)
+	c.storeLastPasses(ctx, awaitsStart)
 	c.Provider.Launches.Wait()
-	c.storeWhatIsKnown(ctx)
+	c.storeLastPasses(ctx, hasNoInstance)
 	return nil
 }
 
-func (c *Controller) storeWhatIsKnown(ctx context.Context) {
+func hasNoInstance(claim *v1alpha1.NodeClaim) bool { return claim.Status.InstanceID == "" }
+
+func awaitsStart(claim *v1alpha1.NodeClaim) bool {
+	return !hasNoInstance(claim) && !machine.Ran(claim.Status)
+}
+
+// storeLastPasses is one round of writes, for the claims that it picks.
+func (c *Controller) storeLastPasses(ctx context.Context, picks func(*v1alpha1.NodeClaim) bool) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainWriteTimeout)
 	defer cancel()
 	var claims v1alpha1.NodeClaimList
@@ -41,7 +49,7 @@ func (c *Controller) storeWhatIsKnown(ctx context.Context) {
 	var writes errgroup.Group
 	writes.SetLimit(drainWorkers)
 	for i := range claims.Items {
-		if claim := &claims.Items[i]; c.awaitsStart(claim) {
+		if claim := &claims.Items[i]; c.Handles(claim) && !lifecycle.Ended(claim) && picks(claim) {
 			writes.Go(func() error {
 				return retry.RetryOnConflict(retry.DefaultRetry, func() error { return c.lastPass(ctx, claim.Name) })
 			})
@@ -50,11 +58,6 @@ func (c *Controller) storeWhatIsKnown(ctx context.Context) {
 	if err := writes.Wait(); err != nil {
 		log.FromContext(ctx).Error(err, "The outcome of a launch was not stored; the next manager will look for its instance")
 	}
-}
-
-// awaitsStart picks the claims that this process may know more about than is stored.
-func (c *Controller) awaitsStart(claim *v1alpha1.NodeClaim) bool {
-	return c.Handles(claim) && !lifecycle.Ended(claim) && !machine.Ran(claim.Status)
 }
 
 // lastPass reads the claim from the API server, as no later pass could make up for a stale cache.

@@ -38,21 +38,31 @@ type findings struct {
 // Its findings hold even with an error.
 func (s *Sweeper) confirm(ctx context.Context, suspects []providers.Instance) (findings, error) {
 	var found findings
-	live := slices.DeleteFunc(slices.Clone(suspects), func(suspect providers.Instance) bool { return suspect.State == providers.Ended })
-	for i, suspect := range live {
-		instance, err := s.Cloud.Get(ctx, suspect.Ref)
-		if errors.Is(err, providers.ErrNotFound) {
+	var unreadable []providers.Instance
+	hangs := false
+	for _, suspect := range suspects {
+		if suspect.State == providers.Ended {
 			continue
 		}
-		if err != nil {
-			// Each further Get might wait out its deadline too.
-			return s.confirmByList(ctx, found, live[i:])
+		if hangs {
+			// Each further Get would wait out its deadline too.
+			unreadable = append(unreadable, suspect)
+			continue
 		}
-		if instance.State != providers.Ended {
+		instance, err := s.Cloud.Get(ctx, suspect.Ref)
+		switch {
+		case errors.Is(err, providers.ErrNotFound):
+		case err != nil:
+			unreadable = append(unreadable, suspect)
+			hangs = errors.Is(err, context.DeadlineExceeded)
+		case instance.State != providers.Ended:
 			found.orphans = append(found.orphans, suspect)
 		}
 	}
-	return found, nil
+	if len(unreadable) == 0 {
+		return found, nil
+	}
+	return s.confirmByList(ctx, found, unreadable)
 }
 
 // confirmByList adds to the findings from a second list, so that an instance which Get cannot read does not run for ever.

@@ -20,6 +20,9 @@ import (
 	"github.com/nebula-gitops/nebula/reconciler/internal/waits"
 )
 
+// errSpendUnread means that the launch must wait a moment, as after a restart, until its pool's spend is known.
+var errSpendUnread = errors.New("the pool's spend has not been read yet")
+
 // obstacle says why the Pod no longer wants what the claim would launch.
 type obstacle string
 
@@ -104,15 +107,14 @@ func (c *Controller) checkPool(ctx context.Context, name string) error {
 	if v1alpha1.Paused(pool.Annotations) {
 		return obstacle("the pool was paused")
 	}
-	switch verdict := c.Quota.Verdict(quota.PolicyOf(&pool)); {
-	case !verdict.Wait:
+	verdict := c.Quota.Verdict(quota.PolicyOf(&pool))
+	if !verdict.Wait {
 		return nil
-	case verdict.Reason == "":
-		// The spend is about to be read, as after a restart, so the pass is tried again.
-		return errors.New("the pool's spend has not been read yet")
-	default:
-		return obstacle(verdict.Message)
 	}
+	if verdict.Reason == "" {
+		return errSpendUnread
+	}
+	return obstacle(verdict.Message)
 }
 
 // checkCanBind makes sure that a Pod with no Node yet still asks for this machine, and could be bound to it.

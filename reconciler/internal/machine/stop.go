@@ -77,8 +77,8 @@ func (t *transition) terminate() (Action, time.Duration) {
 func (t *transition) mustStoreFirst() bool {
 	newStart := t.before.StartedAt == nil && t.status.StartedAt != nil
 	newResult := t.before.FinishedAt == nil && t.status.FinishedAt != nil
-	newReason := t.before.Reason != t.status.Reason
-	return newStart || newResult || newReason && !reasons.Of(t.status.Reason).Rediscoverable
+	newReason := t.before.Reason != t.status.Reason && !reasons.Of(t.status.Reason).Rediscoverable
+	return newStart || newResult || newReason
 }
 
 // end takes the time at which billing ended. With status.EndEstimated, it is the time by which billing had ended.
