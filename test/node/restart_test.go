@@ -5,6 +5,7 @@ package node_test
 import (
 	"encoding/csv"
 	"encoding/json"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -22,6 +23,9 @@ import (
 
 // inManager begins a nebula command that runs in the manager's Pod, where the ledger is.
 const inManager = "kubectl -n nebula-system exec deploy/nebula-manager -- nebula "
+
+// t4USDPerHour is the price in Modal's rate card of a T4, with the least CPU and memory that a sandbox has.
+const t4USDPerHour = 0.5904 + 0.125*0.141912 + 0.125*0.024012
 
 // startJob runs a script once on a T4 of the page's pool, and returns the Job's Pod.
 func (u *user) startJob(name, script string) *corev1.Pod {
@@ -93,7 +97,12 @@ func (u *user) deleteManagerDuringRun() {
 func (u *user) replaceManager() {
 	u.checkNothingCrashed()
 	old := u.managerPod()
-	u.shell("kubectl -n nebula-system delete pod " + old.Name)
+	// The finalizer keeps the Pod until its exit code has been read.
+	u.Patch(old, `{"metadata":{"finalizers":["example.com/exit-code"]}}`)
+	u.shell("kubectl -n nebula-system delete pod --wait=false " + old.Name)
+	check.Equal(u.T, "the old manager's exit code", u.Ended(old, corev1.PodSucceeded).ExitCode, 0)
+	u.Patch(old, `{"metadata":{"finalizers":null}}`)
+	u.Gone(old)
 
 	replacement := u.managerPod()
 	check.Equal(u.T, "the manager's Pod is new", replacement.UID != old.UID, true)
@@ -107,7 +116,7 @@ func (u *user) runLaterJob() {
 	u.Released(pod)
 }
 
-// checkLedger checks that each Job, in the order of their sandboxes, is booked once and for as long as it ran.
+// checkLedger checks that each Job, in the order of their sandboxes, is booked once, for as long as it ran and at its price.
 func (u *user) checkLedger(jobs ...string) {
 	u.Contains(u.shell(inManager+"ledger verify"), "the ledger is sound")
 	u.shell("nebula doctor")
@@ -135,6 +144,9 @@ func (u *user) checkLedger(jobs ...string) {
 		if run.seconds < ran-0.002 || run.seconds > ran+0.002 {
 			u.Errorf("%s ran for %.3f s, and is booked for %.3f s", jobs[i], ran, run.seconds)
 		}
+		if rate := run.dollars / run.seconds * 3600; math.Abs(rate-t4USDPerHour) > 0.001 {
+			u.Errorf("%s is booked at $%.9f, which is $%.4f an hour", jobs[i], run.dollars, rate)
+		}
 	}
 }
 
@@ -142,6 +154,7 @@ func (u *user) checkLedger(jobs ...string) {
 type bookedRun struct {
 	workload string
 	seconds  float64
+	dollars  float64
 }
 
 // bookedRuns reads the ledger's FOCUS export, and returns the runs by instance. A run that spans two months has two rows.
@@ -156,8 +169,14 @@ func (u *user) bookedRuns() map[string]bookedRun {
 		hours, err := strconv.ParseFloat(cell("PricingQuantity"), 64)
 		u.OK(err)
 
-		instance := cell("ResourceId")
-		runs[instance] = bookedRun{workload: cell("x_Workload"), seconds: runs[instance].seconds + hours*3600}
+		dollars, err := strconv.ParseFloat(cell("BilledCost"), 64)
+		u.OK(err)
+
+		run := runs[cell("ResourceId")]
+		run.workload = cell("x_Workload")
+		run.seconds += hours * 3600
+		run.dollars += dollars
+		runs[cell("ResourceId")] = run
 	}
 	return runs
 }

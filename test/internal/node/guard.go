@@ -49,6 +49,11 @@ func requireIsolation() error {
 	if err != nil {
 		return err
 	}
+	// /proc is still the host's here, so its first process is not this one.
+	firstMounts, err := os.Readlink("/proc/1/ns/mnt")
+	if err == nil && slices.Contains(own, firstMounts) {
+		return errors.New("a node starts only in new namespaces of its own: the mounts are those of the host's first process")
+	}
 
 	here := surroundings{
 		host:       strings.Fields(os.Getenv(hostNamespacesVariable)),
