@@ -38,10 +38,10 @@ type recovery struct {
 	markerChecked atomic.Bool
 }
 
-// Keep opens the ledger for the one manager that may use dataDir. It refuses a second
+// OpenForManager opens the ledger for the one manager that may use dataDir. It refuses a second
 // manager, and a schema that is newer than this program. A file that cannot be opened is
 // tried again at each use. One that is lost or corrupt is replaced, and a Gap is recorded.
-func Keep(ctx context.Context, dataDir string, cluster client.Client, clock clock.PassiveClock) (*Ledger, error) {
+func OpenForManager(ctx context.Context, dataDir string, cluster client.Client, clock clock.PassiveClock) (*Ledger, error) {
 	ledger, err := newLedger(dataDir)
 	if err != nil {
 		return nil, err

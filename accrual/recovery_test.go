@@ -35,13 +35,13 @@ func newManaged(t *testing.T) *managed {
 	return m
 }
 
-func (m *managed) keep(dir string) (*accrual.Ledger, error) {
-	return accrual.Keep(m.Context(), dir, m.cluster, clocktesting.NewFakePassiveClock(at(0)))
+func (m *managed) open(dir string) (*accrual.Ledger, error) {
+	return accrual.OpenForManager(m.Context(), dir, m.cluster, clocktesting.NewFakePassiveClock(at(0)))
 }
 
 func (m *managed) start() {
 	var err error
-	m.Ledger, err = m.keep(m.dir)
+	m.Ledger, err = m.open(m.dir)
 	ok(m.T, err)
 }
 
@@ -147,14 +147,14 @@ func TestASecondManagerOrANewerSchemaIsRefused(t *testing.T) {
 	refused(t, err, "there is no ledger.db")
 	ok(t, os.Symlink(m.path, filepath.Join(other, "ledger.db")))
 	for _, dir := range []string{m.dir, other} {
-		_, err := m.keep(dir)
+		_, err := m.open(dir)
 		refused(t, err, "another manager is using")
 	}
 
 	ok(t, m.Close())
 	m.execute("PRAGMA journal_mode = DELETE; PRAGMA user_version = 99")
 	before, _ := os.ReadFile(m.path)
-	_, err = m.keep(m.dir)
+	_, err = m.open(m.dir)
 	refused(t, err, "upgrade nebula")
 	after, _ := os.ReadFile(m.path)
 	equal(t, "the file is untouched", bytes.Equal(before, after), true)

@@ -32,7 +32,7 @@ const shutdownTimeout = 80 * time.Second
 // Options is what a manager is made from.
 type Options struct {
 	Providers []providers.Provider
-	// Ledger is from accrual.Keep, and Accrual says when running instances are booked in it.
+	// Ledger is from accrual.OpenForManager, and Accrual says when running instances are booked in it.
 	Ledger  *accrual.Ledger
 	Accrual cron.Schedule
 	// TailDir is a folder for the last output of ended containers.

@@ -139,7 +139,7 @@ func (w *wiring) start(loops ...manager.Runnable) error {
 	return nil
 }
 
-// addSpending adds accrual, and the controller that holds limits and budgets against it.
+// addSpending adds accrual, and the controller that enforces limits and budgets.
 func (w *wiring) addSpending(ctx context.Context) error {
 	passes := make(chan event.TypedGenericEvent[struct{}], 1)
 	mirror := spend.NewMirror(w.cached, w.lastSeen, w.Clock)
@@ -153,7 +153,7 @@ func (w *wiring) addSpending(ctx context.Context) error {
 		Recheck:  w.Timing.Recheck,
 		Passes:   passes,
 	}
-	// Budgets must start from a ledger that has been held against the cluster's marker.
+	// Budgets must start from a ledger that has been compared with the cluster's marker.
 	// If this pass fails, so will the accruer's first one, which says why.
 	_, _ = w.Ledger.Accrue(ctx, w.live, w.Clock.Now())
 	if err := w.start(accruer, mirror); err != nil {

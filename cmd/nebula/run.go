@@ -116,7 +116,7 @@ func (f *runFlags) manage(ctx context.Context) error {
 		Metrics:    prometheus.NewRegistry(),
 		Clock:      clock.RealClock{},
 	}
-	options.Ledger, err = f.keepLedger(ctx, cluster, options.Clock)
+	options.Ledger, err = f.openLedger(ctx, cluster, options.Clock)
 	if err != nil {
 		return err
 	}
@@ -176,11 +176,11 @@ func (f *runFlags) connect(ctx context.Context) (client.Client, *rest.Config, er
 	return admin, config, err
 }
 
-// keepLedger waits for another manager's lock on the data folder, unless this one is standalone. When a manager's
+// openLedger waits for another manager's lock on the data folder, unless this one is standalone. When a manager's
 // Pod is deleted, its replacement starts at once, while the old one may still be storing its last launches.
-func (f *runFlags) keepLedger(ctx context.Context, cluster client.Client, clock clock.Clock) (*accrual.Ledger, error) {
+func (f *runFlags) openLedger(ctx context.Context, cluster client.Client, clock clock.Clock) (*accrual.Ledger, error) {
 	for tries := 0; ; tries++ {
-		ledger, err := accrual.Keep(ctx, f.dataDir, cluster, clock)
+		ledger, err := accrual.OpenForManager(ctx, f.dataDir, cluster, clock)
 		if !errors.Is(err, accrual.ErrLocked) || f.addresses.Standalone {
 			return ledger, err
 		}

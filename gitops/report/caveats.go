@@ -48,7 +48,7 @@ func (f *figures) writeCaveats(page *markdown.Page) {
 	page.Heading("What to doubt")
 	page.Item("These are list-price estimates, not the bill: each run's length times the price that was pinned at its launch.")
 	if f.totals.Estimated > 0 {
-		page.Item("The end of %s is unknown. The total counts each up to its last sighting, and may be up to **%s** short.",
+		page.Item("The end of %s is unknown. The total counts each up to when it was last seen, and may be up to **%s** short.",
 			format.Count(f.totals.Estimated, "run"), f.usd.Dollars(f.totals.Doubt))
 	}
 	if f.totals.Unpriced > 0 {

@@ -37,7 +37,7 @@ spec:
       expr: max(nebula_ledger_gaps) > 0
       labels: {severity: critical}
       annotations:
-        summary: "The ledger was lost or restored, and pools with a budget hold."
+        summary: "The ledger was lost or restored, and pools with a budget launch nothing."
         runbook_url: https://github.com/nebula-gitops/nebula/blob/main/docs/alerts.md#nebulaledgergap
     - alert: NebulaSyncStale
       expr: min by (name) (nebula_resource_ready{kind="GitSource"}) == 0

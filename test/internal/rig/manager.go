@@ -94,7 +94,7 @@ func (m Manager) run(ctx context.Context, f flags) error {
 	if err != nil {
 		return err
 	}
-	ledger, err := accrual.Keep(ctx, f.dataDir, cluster, clock.RealClock{})
+	ledger, err := accrual.OpenForManager(ctx, f.dataDir, cluster, clock.RealClock{})
 	if err != nil {
 		return err
 	}
