@@ -10,6 +10,8 @@ TOOLS := $(CURDIR)/.tools
 export CGO_ENABLED := 0
 # A release is built with -trimpath, so using it everywhere lets all targets share one build cache.
 export GOFLAGS += -trimpath
+# The linters include go vet. Run again by go test, it would analyse every dependency twice more.
+export GOFLAGS += -vet=off
 
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 
@@ -61,7 +63,8 @@ test-integration: need-go need-git $(AWS) $(PROMTOOL) $(OWN_COMPILER) ## Run the
 	$(go-race) $(call packages,'$(CONCURRENT)')
 
 test-e2e: need-git build $(STACK) $(AWS) $(OWN_COMPILER) ## Run the tests on a real control plane, and a short chaos run
-	$(go-test) $(call packages,'$(ON_CLUSTER)' | grep -v /chaos)
+	@# Each of these packages fills two cores by itself, so side by side they would starve each other's waits.
+	$(go-test) -p 1 $(call packages,'$(ON_CLUSTER)' | grep -v /chaos)
 	$(go-race) ./test/chaos -seed 1
 
 test-node: need-root need-git build image $(STACK) $(NODE) ## Follow docs/getting-started.md with the image on a real kubelet; needs root
@@ -88,7 +91,6 @@ bench: need-git build $(STACK) ## Measure the manager against a cluster with non
 
 check: need-go $(GEN) ## Check the types, and that the generated files and go.mod are up to date
 	go build ./...
-	go vet -tags integration,live,node ./...
 	@sums() { find api -type f | sort | xargs sha256sum; }; before=$$(sums) && $(MAKE) --silent generate && \
 		[ "$$before" = "$$(sums)" ] || { echo "run 'make generate', and commit the result" >&2; exit 1; }
 	go mod tidy -diff
