@@ -148,6 +148,7 @@ func TestAJobOutlivesASpotInterruption(t *testing.T) {
 	checkpoint := filepath.Join(t.TempDir(), "checkpoint")
 	job := c.job("train", fmt.Sprintf("[ -e %s ] && exit 0; touch %[1]s; echo saved; %s", checkpoint, forever))
 	first := &c.Pods()[0]
+	c.Ready(first)
 	c.logs(first, "saved")
 	check.Equal(c.T, "the price of its zone", c.Claim(first).Price(), "17.25")
 	c.Contains(c.CLI("instances", "--providers=aws"), c.ec2.Machines()[0].ID, "17.25")

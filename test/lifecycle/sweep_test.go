@@ -130,9 +130,10 @@ func TestOrphansThatCannotBeConfirmedStillCountTowardsTheApproval(t *testing.T) 
 	w.AwaitMetric(w.manager, `nebula_orphan_instances{provider="alpha"}`, tooMany)
 	w.awaitCalls(w.alpha, get, 6)
 	w.has(w.alpha, slices.Repeat([]providers.State{running}, tooMany)...)
-	for i := range tooMany {
-		w.alpha.edit(i, exits(0))
-	}
+
+	w.alpha.onAll(nil)
+	w.Patch(w.node("alpha"), fmt.Sprintf(`{"metadata":{"annotations":{%q:"%d"}}}`, v1alpha1.ApproveSweepAnnotation, tooMany))
+	w.awaitStates(w.alpha, slices.Repeat([]providers.State{ended}, tooMany)...)
 }
 
 func TestAnUnreadableOrphanIsCounted(t *testing.T) {

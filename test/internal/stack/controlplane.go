@@ -159,6 +159,12 @@ func (s *Stack) connect(server string) error {
 		return err
 	}
 	config.QPS = -1
+	// A client would go on reloading the files, and log an error each time once the stack has removed them.
+	if err := rest.LoadTLSFiles(config); err != nil {
+		return err
+	}
+	config.CertFile = ""
+	config.KeyFile = ""
 	s.Config = config
 	s.Client, err = kube.NewClient(config)
 	return err
