@@ -27,6 +27,9 @@ import (
 	"github.com/nebula-gitops/nebula/reconciler/internal/watch"
 )
 
+// removalTimeout is how long the API server gets to remove a Pod, before it is asked again.
+const removalTimeout = 5 * time.Second
+
 // StatusController writes each Pod's status from its claims, and finishes deleted Pods.
 type StatusController struct {
 	Pods   *pods.Cache
@@ -91,11 +94,29 @@ func (c *StatusController) update(ctx context.Context, before *corev1.Pod, claim
 		c.report(before, pod, claims)
 	}
 
-	awaitsKubelet := lifecycle.Bound(pod) && ptr.Deref(pod.DeletionGracePeriodSeconds, 0) > 0
-	if awaitsKubelet && lifecycle.Terminal(pod) && claims.AllEnded() {
-		return wait, c.Writer.Remove(ctx, pod)
+	if !lifecycle.Bound(pod) || !lifecycle.Terminal(pod) || !claims.AllEnded() {
+		return wait, nil
 	}
-	return wait, nil
+	return c.finishDeletion(ctx, pod)
+}
+
+// finishDeletion removes an ended Pod that has been deleted, or returns the time until it will.
+func (c *StatusController) finishDeletion(ctx context.Context, pod *corev1.Pod) (time.Duration, error) {
+	if pod.DeletionTimestamp == nil {
+		return 0, nil
+	}
+	if ptr.Deref(pod.DeletionGracePeriodSeconds, 0) > 0 {
+		return 0, c.Writer.Remove(ctx, pod)
+	}
+	if len(pod.Finalizers) > 0 {
+		// The Pod goes with its last finalizer.
+		return 0, nil
+	}
+	// The API server first sets the grace period to zero, and then removes the Pod. A request that is cut off leaves the Pod there.
+	if rest := pod.DeletionTimestamp.Add(removalTimeout).Sub(c.Clock.Now()); rest > 0 {
+		return rest, nil
+	}
+	return 0, c.Writer.Remove(ctx, pod)
 }
 
 func (c *StatusController) report(before, pod *corev1.Pod, claims lifecycle.Claims) {
