@@ -6,11 +6,11 @@ RUN go mod download
 # This copies .git too, because Go stamps the version from it.
 COPY . .
 ARG TARGETOS TARGETARCH
-RUN CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH go build -trimpath -ldflags='-s -w' -o /nebula ./cmd/nebula
+RUN CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH go build -trimpath -ldflags='-s -w' -o /out/ ./cmd/...
 
-# The binary needs no base image: it is static, and has the time zones and the CA roots in it.
+# The programs need no base image: they are static, and nebula has the time zones and the CA roots in it.
 FROM scratch
-COPY --from=build /nebula /usr/bin/nebula
+COPY --from=build /out/ /usr/bin/
 USER 65532:65532
 ENV PATH=/usr/bin
 ENTRYPOINT ["nebula"]

@@ -35,8 +35,9 @@ need = @command -v $(1) >/dev/null || { echo "$(1) is missing: get it from $(2)"
 help: ## List the targets
 	@awk -F':.*## ' '/^[a-z0-9-]+:.*## /{printf "make %-17s %s\n", $$1, $$2}' Makefile
 
-build: need-go ## Write bin/nebula
+build: need-go ## Write bin/nebula, and bin/nebula-agent for Linux
 	@go build -o bin/nebula ./cmd/nebula
+	@GOOS=linux go build -ldflags='-s -w' -o bin/nebula-agent ./cmd/nebula-agent
 
 bin/demo: need-git $(STACK)
 	@go build -o $@ ./test/demo
@@ -67,11 +68,12 @@ test-e2e: need-git build $(STACK) $(AWS) $(OWN_COMPILER) ## Run the tests on a r
 	$(go-test) -p 1 $(call packages,'$(ON_CLUSTER)' | grep -v /chaos)
 	$(go-race) ./test/chaos -seed 1
 
-test-node: need-root need-git build image $(STACK) $(NODE) ## Follow docs/getting-started.md with the image on a real kubelet; needs root
+test-node: need-root need-git build image $(STACK) $(NODE) ## Run the image on a real kubelet, and compare the agent with it; FULL=1 compares every case; needs root
 	@hack/get-node-packages
 	@# Under sudo, what make has written must stay the user's, or their next build could not replace it.
 	@chown -hR --reference=. bin dist .tools
-	go test -count=1 -timeout 20m -tags node ./test/node
+	go test -count=1 -timeout 20m -tags node ./test/node ./providers/local
+	go test -count=1 -timeout 60m -parallel 8 -tags node ./test/kubelet $(if $(filter-out 0,$(FULL)),-full)
 
 chaos: need-git build $(STACK) $(AWS) ## Kill the manager KILLS (200) times under random work and faults; SEED repeats a run
 	$(go-test) -timeout 0 -v ./test/chaos -kills $(or $(KILLS),200) -seed $(or $(SEED),0)

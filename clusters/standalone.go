@@ -6,6 +6,7 @@ import (
 	"errors"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -34,7 +35,7 @@ func InstallStandalone(ctx context.Context, cluster client.Client, config *rest.
 	return config, awaitManagerRights(ctx, cluster)
 }
 
-// applyStandalone applies the namespace, the CRDs and the manager's RBAC. It does not use
+// applyStandalone applies the namespace, the CRDs, the agents' keys and the manager's RBAC. It does not use
 // Render, because kustomize would hold tens of megabytes for as long as the manager runs.
 func applyStandalone(ctx context.Context, cluster client.Client) error {
 	applyFile := func(name string, data []byte) error {
@@ -46,8 +47,9 @@ func applyStandalone(ctx context.Context, cluster client.Client) error {
 
 	namespaceErr := forEachFile(files, "base/namespace.yaml", applyFile)
 	crdErr := forEachFile(v1alpha1.CRDs(), ".", applyFile)
+	keysErr := forEachFile(files, "base/agent-keys.yaml", applyFile)
 	rbacErr := forEachFile(files, "base/manager-rbac.yaml", applyFile)
-	return errors.Join(namespaceErr, crdErr, rbacErr)
+	return errors.Join(namespaceErr, crdErr, keysErr, rbacErr)
 }
 
 // awaitManagerRights waits until the API server has learnt of the manager's role bindings.
@@ -68,7 +70,7 @@ func awaitManagerRights(ctx context.Context, cluster client.Client) error {
 	})
 }
 
-// PointWebhook applies the admission webhook with a URL outside the cluster, in place of its Service.
+// PointWebhook applies the admission webhooks with a server outside the cluster, in place of their Service.
 func PointWebhook(ctx context.Context, cluster client.Client, url string, ca []byte) error {
 	// Reading an embedded file cannot fail.
 	manifest, _ := files.ReadFile("base/webhook.yaml")
@@ -77,11 +79,14 @@ func PointWebhook(ctx context.Context, cluster client.Client, url string, ca []b
 		return err
 	}
 
-	webhooks := objects[0].Object["webhooks"].([]any)
-	for _, webhook := range webhooks {
-		webhook.(map[string]any)["clientConfig"] = map[string]any{
-			"url":      url,
-			"caBundle": base64.StdEncoding.EncodeToString(ca),
+	for _, object := range objects {
+		for _, webhook := range object.Object["webhooks"].([]any) {
+			fields := webhook.(map[string]any)
+			path, _, _ := unstructured.NestedString(fields, "clientConfig", "service", "path")
+			fields["clientConfig"] = map[string]any{
+				"url":      url + path,
+				"caBundle": base64.StdEncoding.EncodeToString(ca),
+			}
 		}
 	}
 	return applyObjects(ctx, cluster, objects)

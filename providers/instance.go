@@ -91,6 +91,9 @@ type Instance struct {
 	// Endpoint is a comma-separated list of the public ports' URLs, in port order.
 	Endpoint string `json:"endpoint,omitempty"`
 
+	// Agent is set from the launch on, if the machine runs the agent.
+	Agent AgentRecord `json:"agent,omitzero"`
+
 	Cause Cause `json:"cause,omitempty"`
 	// ExitCode is nil when unknown.
 	ExitCode *int32 `json:"exitCode,omitempty"`

@@ -5,6 +5,9 @@ import "github.com/nebula-gitops/nebula/api/v1alpha1"
 // PoolFeatures returns what a pool asks of one of its providers, whatever the Pod.
 func PoolFeatures(pool v1alpha1.NodePoolSpec, entry v1alpha1.PoolProvider) []Feature {
 	var features []Feature
+	if pool.Agent == v1alpha1.AgentAlways {
+		features = append(features, Agent)
+	}
 	if entry.MinCUDAVersion != "" {
 		features = append(features, MinCUDAVersion)
 	}

@@ -7,6 +7,7 @@ import (
 	"io"
 	"time"
 
+	"github.com/nebula-gitops/nebula/agent/protocol"
 	"github.com/nebula-gitops/nebula/catalog"
 )
 
@@ -40,6 +41,8 @@ type Capabilities struct {
 	PullsImages bool
 	// KeepsOutput means that Logs still works once the instance has ended, so a termination need not wait for the output.
 	KeepsOutput bool
+	// Graceful means that Terminate sends SIGTERM, and waits for the grace period.
+	Graceful bool
 	// Idempotent means that a second Launch for a claim returns the first one's
 	// instance, for as long as Get would.
 	Idempotent bool
@@ -86,7 +89,7 @@ type Logger interface {
 }
 
 // CutMark is the first line of an output whose beginning is missing.
-const CutMark = "[nebula: earlier output was cut]\n"
+const CutMark = protocol.CutMark
 
 // LogOptions selects the output that Logs returns.
 type LogOptions struct {

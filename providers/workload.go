@@ -1,8 +1,9 @@
 package providers
 
 import (
-	"slices"
 	"time"
+
+	"github.com/google/go-containerregistry/pkg/authn"
 
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
 	"github.com/nebula-gitops/nebula/catalog"
@@ -15,6 +16,8 @@ type Workload struct {
 	Image string
 	// Registry is the login for the image's registry, if the Pod has one.
 	Registry *RegistryLogin
+	// Agent is set if the machine is to run the agent, as root. The workload then has no command, variables or probe.
+	Agent *AgentLaunch
 	// Command replaces the image's ENTRYPOINT and CMD.
 	Command []string
 	// Args replaces only the image's CMD.
@@ -63,45 +66,10 @@ type RegistryLogin struct {
 	Password string
 }
 
-// Feature is something that not every provider can honour. Its value is the
-// name of the field that asks for it.
-type Feature string
-
-// Features that a Pod or a pool can ask for.
-const (
-	// ImageEntrypoint is asked for by leaving out the container's command.
-	ImageEntrypoint Feature = "spec.containers[].command (unset)"
-	ExecReadiness   Feature = "spec.containers[].readinessProbe.exec"
-	TCPReadiness    Feature = "spec.containers[].readinessProbe.tcpSocket"
-	PublicPorts     Feature = "the annotation " + v1alpha1.PublicPortsAnnotation
-	SpotCapacity    Feature = "the capacity type Spot"
-	EgressBlocked   Feature = "the pool's egress.mode Blocked"
-	EgressAllowlist Feature = "the pool's egress.mode Allowlist"
-	MinCUDAVersion  Feature = "the pool's minCudaVersion"
-)
-
-// Features that a user asks for with kubectl, once the Pod runs.
-const (
-	Logs Feature = "kubectl logs"
-	Exec Feature = "kubectl exec"
-)
-
-// FeaturesOf returns a provider's declared features, and those of the optional interfaces that it implements.
-func FeaturesOf(provider Provider) []Feature {
-	features := slices.Clone(provider.Capabilities().Features)
-	if _, ok := provider.(Logger); ok {
-		features = append(features, Logs)
+// Authenticator signs in with the login, or not at all if it is nil or empty.
+func (l *RegistryLogin) Authenticator() authn.Authenticator {
+	if l == nil || *l == (RegistryLogin{}) {
+		return authn.Anonymous
 	}
-	if _, ok := provider.(Executor); ok {
-		features = append(features, Exec)
-	}
-	return features
-}
-
-// Lacking returns the features that are not among those given.
-func Lacking(features []Feature) []Feature {
-	all := []Feature{
-		Logs, Exec, ImageEntrypoint, ExecReadiness, TCPReadiness, PublicPorts, SpotCapacity, EgressBlocked, EgressAllowlist, MinCUDAVersion,
-	}
-	return slices.DeleteFunc(all, func(f Feature) bool { return slices.Contains(features, f) })
+	return &authn.Basic{Username: l.Username, Password: l.Password}
 }

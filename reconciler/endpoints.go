@@ -3,7 +3,6 @@ package reconciler
 import (
 	"context"
 	"crypto/tls"
-	"fmt"
 	"net"
 	"net/http"
 	"net/http/pprof"
@@ -11,7 +10,6 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/util/cert"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	ctrlmetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
@@ -83,9 +81,9 @@ func (a Addresses) Listen(ctx context.Context) (Endpoints, error) {
 	return e, err
 }
 
-// AdmissionURL is the address of a standalone manager's webhook.
+// AdmissionURL is the address of a standalone manager's webhooks.
 func (e Endpoints) AdmissionURL() string {
-	return fmt.Sprintf("https://%s%s", e.admission.Addr(), admission.Path)
+	return "https://" + e.admission.Addr().String()
 }
 
 func (e Endpoints) standalone() bool { return e.admission != nil }
@@ -99,10 +97,8 @@ func (e Endpoints) withTLS(listener net.Listener) net.Listener {
 	return tls.NewListener(listener, &tls.Config{Certificates: []tls.Certificate{e.certificate}, MinVersion: tls.VersionTLS12})
 }
 
-func (e Endpoints) admissionServer(scheme *runtime.Scheme) manager.RunnableFunc {
-	routes := http.NewServeMux()
-	routes.Handle(admission.Path, admission.Handler(scheme))
-	return serverOf(routes, e.withTLS(e.admission))
+func (e Endpoints) admissionServer(cluster *admission.Cluster) manager.RunnableFunc {
+	return serverOf(cluster.Routes(), e.withTLS(e.admission))
 }
 
 // statusServer serves the probes to anyone. In a cluster, the metrics and the profiles need a token with the right to them.

@@ -9,9 +9,9 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/robfig/cron/v3"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/rest"
 	"k8s.io/utils/clock"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
@@ -20,6 +20,7 @@ import (
 	"github.com/nebula-gitops/nebula/accrual"
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
 	"github.com/nebula-gitops/nebula/internal/kube"
+	"github.com/nebula-gitops/nebula/internal/market"
 	"github.com/nebula-gitops/nebula/providers"
 	"github.com/nebula-gitops/nebula/reconciler/internal/lifecycle"
 	"github.com/nebula-gitops/nebula/reconciler/internal/pods"
@@ -42,7 +43,7 @@ type Options struct {
 	Nodes      NodeOptions
 	Endpoints  Endpoints
 	Metrics    *prometheus.Registry
-	Clock      clock.Clock
+	Clock      clock.WithDelayedExecution
 	Timing     Timing
 }
 
@@ -72,22 +73,10 @@ func NewManager(ctx context.Context, config *rest.Config, options Options) (mana
 
 // cacheOptions keeps the manager's memory, and its rights, to what concerns it.
 func cacheOptions() cache.Options {
-	ownNamespace := func() map[string]cache.Config { return map[string]cache.Config{v1alpha1.Namespace: {}} }
-	return cache.Options{
-		DefaultTransform: cache.TransformStripManagedFields(),
-		ByObject: map[client.Object]cache.ByObject{
-			&corev1.Pod{}:       pods.OptedIn(),
-			&corev1.Node{}:      {Label: hasLabel(v1alpha1.ProviderLabel)},
-			&corev1.Secret{}:    {Namespaces: ownNamespace()},
-			&corev1.ConfigMap{}: {Namespaces: ownNamespace(), Label: hasLabel(v1alpha1.CatalogLabel)},
-		},
-	}
-}
-
-func hasLabel(key string) labels.Selector {
-	// Nebula's own keys are valid selectors.
-	selector, _ := labels.Parse(key)
-	return selector
+	options := market.CacheOptions()
+	options.ByObject[&corev1.Pod{}] = pods.OptedIn()
+	options.ByObject[&corev1.Secret{}] = cache.ByObject{Namespaces: map[string]cache.Config{v1alpha1.Namespace: {}}}
+	return options
 }
 
 func indexClaims(ctx context.Context, indexer client.FieldIndexer) error {
@@ -95,6 +84,9 @@ func indexClaims(ctx context.Context, indexer client.FieldIndexer) error {
 		lifecycle.PodField:  func(claim *v1alpha1.NodeClaim) string { return string(claim.Spec.PodRef.UID) },
 		lifecycle.PoolField: func(claim *v1alpha1.NodeClaim) string { return claim.Spec.PoolRef },
 		lifecycle.KeyField:  func(claim *v1alpha1.NodeClaim) string { return string(claim.Key()) },
+		lifecycle.KeyGenerationField: func(claim *v1alpha1.NodeClaim) string {
+			return ptr.Deref(claim.Spec.Agent, v1alpha1.AgentSpec{}).KeyGeneration
+		},
 	}
 	for field, valueOf := range fields {
 		index := func(object client.Object) []string { return []string{valueOf(object.(*v1alpha1.NodeClaim))} }

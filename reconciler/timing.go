@@ -25,6 +25,12 @@ type Timing struct {
 	Stuck time.Duration
 	// Unclaimed is how long a machine with no claim is waited for: for its Pod to adopt it, or for its provider to answer.
 	Unclaimed time.Duration
+	// Handshake is how long an agent that is up may stay out of reach before its Pod fails over.
+	Handshake time.Duration
+	// KeepAlive is the time between checks of a link, and how long an agent may take to answer anything.
+	KeepAlive time.Duration
+	// Refresh is the time between reads of the ConfigMaps and Secrets that a Pod has as files.
+	Refresh time.Duration
 }
 
 func (t Timing) withDefaults() Timing {
@@ -40,5 +46,8 @@ func (t Timing) withDefaults() Timing {
 		OrphanAge:  cmp.Or(t.OrphanAge, 5*time.Minute),
 		Stuck:      cmp.Or(t.Stuck, 2*time.Minute),
 		Unclaimed:  cmp.Or(t.Unclaimed, 10*time.Minute),
+		Handshake:  cmp.Or(t.Handshake, 2*time.Minute),
+		KeepAlive:  cmp.Or(t.KeepAlive, 30*time.Second),
+		Refresh:    cmp.Or(t.Refresh, 30*time.Second),
 	}
 }

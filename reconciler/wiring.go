@@ -22,9 +22,11 @@ import (
 	"github.com/nebula-gitops/nebula/internal/kube"
 	"github.com/nebula-gitops/nebula/internal/market"
 	"github.com/nebula-gitops/nebula/providers"
+	"github.com/nebula-gitops/nebula/reconciler/admission"
 	"github.com/nebula-gitops/nebula/reconciler/apply"
 	"github.com/nebula-gitops/nebula/reconciler/internal/cloud"
 	"github.com/nebula-gitops/nebula/reconciler/internal/failover"
+	"github.com/nebula-gitops/nebula/reconciler/internal/link"
 	"github.com/nebula-gitops/nebula/reconciler/internal/pods"
 	"github.com/nebula-gitops/nebula/reconciler/internal/pool"
 	"github.com/nebula-gitops/nebula/reconciler/internal/quota"
@@ -48,7 +50,8 @@ type wiring struct {
 	managerID string
 
 	providers map[string]providers.Provider
-	runtimes  map[string]runtime.Runtime
+	runtimes  map[string]runtime.Runtimes
+	keys      *link.Keys
 	pollers   map[string]*cloud.Poller
 	tails     *runtime.Tails
 	catalog   *market.Catalog
@@ -105,7 +108,8 @@ func newWiring(ctx context.Context, mgr manager.Manager, live client.Client, opt
 		installID:  installID,
 		managerID:  string(uuid.NewUUID()),
 		providers:  map[string]providers.Provider{},
-		runtimes:   map[string]runtime.Runtime{},
+		runtimes:   map[string]runtime.Runtimes{},
+		keys:       &link.Keys{Client: mgr.GetClient(), Live: live},
 		pollers:    map[string]*cloud.Poller{},
 		tails:      runtime.NewTails(options.TailDir),
 		catalog:    &market.Catalog{Reader: mgr.GetClient()},
@@ -118,7 +122,10 @@ func newWiring(ctx context.Context, mgr manager.Manager, live client.Client, opt
 	}
 	for _, provider := range options.Providers {
 		w.providers[provider.Name()] = provider
-		w.runtimes[provider.Name()] = runtime.Direct{Provider: provider}
+		w.runtimes[provider.Name()] = runtime.Runtimes{
+			Direct: runtime.Direct{Provider: provider},
+			Agent:  runtime.Agent{Provider: provider, Links: link.NewLinks(w.keys, options.Clock, timing.KeepAlive)},
+		}
 	}
 	w.pods, err = pods.NewCache(mgr, w.providerNames())
 	return w, err
@@ -214,7 +221,7 @@ func (w *wiring) addStatus(ctx context.Context) error {
 		return err
 	}
 	if w.Endpoints.standalone() {
-		if err := w.start(w.Endpoints.admissionServer(w.mgr.GetScheme())); err != nil {
+		if err := w.start(w.Endpoints.admissionServer(admission.NewCluster(w.cached, w.live))); err != nil {
 			return err
 		}
 	}

@@ -38,14 +38,15 @@ func (w *wiring) addClaims(ctx context.Context) error {
 		if err := w.start(poller, sweeper); err != nil {
 			return err
 		}
-		link := &claims.Provider{
+		enabled := &claims.Provider{
 			Client:   cloudClient,
 			Poller:   poller,
 			Launches: cloud.NewLaunches(cloudClient, poller, w.Clock),
-			Runtime:  w.runtimes[name],
+			Links:    w.runtimes[name].Agent.Links,
+			Runtimes: w.runtimes[name],
 		}
 		handles := func(claim *v1alpha1.NodeClaim) bool { return claim.Spec.Provider == name }
-		if err := w.addClaimControllers("-"+name, link, store, handles, claimMetrics); err != nil {
+		if err := w.addClaimControllers("-"+name, enabled, store, handles, claimMetrics); err != nil {
 			return err
 		}
 	}
@@ -54,7 +55,7 @@ func (w *wiring) addClaims(ctx context.Context) error {
 	if err := w.addClaimControllers("", nil, claims.NewStore(w.cached, w.live), notEnabled, claimMetrics); err != nil {
 		return err
 	}
-	return w.start(&claims.Pruner{
+	return w.start(w.keys.Keeper(w.Clock, w.Timing.Recheck), &claims.Pruner{
 		Claims:   w.cached,
 		Pods:     w.pods,
 		LastSeen: w.lastSeen,
@@ -70,20 +71,23 @@ func (w *wiring) addClaimControllers(
 ) error {
 	output := claims.NewOutput(provider, w.tails)
 	controller := &claims.Controller{
-		Name:        "claim" + suffix,
-		Handles:     handles,
-		Provider:    provider,
-		ManagerID:   w.managerID,
-		Store:       store,
-		Pods:        w.pods,
-		Quota:       w.tracker,
-		Histories:   cloud.NewHistories(),
-		LastSeen:    w.lastSeen,
-		Ledger:      w.Ledger,
-		Output:      output,
-		Clock:       w.Clock,
-		Recheck:     w.Timing.Recheck,
-		VanishAfter: w.Timing.Unclaimed,
+		Name:             "claim" + suffix,
+		Handles:          handles,
+		Provider:         provider,
+		ManagerID:        w.managerID,
+		Store:            store,
+		Pods:             w.pods,
+		Quota:            w.tracker,
+		Histories:        cloud.NewHistories(),
+		LastSeen:         w.lastSeen,
+		Ledger:           w.Ledger,
+		Keys:             w.keys,
+		Orders:           &claims.Orders{Live: w.live, Events: w.events, Backoff: w.backoff, Clock: w.Clock, Refresh: w.Timing.Refresh},
+		Output:           output,
+		HandshakeTimeout: w.Timing.Handshake,
+		Clock:            w.Clock,
+		Recheck:          w.Timing.Recheck,
+		VanishAfter:      w.Timing.Unclaimed,
 		Reporter: &claims.Reporter{
 			Blocklist:  w.blocklist,
 			CrashLoops: w.crashLoops,

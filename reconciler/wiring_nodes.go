@@ -42,6 +42,7 @@ func (w *wiring) addPlacement(context.Context) error {
 		Workloads:      finder,
 		Capacity:       nodeCapacity,
 		Images:         images.NewResolver(w.Clock),
+		Keys:           w.keys,
 		Ledger:         w.Ledger,
 		Events:         w.events,
 		Quota:          w.tracker,
@@ -107,5 +108,6 @@ func (w *wiring) addVirtualNodes(context.Context) error {
 		Install:     w.installID,
 		Runtimes:    w.runtimes,
 		Tails:       w.tails,
+		Clock:       w.Clock,
 	})
 }

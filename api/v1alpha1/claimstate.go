@@ -52,7 +52,7 @@ type WorkloadState string
 const (
 	// WorkloadNotStarted means that the workload is not known to have started. In an ended claim, it surely never did.
 	WorkloadNotStarted WorkloadState = "NotStarted"
-	// WorkloadStartSent means that the workload's command went out with the launch and may have run, though nobody saw it.
+	// WorkloadStartSent means that the workload's start may have reached the machine, though nobody has seen it run.
 	WorkloadStartSent WorkloadState = "StartSent"
 	// WorkloadStarted means that the workload was seen to run, and has not been seen to end.
 	WorkloadStarted WorkloadState = "Started"
@@ -89,6 +89,37 @@ type ContainerStatus struct {
 	// RestartCount includes the container's runs on the Pod's earlier machines.
 	// +kubebuilder:validation:Minimum=0
 	RestartCount int32 `json:"restartCount,omitempty"`
+
+	// Started means that the startup probe has passed. Only an agent reports this and the fields below.
+	Started bool `json:"started,omitempty"`
+	Ready   bool `json:"ready,omitempty"`
+	// BackoffSeconds is the length of the wait before a restart, while the container is in one.
+	// +kubebuilder:validation:Minimum=0
+	BackoffSeconds int32 `json:"backoffSeconds,omitempty"`
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:Pattern=`T[0-9:]{8}\.[0-9]{6}Z$`
+	StartedAt *metav1.MicroTime `json:"startedAt,omitempty"`
+	// Exit is how the container ended. A Terminated one has none if nobody saw that, or if it succeeded on an earlier machine.
+	Exit *ContainerExit `json:"exit,omitempty"`
+	// LastExit is how the run before ended, if that was on this machine.
+	LastExit *ContainerExit `json:"lastExit,omitempty"`
+}
+
+// ContainerExit is how one run of a container ended.
+type ContainerExit struct {
+	Code int32 `json:"code"`
+	// Reason is Completed, Error, StartError or OOMKilled.
+	Reason string `json:"reason"`
+	// Interrupted means that the container was told to stop, so its work is not done, whatever its code.
+	Interrupted bool `json:"interrupted,omitempty"`
+	// Message is the container's termination message.
+	Message string `json:"message,omitempty"`
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:Pattern=`T[0-9:]{8}\.[0-9]{6}Z$`
+	StartedAt *metav1.MicroTime `json:"startedAt,omitempty"`
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:Pattern=`T[0-9:]{8}\.[0-9]{6}Z$`
+	FinishedAt *metav1.MicroTime `json:"finishedAt,omitempty"`
 }
 
 // LaunchStatus records the calls that asked a provider for a claim's machine.

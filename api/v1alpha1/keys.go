@@ -30,6 +30,9 @@ const (
 	EndpointAnnotation     = Group + "/endpoint"
 )
 
+// RemovedSelectorsAnnotation on a Pod lists what admission has taken out of its nodeSelector and its node affinity.
+const RemovedSelectorsAnnotation = Group + "/removed-selectors"
+
 // PublicPortsAnnotation on a Pod lists the container ports, by name or number, to open to the internet.
 const PublicPortsAnnotation = Group + "/public-ports"
 

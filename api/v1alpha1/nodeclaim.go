@@ -54,7 +54,7 @@ type NodeClaimSpec struct {
 	// Attempt counts the Pod's claims, from 1.
 	// +kubebuilder:validation:Minimum=1
 	Attempt int32 `json:"attempt"`
-	// RestartCount says which run of the container this is, from 0.
+	// RestartCount is the sum of the restart counts that the Pod's containers have at least on this machine.
 	// +kubebuilder:validation:Minimum=0
 	RestartCount int32 `json:"restartCount,omitempty"`
 	// Crashes counts the short runs in a row before this one, for the restart backoff.
@@ -90,6 +90,8 @@ type NodeClaimSpec struct {
 	MinCUDAVersion string `json:"minCudaVersion,omitempty"`
 	// Image is the container's image by its digest. It is empty if the launch goes by the tag.
 	Image string `json:"image,omitempty"`
+	// Agent is set if the machine runs the agent.
+	Agent *AgentSpec `json:"agent,omitempty"`
 
 	// Egress and Failover are the pool's, copied so that the claim can outlive it.
 	Egress *Egress `json:"egress,omitempty"`
@@ -140,6 +142,9 @@ type NodeClaimStatus struct {
 	Workload WorkloadStatus `json:"workload,omitempty,omitzero"`
 	// Launch records the calls that asked the provider for the machine.
 	Launch LaunchStatus `json:"launch,omitempty,omitzero"`
+
+	// Agent is where the link to the machine's agent stands.
+	Agent AgentStatus `json:"agent,omitempty,omitzero"`
 
 	// InstanceID is the provider's name for the machine.
 	InstanceID string `json:"instanceID,omitempty"`

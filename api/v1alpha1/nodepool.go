@@ -94,6 +94,16 @@ type NodePoolSpec struct {
 	// NamespaceSelector says who may spend from the pool. Empty means everyone.
 	NamespaceSelector *metav1.LabelSelector `json:"namespaceSelector,omitempty"`
 
+	// Agent says which Pods run under Nebula's agent. None means Auto.
+	Agent AgentPolicy `json:"agent,omitempty"`
+
+	// IgnoreNodeSelectors are the keys that admission removes from a Pod's nodeSelector and node affinity. A * stands for any text.
+	// +kubebuilder:validation:MaxItems=64
+	// +kubebuilder:validation:items:MaxLength=317
+	// +kubebuilder:validation:items:Pattern=`^[A-Za-z0-9*][A-Za-z0-9*._/-]*$`
+	// +listType=atomic
+	IgnoreNodeSelectors []string `json:"ignoreNodeSelectors,omitempty"`
+
 	Limits Limits  `json:"limits,omitempty,omitzero"`
 	Budget *Budget `json:"budget,omitempty"`
 }
@@ -226,7 +236,7 @@ type NodePoolStatus struct {
 }
 
 // BlockScope is how much of a provider a refusal rules out.
-// +kubebuilder:validation:Enum=Offer;Region;Account
+// +kubebuilder:validation:Enum=Offer;Region;Account;Agent
 type BlockScope string
 
 // The block scopes.
@@ -234,6 +244,8 @@ const (
 	BlockOffer   BlockScope = "Offer"
 	BlockRegion  BlockScope = "Region"
 	BlockAccount BlockScope = "Account"
+	// BlockAgent rules out only the provider's launches with the agent.
+	BlockAgent BlockScope = "Agent"
 )
 
 // Block is a refusal that is still in force. Fields finer than its scope are empty.

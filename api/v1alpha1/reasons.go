@@ -9,6 +9,8 @@ const (
 	ReasonError      Reason = "Error"
 	ReasonStartError Reason = "StartError"
 	ReasonPreempted  Reason = "Preempted"
+	// ReasonCrashLoop means that the agent gave the machine up, rather than wait minutes for a container's next restart.
+	ReasonCrashLoop Reason = "CrashLoop"
 	// ReasonProviderTimeout means that the provider's limit on an instance's life ran out.
 	ReasonProviderTimeout Reason = "ProviderTimeout"
 	// ReasonLost means that the container ran, or may have, and left no result.
@@ -39,6 +41,8 @@ const (
 	ReasonBadWorkload   Reason = "BadWorkload"
 	// ReasonOverLimit means that the machine would cost more than was quoted, and that the pool has no room for that.
 	ReasonOverLimit Reason = "OverLimit"
+	// ReasonAgentUnreachable means that the machine's agent was up, and that the manager got no handshake from it.
+	ReasonAgentUnreachable Reason = "AgentUnreachable"
 	// ReasonNeverStarted means that no instance appeared, or that it ended while queued.
 	ReasonNeverStarted Reason = "NeverStarted"
 )

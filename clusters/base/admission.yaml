@@ -19,6 +19,10 @@ rules:
   resources: [secrets]
   resourceNames: [nebula-admission-tls]
   verbs: [get, update]
+# These hold the price overrides.
+- apiGroups: [""]
+  resources: [configmaps]
+  verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -32,7 +36,7 @@ kind: ClusterRole
 metadata: {name: nebula-admission}
 rules:
 - apiGroups: [admissionregistration.k8s.io]
-  resources: [mutatingwebhookconfigurations]
+  resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
   resourceNames: [nebula]
   verbs: [get, update]
 ---
@@ -40,6 +44,25 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata: {name: nebula-admission}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: nebula-admission}
+subjects:
+- {kind: ServiceAccount, namespace: nebula-system, name: nebula-admission}
+---
+# Admission judges each Pod against its pool and the virtual Nodes.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: nebula-admission-reader}
+rules:
+- apiGroups: [nebula.inftyai.com]
+  resources: [nodepools]
+  verbs: [get, list, watch]
+- apiGroups: [""]
+  resources: [nodes, namespaces]
+  verbs: [list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: nebula-admission-reader}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: nebula-admission-reader}
 subjects:
 - {kind: ServiceAccount, namespace: nebula-system, name: nebula-admission}
 ---

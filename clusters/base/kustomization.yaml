@@ -4,6 +4,7 @@ resources:
 - namespace.yaml
 - ../../api/v1alpha1/crds
 - manager-rbac.yaml
+- agent-keys.yaml
 - manager.yaml
 - admission.yaml
 - webhook.yaml

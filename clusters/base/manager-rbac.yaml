@@ -25,7 +25,7 @@ rules:
 - apiGroups: [""]
   resources: [pods/status]
   verbs: [patch]
-# The manager reads what a Pod's env and imagePullSecrets name. It never lists these.
+# The manager reads what a Pod's env, volumes and imagePullSecrets name. It never lists these.
 - apiGroups: [""]
   resources: [secrets, configmaps]
   verbs: [get]
@@ -112,6 +112,10 @@ rules:
 - apiGroups: [""]
   resources: [secrets]
   verbs: [list, watch]
+- apiGroups: [""]
+  resources: [secrets]
+  resourceNames: [nebula-agent-keys]
+  verbs: [update]
 - apiGroups: [""]
   resources: [configmaps]
   verbs: [list, watch, create, patch, delete]

@@ -22,7 +22,7 @@ func admissionCommand(cluster clusterFlags) *cobra.Command {
 	f := &admissionFlags{cluster: cluster}
 	cmd := &cobra.Command{
 		Use:   "admission",
-		Short: "Serve the Pod webhook alone",
+		Short: "Serve the webhooks alone",
 		Args:  cobra.NoArgs,
 		RunE:  func(cmd *cobra.Command, _ []string) error { return f.run(cmd.Context()) },
 	}
@@ -35,7 +35,7 @@ func admissionCommand(cluster clusterFlags) *cobra.Command {
 }
 
 func (f *admissionFlags) run(ctx context.Context) error {
-	cluster, _, err := f.cluster.connect()
+	cluster, config, err := f.cluster.connect()
 	if err != nil {
 		return err
 	}
@@ -47,6 +47,7 @@ func (f *admissionFlags) run(ctx context.Context) error {
 	log.FromContext(ctx).Info("Starting", "version", version(), "address", listener.Addr().String())
 	server := &admission.Server{
 		Cluster:             cluster,
+		Config:              config,
 		Clock:               clock.RealClock{},
 		ExternalCertificate: f.externalCertificate,
 	}

@@ -73,7 +73,7 @@ func (f *refreshFlags) run(ctx context.Context, out io.Writer, args []string) er
 	if len(args) > 0 {
 		dir = args[0]
 	}
-	enabled, err := newProviders(f.providers, ".", nil)
+	enabled, err := newProviders(f.providers, localHost{dataDir: "."}, nil)
 	if err != nil {
 		return err
 	}
@@ -124,7 +124,7 @@ func (f *refreshFlags) propose(ctx context.Context, out io.Writer) error {
 	if err != nil {
 		return err
 	}
-	enabled, err := newProviders(f.providers, f.dataDir, cluster)
+	enabled, err := newProviders(f.providers, localHost{dataDir: f.dataDir}, cluster)
 	if err != nil {
 		return err
 	}

@@ -51,7 +51,7 @@ func (f *doctorFlags) run(cmd *cobra.Command) error {
 		Core:    core,
 		Forges:  forge.NewConnector(newFetcher(cluster)),
 		Provider: func(name string) (providers.Provider, error) {
-			return newProvider(name, cmp.Or(f.dataDir, "."), providerSecret(cluster, name))
+			return newProvider(name, localHost{dataDir: cmp.Or(f.dataDir, ".")}, providerSecret(cluster, name))
 		},
 		DataDir: f.dataDir,
 		Clock:   clock.RealClock{},

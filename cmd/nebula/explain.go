@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"io"
 	"maps"
@@ -9,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
@@ -21,54 +23,83 @@ import (
 
 // explainFlags are the flags of `nebula explain`.
 type explainFlags struct {
-	cluster clusterFlags
-	output  *outputFormat
+	cluster   clusterFlags
+	namespace string
+	output    *outputFormat
 }
 
 func explainCommand(cluster clusterFlags) *cobra.Command {
 	f := &explainFlags{cluster: cluster}
 	cmd := &cobra.Command{
-		Use:   "explain NAMESPACE/POD",
+		Use:   "explain [NAMESPACE/]{POD | job/NAME | deploy/NAME}",
 		Short: "Say why a Pod is where it is, or why it waits",
 		Args:  cobra.ExactArgs(1),
 		RunE:  func(cmd *cobra.Command, args []string) error { return f.run(cmd, args[0]) },
 	}
+	cmd.Flags().StringVarP(&f.namespace, "namespace", "n", "", "the namespace, if the argument has none; by default that of the kubeconfig's context")
 	f.output = outputFlag(cmd)
 	return cmd
 }
 
-func (f *explainFlags) run(cmd *cobra.Command, pod string) error {
+func (f *explainFlags) run(cmd *cobra.Command, subject string) error {
 	cluster, _, err := f.cluster.connect()
 	if err != nil {
 		return err
 	}
-	key, err := f.podKey(pod)
-	if err != nil {
-		return err
+	if f.namespace == "" {
+		f.namespace, _, err = f.cluster.kubeconfig.Namespace()
+		if err != nil {
+			return err
+		}
 	}
 
-	explanation, err := explain.Pod(cmd.Context(), cluster, key)
+	explanation, err := f.explain(cmd.Context(), cluster, strings.SplitN(subject, "/", 3))
 	if err != nil {
-		return fmt.Errorf("Pod %s/%s: %w", key.Namespace, key.Name, err)
+		return err
 	}
 	return newExplainResult(explanation.Summary, explanation.Candidates, explanation.Lacking).print(cmd.OutOrStdout(), f.output)
 }
 
-// podKey reads NAMESPACE/POD. A name alone is in the namespace of the kubeconfig's context.
-func (f *explainFlags) podKey(pod string) (client.ObjectKey, error) {
-	if namespace, name, found := strings.Cut(pod, "/"); found {
-		return client.ObjectKey{Namespace: namespace, Name: name}, nil
+// explain takes the parts of the argument. A namespace may be called job or deploy, so a Pod in one of those comes first.
+func (f *explainFlags) explain(ctx context.Context, cluster client.Reader, parts []string) (explain.Explanation, error) {
+	key := client.ObjectKey{Namespace: f.namespace, Name: parts[len(parts)-1]}
+	switch len(parts) {
+	case 1:
+		return explainPod(ctx, cluster, key)
+	case 2:
+		explanation, err := explainPod(ctx, cluster, client.ObjectKey{Namespace: parts[0], Name: key.Name})
+		_, isKind := explain.KindOf(parts[0])
+		if !isKind || !apierrors.IsNotFound(err) && !apierrors.IsForbidden(err) {
+			return explanation, err
+		}
+	default:
+		key.Namespace = parts[0]
 	}
 
-	namespace, _, err := f.cluster.kubeconfig.Namespace()
-	return client.ObjectKey{Namespace: namespace, Name: pod}, err
+	kind, isKind := explain.KindOf(parts[len(parts)-2])
+	if !isKind {
+		return explain.Explanation{}, fmt.Errorf("%q is neither job nor deploy", parts[len(parts)-2])
+	}
+	explanation, err := explain.Workload(ctx, cluster, kind, key)
+	if err != nil {
+		return explanation, fmt.Errorf("%s %s: %w", kind.Kind, key, err)
+	}
+	return explanation, nil
+}
+
+func explainPod(ctx context.Context, cluster client.Reader, key client.ObjectKey) (explain.Explanation, error) {
+	explanation, err := explain.Pod(ctx, cluster, key)
+	if err != nil {
+		return explanation, fmt.Errorf("Pod %s: %w", key, err)
+	}
+	return explanation, nil
 }
 
 // explainResult is the output of `nebula explain`.
 type explainResult struct {
 	Summary    string         `json:"summary"`
 	Candidates []candidateRow `json:"candidates"`
-	// Lacking lists, by provider, the features that it offers to no Pod.
+	// Lacking lists, by provider, what it cannot do of what the Pod and its pool ask for.
 	Lacking map[string][]providers.Feature `json:"lacking"`
 }
 

@@ -77,7 +77,7 @@ func checkInstallProviders(names []string) error {
 	if givenEmpty || slices.Contains(names, local.Name) {
 		return errors.New("--providers: name at least one, and not local, which needs `run --standalone`")
 	}
-	_, err := newProviders(names, ".", nil)
+	_, err := newProviders(names, localHost{dataDir: "."}, nil)
 	return err
 }
 

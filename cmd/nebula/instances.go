@@ -50,7 +50,7 @@ func (f *instancesFlags) run(cmd *cobra.Command) error {
 		cluster = connected
 	}
 
-	enabled, err := newProviders(f.providers, f.dataDir, cluster)
+	enabled, err := newProviders(f.providers, localHost{dataDir: f.dataDir}, cluster)
 	if err != nil {
 		return err
 	}

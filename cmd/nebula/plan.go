@@ -143,7 +143,7 @@ func (f *planFlags) pathUnder(side string) (string, error) {
 // compare plans the change. With --data-dir it also replays the ledger under both sides.
 func (f *planFlags) compare(ctx context.Context, before, after sources.Snapshot, clock clock.PassiveClock) (plan.Plan, error) {
 	// The planner only asks the providers for their features, so they need no credentials.
-	allProviders, err := newProviders(providerNames(), ".", nil)
+	allProviders, err := newProviders(providerNames(), localHost{dataDir: "."}, nil)
 	if err != nil {
 		return plan.Plan{}, err
 	}

@@ -36,12 +36,18 @@ func providersFlag(cmd *cobra.Command, names *[]string) {
 	_ = cmd.RegisterFlagCompletionFunc("providers", cobra.FixedCompletions(providerNames(), cobra.ShellCompDirectiveNoFileComp))
 }
 
+// localHost is what the provider local needs. Only the manager, which launches, needs the path of the agent.
+type localHost struct {
+	dataDir string
+	agent   string
+}
+
 // newProviders returns the named providers, sorted by name. Their credentials come from
 // their Secrets in the cluster, or else from the environment. The cluster may be nil.
-func newProviders(names []string, dataDir string, cluster client.Reader) ([]providers.Provider, error) {
+func newProviders(names []string, host localHost, cluster client.Reader) ([]providers.Provider, error) {
 	var list []providers.Provider
 	for _, name := range sortedUnique(names) {
-		provider, err := newProvider(name, dataDir, providerSecret(cluster, name))
+		provider, err := newProvider(name, host, providerSecret(cluster, name))
 		if err != nil {
 			return nil, fmt.Errorf("--providers: %w", err)
 		}
@@ -69,7 +75,7 @@ func providerSecret(cluster client.Reader, provider string) providers.Secret {
 	}
 }
 
-func newProvider(name, dataDir string, secret providers.Secret) (providers.Provider, error) {
+func newProvider(name string, host localHost, secret providers.Secret) (providers.Provider, error) {
 	switch name {
 	case modal.Name:
 		return modal.New(secret, clock.RealClock{}), nil
@@ -80,18 +86,18 @@ func newProvider(name, dataDir string, secret providers.Secret) (providers.Provi
 	case fake.Name:
 		return fake.New(clock.RealClock{}), nil
 	case local.Name:
-		return newLocalProvider(dataDir)
+		return newLocalProvider(host)
 	default:
 		return nil, fmt.Errorf("there is no provider %q: use %s", name, strings.Join(providerNames(), ", "))
 	}
 }
 
 // newLocalProvider returns a provider that runs each instance under a copy of this program.
-func newLocalProvider(dataDir string) (providers.Provider, error) {
-	if _, err := os.Stat(dataDir); err != nil {
+func newLocalProvider(host localHost) (providers.Provider, error) {
+	if _, err := os.Stat(host.dataDir); err != nil {
 		return nil, fmt.Errorf("local keeps its instances in the manager's --data-dir: %w", err)
 	}
-	root, err := filepath.Abs(filepath.Join(dataDir, local.Name))
+	root, err := filepath.Abs(filepath.Join(host.dataDir, local.Name))
 	if err != nil {
 		return nil, err
 	}
@@ -99,7 +105,12 @@ func newLocalProvider(dataDir string) (providers.Provider, error) {
 	if err != nil {
 		return nil, err
 	}
-	return local.New(root, []string{executable, superviseName}, clock.RealClock{}), nil
+	containers, err := local.ContainersFromEnv()
+	if err != nil {
+		return nil, err
+	}
+	containers.Agent = host.agent
+	return local.New(root, []string{executable, superviseName}, containers, clock.RealClock{}), nil
 }
 
 func superviseCommand() *cobra.Command {

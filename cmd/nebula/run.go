@@ -21,6 +21,7 @@ import (
 	"github.com/nebula-gitops/nebula/clusters"
 	"github.com/nebula-gitops/nebula/internal/kube"
 	"github.com/nebula-gitops/nebula/internal/schedule"
+	"github.com/nebula-gitops/nebula/providers"
 	"github.com/nebula-gitops/nebula/providers/local"
 	"github.com/nebula-gitops/nebula/reconciler"
 )
@@ -34,6 +35,7 @@ type runFlags struct {
 	costLabels      []string
 	dataDir         string
 	accrualSchedule string
+	image           string
 }
 
 func runCommand(cluster clusterFlags) *cobra.Command {
@@ -51,6 +53,7 @@ func runCommand(cluster clusterFlags) *cobra.Command {
 	flags := cmd.Flags()
 	flags.BoolVar(&f.addresses.Standalone, "standalone", false,
 		"run on the API server's host, and install the namespace, the CRDs, the RBAC and the webhook")
+	flags.StringVar(&f.image, "image", "", "Nebula's own image, from which the provider local takes the agent if that is not beside this program")
 	flags.StringSliceVar(&f.costLabels, "cost-labels", nil, "labels of the Pod, or else its namespace, to attribute each run to")
 	flags.StringVar(&f.accrualSchedule, "accrual-schedule", "@every 1m", "the cron schedule on which running instances are booked")
 	flags.IPVar(&f.addresses.NodeIP, "node-ip", nil, "where the API server reaches the kubelet port; with --standalone, loopback by default")
@@ -125,7 +128,7 @@ func (f *runFlags) manage(ctx context.Context) error {
 		return err
 	}
 	defer options.Ledger.Close()
-	options.Providers, err = newProviders(f.providers, f.dataDir, cluster)
+	options.Providers, err = f.newProviders(ctx, cluster)
 	if err != nil {
 		return err
 	}
@@ -134,6 +137,18 @@ func (f *runFlags) manage(ctx context.Context) error {
 		return err
 	}
 	return f.leadAndManage(ctx, admin, config, options)
+}
+
+func (f *runFlags) newProviders(ctx context.Context, cluster client.Reader) ([]providers.Provider, error) {
+	host := localHost{dataDir: f.dataDir}
+	if slices.Contains(f.providers, local.Name) {
+		var err error
+		host.agent, err = localAgent(ctx, f.dataDir, f.image)
+		if err != nil {
+			return nil, err
+		}
+	}
+	return newProviders(f.providers, host, cluster)
 }
 
 // leadAndManage starts the controllers once this is the cluster's one manager.

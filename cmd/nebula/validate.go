@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -19,25 +20,34 @@ const formatGitHub = "github"
 // validateFlags are the flags of `nebula validate`.
 type validateFlags struct {
 	allowEmpty bool
+	fleet      string
 	output     *outputFormat
 }
 
 func validateCommand() *cobra.Command {
 	f := &validateFlags{}
 	cmd := &cobra.Command{
-		Use:     "validate PATH",
-		Short:   "Check a fleet folder as sync would, with no cluster",
-		Example: "  nebula validate clusters/production/nebula -o github",
-		Args:    cobra.ExactArgs(1),
-		RunE:    func(cmd *cobra.Command, args []string) error { return f.run(cmd, args[0]) },
+		Use:   "validate {PATH | --fleet DIR FILE...}",
+		Short: "Check a fleet folder as sync would, or workloads as admission would, with no cluster",
+		Example: "  nebula validate clusters/production/nebula -o github\n" +
+			"  nebula validate --fleet clusters/production/nebula train.yaml",
+		Args: func(cmd *cobra.Command, args []string) error {
+			if f.fleet == "" {
+				return cobra.ExactArgs(1)(cmd, args)
+			}
+			return cobra.MinimumNArgs(1)(cmd, args)
+		},
+		RunE: f.run,
 	}
 
+	cmd.Flags().StringVar(&f.fleet, "fleet", "", "judge the workloads in each FILE against this fleet folder; - is standard input")
 	cmd.Flags().BoolVar(&f.allowEmpty, "allow-empty", false, "accept a folder with no NodePool, as spec.allowEmpty does")
 	f.output = outputFlag(cmd, formatGitHub)
 	return cmd
 }
 
-func (f *validateFlags) run(cmd *cobra.Command, dir string) error {
+func (f *validateFlags) run(cmd *cobra.Command, args []string) error {
+	dir := cmp.Or(f.fleet, args[0])
 	folder, err := findCheckout(dir)
 	if err != nil {
 		return err
@@ -48,12 +58,20 @@ func (f *validateFlags) run(cmd *cobra.Command, dir string) error {
 		return parseErr
 	}
 	validation := newValidateResult(snapshot, parseErr)
+	verdict := "sync would refuse " + dir
+	if f.fleet != "" && validation.Valid {
+		verdict = "not every workload would run"
+		validation, err = judgeWorkloads(snapshot, args, cmd.InOrStdin())
+		if err != nil {
+			return err
+		}
+	}
 	if err := validation.print(cmd.OutOrStdout(), cmd.ErrOrStderr(), f.output); err != nil {
 		return err
 	}
 
 	if !validation.Valid {
-		return fmt.Errorf("sync would refuse %s; faults: %d", dir, len(validation.Faults))
+		return fmt.Errorf("%s; faults: %d", verdict, len(validation.Faults))
 	}
 	return nil
 }

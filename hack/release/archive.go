@@ -53,6 +53,7 @@ func writeArchives(outDir string, binaries []binary) error {
 	for _, program := range binaries {
 		archive, err := tarGzip(
 			tarEntry{name: "nebula", mode: 0o755, content: program.content},
+			tarEntry{name: "nebula-agent", mode: 0o755, content: program.agent},
 			tarEntry{name: "LICENSE", mode: 0o644, content: licence},
 		)
 		if err != nil {

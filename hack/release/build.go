@@ -16,6 +16,8 @@ type binary struct {
 	// version has only characters that are valid in a file's name and in an image's tag.
 	version string
 	content []byte
+	// agent is nebula-agent for the same architecture. It runs only on Linux.
+	agent []byte
 }
 
 // build compiles with the same flags as the Dockerfile. Go stamps the version from the checkout's tag or commit.
@@ -28,23 +30,31 @@ func build(ctx context.Context, platform string) (binary, error) {
 
 	path := filepath.Join(dir, "nebula")
 	goos, goarch, _ := strings.Cut(platform, "/")
-	cmd := exec.CommandContext(ctx, "go", "build", "-trimpath", "-ldflags=-s -w", "-o", path, "./cmd/nebula")
-	cmd.Env = append(os.Environ(), "CGO_ENABLED=0", "GOOS="+goos, "GOARCH="+goarch)
-	cmd.Stderr = os.Stderr
-	if err := cmd.Run(); err != nil {
-		return binary{}, err
-	}
-
-	info, err := buildinfo.ReadFile(path)
+	content, err := compile(ctx, path, goos, goarch)
 	if err != nil {
 		return binary{}, err
 	}
-	content, err := os.ReadFile(path)
+	agent, err := compile(ctx, filepath.Join(dir, "nebula-agent"), "linux", goarch)
+	if err != nil {
+		return binary{}, err
+	}
+	info, err := buildinfo.ReadFile(path)
 	if err != nil {
 		return binary{}, err
 	}
 
 	// Go's versions include v1.2.3+dirty and (devel).
 	version := strings.NewReplacer("+", "-", "(", "", ")", "").Replace(info.Main.Version)
-	return binary{os: goos, arch: goarch, version: version, content: content}, nil
+	return binary{os: goos, arch: goarch, version: version, content: content, agent: agent}, nil
+}
+
+// compile writes the program in cmd that has the path's name, and returns its content.
+func compile(ctx context.Context, path, goos, goarch string) ([]byte, error) {
+	cmd := exec.CommandContext(ctx, "go", "build", "-trimpath", "-ldflags=-s -w", "-o", path, "./cmd/"+filepath.Base(path))
+	cmd.Env = append(os.Environ(), "CGO_ENABLED=0", "GOOS="+goos, "GOARCH="+goarch)
+	cmd.Stderr = os.Stderr
+	if err := cmd.Run(); err != nil {
+		return nil, err
+	}
+	return os.ReadFile(path)
 }

@@ -39,7 +39,7 @@ func TestTheImageIsTheDockerfilesWhetherWrittenOrPushed(t *testing.T) {
 	ok(t, err)
 	dockerfile, err := os.ReadFile("../../Dockerfile")
 	ok(t, err)
-	want := fmt.Sprintf("FROM scratch\nCOPY --from=build /nebula /usr/bin/nebula\nUSER %s\nENV %s\nENTRYPOINT %q\n",
+	want := fmt.Sprintf("FROM scratch\nCOPY --from=build /out/ /usr/bin/\nUSER %s\nENV %s\nENTRYPOINT %q\n",
 		config.Config.User, config.Config.Env[0], config.Config.Entrypoint)
 	if !strings.HasSuffix(string(dockerfile), want) {
 		t.Errorf("the Dockerfile does not end in:\n%s", want)

@@ -6,7 +6,8 @@ import (
 	"encoding/json"
 
 	corev1 "k8s.io/api/core/v1"
-
+	"k8s.io/apimachinery/pkg/labels"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
@@ -35,4 +36,21 @@ func Read(ctx context.Context, cluster client.Reader) (*catalog.Catalog, ranking
 	}
 	prices, err := (&Catalog{Reader: cluster}).Get(ctx)
 	return prices, state, err
+}
+
+// CacheOptions keeps a cache to the virtual Nodes and the price overrides, of all Nodes and ConfigMaps.
+func CacheOptions() cache.Options {
+	return cache.Options{
+		DefaultTransform: cache.TransformStripManagedFields(),
+		ByObject: map[client.Object]cache.ByObject{
+			&corev1.Node{}:      {Label: hasLabel(v1alpha1.ProviderLabel)},
+			&corev1.ConfigMap{}: {Namespaces: map[string]cache.Config{v1alpha1.Namespace: {}}, Label: hasLabel(v1alpha1.CatalogLabel)},
+		},
+	}
+}
+
+func hasLabel(key string) labels.Selector {
+	// Nebula's own keys are valid selectors.
+	selector, _ := labels.Parse(key)
+	return selector
 }

@@ -24,8 +24,9 @@ func candidatesOf(
 	if provider.Obstacle != "" {
 		return ruledOut(provider.Obstacle)
 	}
-	if missing := unsupported(request, pool, entry, provider); len(missing) > 0 {
-		return ruledOut("cannot honour " + strings.Join(missing, ", "))
+	fit := FitOf(request, pool, entry, state)
+	if len(fit.Missing) > 0 {
+		return ruledOut(fit.Rejection())
 	}
 	offers, err := prices.Search(entry.Name, request.Shape, provider.Extras, entry.Regions)
 	if err != nil {
@@ -38,7 +39,8 @@ func candidatesOf(
 		if rival >= 0 && candidates[rival].GPUs <= offer.GPUs {
 			continue
 		}
-		candidate := Candidate{Offer: offer, Rejection: rejection(offer, request, pool, state)}.withinLimits(request, pool, state.Used)
+		candidate := Candidate{Offer: offer, Agent: fit.Agent, Rejection: rejection(offer, request, pool, state)}
+		candidate = candidate.withinLimits(request, pool, state.Used)
 		if rival < 0 {
 			candidates = append(candidates, candidate)
 			continue
@@ -49,19 +51,6 @@ func candidatesOf(
 		}
 	}
 	return candidates
-}
-
-// unsupported names the features that the Pod or the pool needs, and that the provider lacks.
-func unsupported(request Request, pool v1alpha1.NodePoolSpec, entry v1alpha1.PoolProvider, provider Provider) []string {
-	needed := slices.Concat(request.Features, providers.PoolFeatures(pool, entry))
-
-	var missing []string
-	for _, feature := range needed {
-		if !slices.Contains(provider.Features, feature) {
-			missing = append(missing, string(feature))
-		}
-	}
-	return missing
 }
 
 // rejection says why an offer cannot be used, whatever the pool's limits. It is empty if the offer can.
@@ -87,7 +76,7 @@ func rejection(offer catalog.Offer, request Request, pool v1alpha1.NodePoolSpec,
 
 func covers(block v1alpha1.Block, offer catalog.Offer, request Request) bool {
 	switch {
-	case block.Provider != offer.Provider:
+	case block.Provider != offer.Provider || block.Scope == v1alpha1.BlockAgent:
 		return false
 	case block.Scope == v1alpha1.BlockAccount:
 		return true

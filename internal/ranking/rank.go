@@ -17,8 +17,10 @@ import (
 
 // Request is what a workload asks of a pool.
 type Request struct {
-	Shape    catalog.Shape
-	Features []providers.Feature
+	Shape catalog.Shape
+	Needs []providers.Need
+	// ImageUnread means that the Pod needs its image's entrypoint, and that the registry has not told the manager.
+	ImageUnread bool
 	// Seed makes a Weighted draw repeatable. It is the Pod's UID.
 	Seed string
 }
@@ -44,6 +46,8 @@ type Provider struct {
 // Candidate is an offer, or a provider that has none.
 type Candidate struct {
 	catalog.Offer
+	// Agent means that the machine would run the agent.
+	Agent bool
 	// Rejection is empty if the candidate can be launched.
 	Rejection string
 	// NoRoom means that the candidate could be launched, once enough of the pool's instances have ended.

@@ -7,6 +7,7 @@ import (
 	"io"
 	"io/fs"
 	"os/exec"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -29,7 +30,10 @@ func (p *provider) Exec(ctx context.Context, ref providers.Ref, command provider
 		return 0, err
 	}
 
-	cmd := main.command(ctx, dir, command.Args)
+	cmd, err := main.commandBeside(ctx, dir, command.Args)
+	if err != nil {
+		return 0, err
+	}
 	cmd.Stdout = command.Stdout
 	cmd.Stderr = command.Stderr
 	cmd.WaitDelay = time.Second
@@ -58,7 +62,18 @@ func (p *provider) Exec(ctx context.Context, ref providers.Ref, command provider
 	}()
 
 	_ = cmd.Wait()
-	return exitCode(cmd.ProcessState), nil
+	return int(exitCode(cmd.ProcessState)), nil
+}
+
+func (p process) commandBeside(ctx context.Context, f folder, args []string) (*exec.Cmd, error) {
+	if p.Container == nil {
+		return p.command(ctx, f, args), nil
+	}
+	init, err := initOf(f)
+	if err != nil {
+		return nil, err
+	}
+	return p.Container.command(ctx, f, slices.Concat([]string{"exec", f.containerID()}, init, args)...), nil
 }
 
 // pipeStdin copies input to the command in the background. With cmd.Stdin set

@@ -10,6 +10,7 @@ import (
 	"syscall"
 
 	"github.com/google/renameio/v2"
+	"github.com/opencontainers/runtime-spec/specs-go"
 
 	"github.com/nebula-gitops/nebula/providers"
 )
@@ -27,6 +28,10 @@ const (
 	// id could not, because ids are reused.
 	controlFile = "control"
 	workDir     = "work"
+	// bundleDir is what a container runtime runs, and runtimeDir has that runtime's state. The bundle is removed when the container ends.
+	bundleDir  = "bundle"
+	rootDir    = bundleDir + "/rootfs"
+	runtimeDir = "runtime"
 )
 
 func (f folder) path(name string) string { return filepath.Join(string(f), name) }
@@ -113,7 +118,7 @@ func save[T process | providers.Instance](f folder, name string, value T) error 
 	return renameio.WriteFile(f.path(name), data, 0o600, renameio.WithTempDir(string(f)))
 }
 
-func load[T process | providers.Instance](f folder, name string) (T, error) {
+func load[T process | providers.Instance | specs.Spec](f folder, name string) (T, error) {
 	var value T
 	data, err := os.ReadFile(f.path(name))
 	if err != nil {

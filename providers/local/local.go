@@ -1,5 +1,5 @@
-// Package local is a provider that runs a Pod's command as a plain process on
-// this host, with no image, no isolation and pretend GPUs.
+// Package local is a provider that runs Pods on this host, with pretend GPUs. With a container runtime
+// it runs their images as a cloud would. With none it runs their commands as plain processes.
 //
 // Each instance is a folder and a detached supervisor process, so it outlives
 // the manager as a cloud machine would.
@@ -35,6 +35,7 @@ func Architecture() string { return runtime.GOARCH }
 type provider struct {
 	root       string
 	supervisor []string
+	containers Containers
 	clock      clock.PassiveClock
 	// spawning makes it atomic to check for an earlier launch and to start a new one.
 	spawning sync.Mutex
@@ -42,29 +43,35 @@ type provider struct {
 
 // New returns a provider that keeps its instances under root. Supervisor is a
 // command line that calls Supervise with the one argument that is added to it.
-func New(root string, supervisor []string, clock clock.PassiveClock) providers.Provider {
-	return &provider{root: root, supervisor: supervisor, clock: clock}
+func New(root string, supervisor []string, containers Containers, clock clock.PassiveClock) providers.Provider {
+	return &provider{root: root, supervisor: supervisor, containers: containers, clock: clock}
 }
 
 func (*provider) Name() string { return Name }
 
-func (*provider) Capabilities() providers.Capabilities {
-	return providers.Capabilities{
+func (p *provider) Capabilities() providers.Capabilities {
+	capabilities := providers.Capabilities{
+		Graceful:     true,
 		Features:     []providers.Feature{providers.SpotCapacity},
 		KeepsOutput:  true,
 		Idempotent:   true,
 		CallTimeout:  10 * time.Second,
 		PollInterval: 250 * time.Millisecond,
 	}
+	if p.containers.Runtime != "" {
+		capabilities.PullsImages = true
+		capabilities.Features = append(capabilities.Features, providers.ImageEntrypoint, providers.Agent, providers.ImageFile)
+	}
+	return capabilities
 }
 
 func (p *provider) folder(ref providers.Ref) folder {
 	return folder(filepath.Join(p.root, "local-"+string(ref.Claim)))
 }
 
-// Launch returns once the supervisor has started the command, or has failed to.
+// Launch returns once the supervisor has started the command, has failed to, or is in a long pull.
 func (p *provider) Launch(ctx context.Context, ref providers.Ref, workload providers.Workload) (providers.Instance, error) {
-	if len(workload.Command) == 0 {
+	if len(workload.Command) == 0 && p.containers.Runtime == "" {
 		return providers.Instance{}, &providers.Refusal{Kind: providers.BadWorkload, Message: "local runs no image, so it needs a command"}
 	}
 
@@ -94,7 +101,10 @@ func (p *provider) spawn(ref providers.Ref, workload providers.Workload) (*os.Fi
 
 	ref.ID = filepath.Base(string(dir))
 	queued := providers.Instance{Ref: ref, State: providers.Queued, CreatedAt: p.clock.Now()}
-	control, err := dir.create(queued, processOf(workload))
+	if workload.Agent != nil {
+		queued.Agent.KeyGeneration = workload.Agent.KeyGeneration
+	}
+	control, err := dir.create(queued, processOf(workload, p.containers))
 	if err != nil {
 		return nil, err
 	}
@@ -108,7 +118,10 @@ func (p *provider) spawn(ref providers.Ref, workload providers.Workload) (*os.Fi
 
 	args := slices.Concat(p.supervisor[1:], []string{string(dir)})
 	cmd := exec.Command(p.supervisor[0], args...) //nolint:noctx // The supervisor must outlive the call.
-	cmd.Env = []string{"PATH=" + os.Getenv("PATH")}
+	// A pull may need a proxy or a CA. The Pod gets none of these.
+	for _, name := range []string{"PATH", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "SSL_CERT_FILE", "SSL_CERT_DIR"} {
+		cmd.Env = append(cmd.Env, name+"="+os.Getenv(name))
+	}
 	cmd.ExtraFiles = []*os.File{control, startedWriter}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	if err := cmd.Start(); err != nil {

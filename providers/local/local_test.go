@@ -32,7 +32,7 @@ func TestMain(m *testing.M) {
 }
 
 func open(root string) providers.Provider {
-	return local.New(root, []string{os.Args[0], "supervise"}, clock.RealClock{})
+	return local.New(root, []string{os.Args[0], "supervise"}, local.Containers{}, clock.RealClock{})
 }
 
 func TestConformance(t *testing.T) {

@@ -5,48 +5,49 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 	"sync"
 	"syscall"
 
+	"github.com/nebula-gitops/nebula/agent/protocol"
+	"github.com/nebula-gitops/nebula/agent/reap"
 	"github.com/nebula-gitops/nebula/providers"
 )
 
 // process is the part of a workload that local can honour.
 type process struct {
-	Args []string
-	// Env is bytes because JSON would mangle a value that is not UTF-8.
-	Env [][]byte
-	Dir string
+	Command []string
+	Args    []string
+	Env     protocol.Words
+	Dir     string
+	// Container is nil for a plain process.
+	Container *container
 }
 
-func processOf(workload providers.Workload) process {
-	env := [][]byte{[]byte("PATH=" + os.Getenv("PATH"))}
+func processOf(workload providers.Workload, containers Containers) process {
+	p := process{Command: workload.Command, Args: workload.Args, Dir: workload.WorkingDir}
+	if containers.Runtime == "" {
+		p.Env = []string{"PATH=" + os.Getenv("PATH")}
+	} else {
+		p.Container = &container{
+			Containers:  containers,
+			Image:       workload.Image,
+			Registry:    workload.Registry,
+			MemoryBytes: workload.Limits.MemoryBytes,
+			Launch:      workload.Agent,
+		}
+	}
 	for _, variable := range workload.Env {
-		env = append(env, []byte(variable.Name+"="+variable.Value))
+		p.Env = append(p.Env, variable.Name+"="+variable.Value)
 	}
-	return process{
-		Args: slices.Concat(workload.Command, workload.Args),
-		Env:  env,
-		Dir:  workload.WorkingDir,
-	}
+	return p
 }
 
 // command prepares args to run in the instance's environment and folder.
 func (p process) command(ctx context.Context, f folder, args []string) *exec.Cmd {
-	var env []string
-	var path string
-	for _, v := range p.Env {
-		env = append(env, string(v))
-		if value, ok := strings.CutPrefix(string(v), "PATH="); ok {
-			path = value
-		}
-	}
-
-	cmd := exec.CommandContext(ctx, lookPath(args[0], path), args[1:]...)
+	cmd := exec.CommandContext(ctx, lookPath(args[0], protocol.Getenv(p.Env, "PATH")), args[1:]...)
 	cmd.Args[0] = args[0]
-	cmd.Env = env
+	cmd.Env = p.Env
 	cmd.Dir = p.Dir
 	if !filepath.IsAbs(p.Dir) {
 		cmd.Dir = filepath.Join(f.path(workDir), p.Dir)
@@ -67,13 +68,7 @@ func lookPath(name, path string) string {
 	return name
 }
 
-// exitCode reports death by a signal as 128 plus the signal's number, as a container runtime does.
-func exitCode(state *os.ProcessState) int {
-	if status, ok := state.Sys().(syscall.WaitStatus); ok && status.Signaled() {
-		return 128 + int(status.Signal())
-	}
-	return state.ExitCode()
-}
+func exitCode(state *os.ProcessState) int32 { return reap.ExitCode(state.Sys().(syscall.WaitStatus)) }
 
 // group is a process group that stands in for a container. Its leader is a shell
 // that kills the whole group when a pipe from this process closes. So nothing in the
@@ -83,9 +78,12 @@ type group struct {
 	kill   func()
 }
 
-func newGroup() (*group, error) {
-	const script = "trap '' HUP INT TERM; read _; kill -s KILL 0"
-	leader := exec.Command("/bin/sh", "-c", script) //nolint:noctx // The leader ends with its pipe.
+func newGroup() (*group, error) { return newGuard([]string{"kill", "-s", "KILL", "0"}) }
+
+// newGuard returns a group whose leader runs a command of the caller's choice at the end.
+func newGuard(last []string) (*group, error) {
+	const script = `trap '' HUP INT TERM; read _; "$@"`
+	leader := exec.Command("/bin/sh", append([]string{"-c", script, "sh"}, last...)...) //nolint:noctx // The leader ends with its pipe.
 	leader.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	pipe, err := leader.StdinPipe()
 	if err != nil {

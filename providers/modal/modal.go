@@ -65,6 +65,7 @@ func (*provider) Capabilities() providers.Capabilities {
 			providers.ImageEntrypoint,
 			providers.ExecReadiness,
 			providers.TCPReadiness,
+			providers.RootUser,
 			providers.PublicPorts,
 			providers.EgressBlocked,
 			providers.EgressAllowlist,

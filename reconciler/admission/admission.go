@@ -1,47 +1,28 @@
-// Package admission is the webhook that gates each Pod that opts in, and refuses
-// those that could never run.
+// Package admission gates each Pod that opts in, and refuses those that could never run. It gives its
+// verdict as early as it can: on a Pod, on a workload's template, and on a file.
 package admission
 
 import (
-	"context"
-	"errors"
 	"fmt"
-	"net/http"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
-	"k8s.io/apimachinery/pkg/runtime"
-	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
 	"github.com/nebula-gitops/nebula/reconciler/internal/lifecycle"
 	"github.com/nebula-gitops/nebula/reconciler/internal/podspec"
 )
 
-// Path is where the webhook is served.
-const Path = "/mutate-pod"
-
-// Handler serves the webhook. It reads nothing from the cluster.
-func Handler(scheme *runtime.Scheme) http.Handler {
-	return admission.WithDefaulter[*corev1.Pod](scheme, mutator{})
-}
-
-// mutator prepares a Pod that opts in for placement, or refuses it.
-type mutator struct{}
-
-// Default is idempotent, because the API server calls it again after other webhooks.
-func (mutator) Default(_ context.Context, pod *corev1.Pod) error {
+// Admit prepares a Pod that opts in for placement, and judges it. It is pure, and idempotent,
+// because the API server calls the webhook again after others.
+func Admit(pod *corev1.Pod, fleet Fleet) Verdict {
 	if !podspec.OptedIn(pod) || len(pod.Spec.Containers) == 0 {
-		return nil
+		return Verdict{}
 	}
-
+	verdict := Verdict{Notes: adaptSelectors(pod, fleet.Pool)}
 	_, shape, requestErr := podspec.Request(pod)
-	nodeNameErr := checkNodeName(pod)
-	if err := errors.Join(requestErr, nodeNameErr); err != nil {
-		return errors.New(strings.ReplaceAll(err.Error(), "\n", "; "))
-	}
+	verdict.Refusals = linesOf(requestErr, checkNodeName(pod))
 
 	if !lifecycle.Gated(pod) {
 		pod.Spec.SchedulingGates = append(pod.Spec.SchedulingGates, lifecycle.Gate())
@@ -52,7 +33,8 @@ func (mutator) Default(_ context.Context, pod *corev1.Pod) error {
 	addTolerations(&pod.Spec)
 	lifecycle.DropCapacityRevision(pod)
 	lifecycle.Confine(pod)
-	return nil
+	verdict.judge(pod, shape, fleet)
+	return verdict
 }
 
 func checkNodeName(pod *corev1.Pod) error {

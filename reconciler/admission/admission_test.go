@@ -1,6 +1,7 @@
 package admission
 
 import (
+	"errors"
 	"strings"
 	"testing"
 
@@ -26,6 +27,14 @@ spec: {containers: [{name: main}]}`, more} {
 	return pod
 }
 
+// admit returns the Pod's refusals as an error.
+func admit(pod *corev1.Pod) error {
+	if refusals := Admit(pod, Fleet{}).Refusals; len(refusals) > 0 {
+		return errors.New(strings.Join(refusals, "; "))
+	}
+	return nil
+}
+
 func TestAPodIsGatedAndToleratesForGood(t *testing.T) {
 	pod := podWith(t, `
 metadata: {labels: {nebula.inftyai.com/accelerator-type: h100}}
@@ -49,7 +58,7 @@ spec:
   - {key: nebula.inftyai.com/provider, operator: Exists, effect: NoSchedule}
   - {key: node.kubernetes.io/network-unavailable, operator: Exists, effect: NoSchedule}`)
 	for _, call := range []string{"first", "second"} {
-		if err := (mutator{}).Default(t.Context(), pod); err != nil {
+		if err := admit(pod); err != nil {
 			t.Fatal(err)
 		}
 		if diff := cmp.Diff(want, pod); diff != "" {
@@ -60,12 +69,12 @@ spec:
 
 func TestACopyOfAPlacedPodLosesItsCapacityRevision(t *testing.T) {
 	pod := podWith(t, "")
-	if err := (mutator{}).Default(t.Context(), pod); err != nil {
+	if err := admit(pod); err != nil {
 		t.Fatal(err)
 	}
 	want := pod.DeepCopy()
 	lifecycle.PrepareToBind(pod, 7)
-	if err := (mutator{}).Default(t.Context(), pod); err != nil || !cmp.Equal(want, pod) {
+	if err := admit(pod); err != nil || !cmp.Equal(want, pod) {
 		t.Errorf("got %v, and the change %s", err, cmp.Diff(want, pod))
 	}
 }
@@ -74,7 +83,7 @@ func TestAPodThatDidNotOptInIsLeftAlone(t *testing.T) {
 	pod := podWith(t, "spec: {nodeName: real}")
 	pod.Labels[v1alpha1.EnabledLabel] = "false"
 	want := pod.DeepCopy()
-	if err := (mutator{}).Default(t.Context(), pod); err != nil || !cmp.Equal(want, pod) {
+	if err := admit(pod); err != nil || !cmp.Equal(want, pod) {
 		t.Errorf("got %v, and the change %s", err, cmp.Diff(want, pod))
 	}
 }
@@ -94,7 +103,7 @@ func TestWhatCanNeverWorkIsRefusedByName(t *testing.T) {
 		`spec: {schedulerName: volcano}`:                                          "spec.schedulerName",
 		`metadata: {ownerReferences: [{kind: DaemonSet, controller: true}]}`:      "a DaemonSet cannot buy machines",
 	} {
-		if err := (mutator{}).Default(t.Context(), podWith(t, more)); err == nil || !strings.Contains(err.Error(), want) {
+		if err := admit(podWith(t, more)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", more, err, want)
 		}
 	}

@@ -4,19 +4,23 @@ import (
 	"bytes"
 	"context"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"net"
-	"net/http"
 	"sync/atomic"
 	"time"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/rest"
 	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
+	"github.com/nebula-gitops/nebula/internal/kube"
+	"github.com/nebula-gitops/nebula/internal/market"
 	"github.com/nebula-gitops/nebula/internal/serve"
 )
 
@@ -33,7 +37,9 @@ const (
 type Server struct {
 	// Cluster must not cache.
 	Cluster client.Client
-	Clock   clock.Clock
+	// Config is for a cache of the pools, the virtual Nodes and the prices.
+	Config *rest.Config
+	Clock  clock.Clock
 	// ExternalCertificate leaves the Secret and the caBundle to others, such as cert-manager.
 	ExternalCertificate bool
 
@@ -50,8 +56,11 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	case <-ready:
 	}
 
-	routes := http.NewServeMux()
-	routes.Handle(Path, Handler(s.Cluster.Scheme()))
+	cached, err := s.startCache(ctx)
+	if err != nil {
+		return err
+	}
+	routes := NewCluster(cached, s.Cluster).Routes()
 	serve.AnswerProbes(routes)
 
 	config := &tls.Config{
@@ -61,6 +70,22 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 		},
 	}
 	return serve.Serve(ctx, routes, tls.NewListener(listener, config))
+}
+
+// startCache does not wait for the cache to fill. Pods must be admitted even if it never does.
+func (s *Server) startCache(ctx context.Context) (client.Reader, error) {
+	options := market.CacheOptions()
+	options.Scheme = s.Cluster.Scheme()
+	cached, err := cache.New(s.Config, options)
+	if err != nil {
+		return nil, err
+	}
+	for _, kind := range []client.Object{&v1alpha1.NodePool{}, &corev1.Node{}, &corev1.Namespace{}, &corev1.ConfigMap{}} {
+		// A kind that fails now is tried again at each read.
+		_, _ = cached.GetInformer(ctx, kind)
+	}
+	go func() { _ = cached.Start(ctx) }()
+	return cached, nil
 }
 
 // reloadCertificates keeps the served certificate up to date until the context ends, and
@@ -130,14 +155,36 @@ func (s *Server) rotateIfDue(ctx context.Context, secret *corev1.Secret) error {
 
 // injectCABundle sets the caBundle of each webhook that points at the Service.
 func (s *Server) injectCABundle(ctx context.Context, bundle []byte) error {
-	var config admissionv1.MutatingWebhookConfiguration
-	if err := s.Cluster.Get(ctx, client.ObjectKey{Name: webhookConfigName}, &config); err != nil {
+	key := client.ObjectKey{Name: webhookConfigName}
+	var mutating admissionv1.MutatingWebhookConfiguration
+	if err := s.Cluster.Get(ctx, key, &mutating); err != nil {
+		return err
+	}
+	var clients []*admissionv1.WebhookClientConfig
+	for i := range mutating.Webhooks {
+		clients = append(clients, &mutating.Webhooks[i].ClientConfig)
+	}
+	if err := s.trust(ctx, &mutating, clients, bundle); err != nil {
 		return err
 	}
 
+	// The other webhook only warns, so Pods do not wait for it.
+	var validating admissionv1.ValidatingWebhookConfiguration
+	err := s.Cluster.Get(ctx, key, &validating)
+	clients = nil
+	for i := range validating.Webhooks {
+		clients = append(clients, &validating.Webhooks[i].ClientConfig)
+	}
+	if err := errors.Join(err, s.trust(ctx, &validating, clients, bundle)); kube.IgnoreStale(err) != nil {
+		log.FromContext(ctx).Error(err, "Workloads get no warnings, as their webhook was not given the certificate")
+	}
+	return nil
+}
+
+// trust takes the clients within a configuration, and stores that if one of them has changed.
+func (s *Server) trust(ctx context.Context, config client.Object, clients []*admissionv1.WebhookClientConfig, bundle []byte) error {
 	changed := false
-	for i := range config.Webhooks {
-		clientConfig := &config.Webhooks[i].ClientConfig
+	for _, clientConfig := range clients {
 		// A webhook with a URL belongs to a standalone manager, which has its own certificate.
 		if clientConfig.Service == nil || bytes.Equal(clientConfig.CABundle, bundle) {
 			continue
@@ -148,5 +195,5 @@ func (s *Server) injectCABundle(ctx context.Context, bundle []byte) error {
 	if !changed {
 		return nil
 	}
-	return s.Cluster.Update(ctx, &config)
+	return s.Cluster.Update(ctx, config)
 }

@@ -27,7 +27,7 @@ type Explanation struct {
 	Summary string
 	// Candidates are ranked as they would be now. It is empty if the Pod has no pool to use.
 	Candidates []ranking.Candidate
-	// Lacking has what each of the pool's enabled providers cannot do, for any Pod.
+	// Lacking has what each of the pool's enabled providers cannot do of what the Pod and its pool ask for.
 	Lacking map[string][]providers.Feature
 }
 
@@ -72,8 +72,12 @@ func rank(ctx context.Context, cluster client.Reader, pod *corev1.Pod, last *v1a
 	if err != nil {
 		return explanation, err
 	}
-	for name, provider := range snapshot.Providers {
-		explanation.Lacking[name] = providers.Lacking(provider.Features)
+	state := ranking.State{Providers: snapshot.Providers, Blocks: snapshot.Pool.Status.Blocked}
+	for _, entry := range snapshot.Pool.Spec.Providers {
+		if _, enabled := snapshot.Providers[entry.Name]; enabled {
+			fit := ranking.FitOf(snapshot.Request, snapshot.Pool.Spec, entry, state)
+			explanation.Lacking[entry.Name] = append(append([]providers.Feature{}, fit.Missing...), fit.Forgone...)
+		}
 	}
 	used, err := usedByOthers(ctx, cluster, snapshot.Pool.Name, pod)
 	if err != nil {
@@ -100,7 +104,7 @@ func usedByOthers(ctx context.Context, cluster client.Reader, pool string, pod *
 // beforePlacement undoes the Pod's placement, which would rule out every other provider.
 // A Pod that waits to restart keeps it, as that Pod really has no other.
 func beforePlacement(pod *corev1.Pod) *corev1.Pod {
-	if lifecycle.Gated(pod) || lifecycle.Restarting(pod) {
+	if lifecycle.Gated(pod) || lifecycle.AwaitsInstance(pod) {
 		return pod
 	}
 	pod = pod.DeepCopy()

@@ -87,7 +87,7 @@ func (w *world) install() {
 	transport, err := rest.TransportFor(config)
 	w.OK(err)
 	w.api = newProxy(w.T.T, forwardTo(w.Config.Host, transport))
-	gate := httptest.NewTLSServer(admission.Handler(w.Client.Scheme()))
+	gate := httptest.NewTLSServer(admission.NewCluster(w.Client, w.Client).Routes())
 	w.Cleanup(gate.Close)
 	w.OK(clusters.PointWebhook(w.Context(), w.Client, gate.URL, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: gate.Certificate().Raw})))
 }

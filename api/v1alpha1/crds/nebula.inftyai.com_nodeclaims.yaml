@@ -100,6 +100,40 @@ spec:
                   AdoptedFrom is the UID of a claim that the cluster has lost, as in a restore of etcd. This claim
                   takes over that one's instance and its run in the ledger, and launches nothing.
                 type: string
+              agent:
+                description: Agent is set if the machine runs the agent.
+                properties:
+                  image:
+                    description: Image is absent if the image's registry did not answer
+                      the manager.
+                    properties:
+                      cmd:
+                        items:
+                          type: string
+                        type: array
+                        x-kubernetes-list-type: atomic
+                      entrypoint:
+                        items:
+                          type: string
+                        type: array
+                        x-kubernetes-list-type: atomic
+                      home:
+                        description: Home is the image's own $HOME.
+                        type: string
+                      stopSignal:
+                        type: string
+                      user:
+                        type: string
+                      workingDir:
+                        type: string
+                    type: object
+                  keyGeneration:
+                    description: KeyGeneration names the entry of the Secret nebula-agent-keys
+                      that the manager's key derives from.
+                    type: string
+                required:
+                - keyGeneration
+                type: object
               attempt:
                 description: Attempt counts the Pod's claims, from 1.
                 format: int32
@@ -298,8 +332,8 @@ spec:
                 description: Region is empty when the provider may choose.
                 type: string
               restartCount:
-                description: RestartCount says which run of the container this is,
-                  from 0.
+                description: RestartCount is the sum of the restart counts that the
+                  Pod's containers have at least on this machine.
                 format: int32
                 minimum: 0
                 type: integer
@@ -337,6 +371,25 @@ spec:
                 description: Account identifies the account, or workspace, that the
                   instance is in.
                 type: string
+              agent:
+                description: Agent is where the link to the machine's agent stands.
+                properties:
+                  address:
+                    description: Address is where the manager reaches the agent. With
+                      it, a new manager links up even while the provider is down.
+                    type: string
+                  bootID:
+                    description: BootID is the fingerprint of the agent's host key.
+                      It is set by the first handshake, and the Pod starts on no other
+                      boot.
+                    type: string
+                  unreachableSince:
+                    description: UnreachableSince is set while the manager has no
+                      link to a workload that has started.
+                    format: date-time
+                    pattern: T[0-9:]{8}\.[0-9]{6}Z$
+                    type: string
+                type: object
               conditions:
                 items:
                   description: Condition contains details for one aspect of the current
@@ -574,14 +627,95 @@ spec:
                       description: ContainerStatus is the state of one of the Pod's
                         containers.
                       properties:
+                        backoffSeconds:
+                          description: BackoffSeconds is the length of the wait before
+                            a restart, while the container is in one.
+                          format: int32
+                          minimum: 0
+                          type: integer
+                        exit:
+                          description: Exit is how the container ended. A Terminated
+                            one has none if nobody saw that, or if it succeeded on
+                            an earlier machine.
+                          properties:
+                            code:
+                              format: int32
+                              type: integer
+                            finishedAt:
+                              format: date-time
+                              pattern: T[0-9:]{8}\.[0-9]{6}Z$
+                              type: string
+                            interrupted:
+                              description: Interrupted means that the container was
+                                told to stop, so its work is not done, whatever its
+                                code.
+                              type: boolean
+                            message:
+                              description: Message is the container's termination
+                                message.
+                              type: string
+                            reason:
+                              description: Reason is Completed, Error, StartError
+                                or OOMKilled.
+                              type: string
+                            startedAt:
+                              format: date-time
+                              pattern: T[0-9:]{8}\.[0-9]{6}Z$
+                              type: string
+                          required:
+                          - code
+                          - reason
+                          type: object
+                        lastExit:
+                          description: LastExit is how the run before ended, if that
+                            was on this machine.
+                          properties:
+                            code:
+                              format: int32
+                              type: integer
+                            finishedAt:
+                              format: date-time
+                              pattern: T[0-9:]{8}\.[0-9]{6}Z$
+                              type: string
+                            interrupted:
+                              description: Interrupted means that the container was
+                                told to stop, so its work is not done, whatever its
+                                code.
+                              type: boolean
+                            message:
+                              description: Message is the container's termination
+                                message.
+                              type: string
+                            reason:
+                              description: Reason is Completed, Error, StartError
+                                or OOMKilled.
+                              type: string
+                            startedAt:
+                              format: date-time
+                              pattern: T[0-9:]{8}\.[0-9]{6}Z$
+                              type: string
+                          required:
+                          - code
+                          - reason
+                          type: object
                         name:
                           type: string
+                        ready:
+                          type: boolean
                         restartCount:
                           description: RestartCount includes the container's runs
                             on the Pod's earlier machines.
                           format: int32
                           minimum: 0
                           type: integer
+                        started:
+                          description: Started means that the startup probe has passed.
+                            Only an agent reports this and the fields below.
+                          type: boolean
+                        startedAt:
+                          format: date-time
+                          pattern: T[0-9:]{8}\.[0-9]{6}Z$
+                          type: string
                         state:
                           description: ContainerState is where one container stands,
                             in a Pod's own words.

@@ -73,6 +73,14 @@ spec:
           spec:
             description: NodePoolSpec is a placement policy.
             properties:
+              agent:
+                description: Agent says which Pods run under Nebula's agent. None
+                  means Auto.
+                enum:
+                - Auto
+                - Always
+                - Never
+                type: string
               budget:
                 description: Budget bounds what a pool spends in each period.
                 properties:
@@ -186,6 +194,17 @@ spec:
                       rule: duration(self) >= duration('1s') && duration(self) <=
                         duration('24h')
                 type: object
+              ignoreNodeSelectors:
+                description: IgnoreNodeSelectors are the keys that admission removes
+                  from a Pod's nodeSelector and node affinity. A * stands for any
+                  text.
+                items:
+                  maxLength: 317
+                  pattern: ^[A-Za-z0-9*][A-Za-z0-9*._/-]*$
+                  type: string
+                maxItems: 64
+                type: array
+                x-kubernetes-list-type: atomic
               limits:
                 description: Limits bound what a pool runs at one time. Lowering one
                   ends nothing that runs.
@@ -356,6 +375,7 @@ spec:
                       - Offer
                       - Region
                       - Account
+                      - Agent
                       type: string
                     until:
                       description: Until is absent while the provider cannot be reached

@@ -21,3 +21,9 @@ patches:
     metadata:
       name: nebula
       annotations: {cert-manager.io/inject-ca-from: nebula-system/nebula-admission-ca}
+- patch: |
+    apiVersion: admissionregistration.k8s.io/v1
+    kind: ValidatingWebhookConfiguration
+    metadata:
+      name: nebula
+      annotations: {cert-manager.io/inject-ca-from: nebula-system/nebula-admission-ca}

@@ -115,7 +115,7 @@ func (c *Controller) needsReservation(ctx context.Context, ref v1alpha1.PodRef) 
 	return leadsToBinding(claims.Last()), nil
 }
 
-// leadsToBinding includes a run that has ended already, as its Pod must bind to get the result.
+// leadsToBinding includes an ended attempt for which the gate may have been lifted, as its Pod must bind to learn of that.
 func leadsToBinding(claim *v1alpha1.NodeClaim) bool {
-	return !lifecycle.Ended(claim) || machine.Ran(claim.Status)
+	return !lifecycle.Ended(claim) || machine.Ran(claim.Status) || machine.Connected(claim.Status)
 }

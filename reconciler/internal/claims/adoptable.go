@@ -70,7 +70,7 @@ func (s *Sweeper) mayAdopt(ctx context.Context, cached *corev1.Pod) (bool, error
 	last := claims.Last()
 	if last == nil {
 		// Any other Pod has lost its claim for good, and waits for the end of its machine.
-		return lifecycle.Gated(pod) || lifecycle.Restarting(pod), nil
+		return lifecycle.Gated(pod) || lifecycle.AwaitsInstance(pod), nil
 	}
 	return lifecycle.Ended(last) || s.LastSeen.At(last.Key()).IsZero(), nil
 }

@@ -20,6 +20,7 @@ import (
 	"github.com/nebula-gitops/nebula/internal/kube"
 	"github.com/nebula-gitops/nebula/reconciler/internal/cloud"
 	"github.com/nebula-gitops/nebula/reconciler/internal/lifecycle"
+	"github.com/nebula-gitops/nebula/reconciler/internal/link"
 	"github.com/nebula-gitops/nebula/reconciler/internal/pods"
 	"github.com/nebula-gitops/nebula/reconciler/internal/quota"
 	"github.com/nebula-gitops/nebula/reconciler/internal/runtime"
@@ -35,7 +36,8 @@ type Provider struct {
 	Client   *cloud.Client
 	Poller   *cloud.Poller
 	Launches *cloud.Launches
-	Runtime  runtime.Runtime
+	Links    *link.Links
+	Runtimes runtime.Runtimes
 }
 
 // Controller moves claims through their states. Each provider has its own, so that one
@@ -56,11 +58,15 @@ type Controller struct {
 	Histories *cloud.Histories
 	LastSeen  *cloud.LastSeen
 	Ledger    *accrual.Ledger
+	Keys      *link.Keys
+	Orders    *Orders
 	Output    *Output
 	Reporter  *Reporter
 	Clock     clock.PassiveClock
 	// Recheck is the time between looks at what nothing watches.
 	Recheck time.Duration
+	// HandshakeTimeout is how long an agent that is up may stay out of reach before its Pod has started.
+	HandshakeTimeout time.Duration
 	// VanishAfter is how long a provider may fail to answer about the machine of a claim that was removed by force.
 	VanishAfter time.Duration
 }
@@ -76,7 +82,9 @@ func (c *Controller) SetupWithManager(mgr manager.Manager, news *quota.Controlle
 	if err := mgr.Add(manager.RunnableFunc(c.drainAtShutdown)); err != nil {
 		return err
 	}
-	return b.WatchesRawSource(watch.Channel(c.Provider.Poller.Changes(), c.instanceChanged)).Complete(c)
+	return b.WatchesRawSource(watch.Channel(c.Provider.Poller.Changes(), c.instanceChanged)).
+		WatchesRawSource(watch.Channel(c.Provider.Links.Changes(), c.instanceChanged)).
+		Complete(c)
 }
 
 func (c *Controller) budgetChecked(ctx context.Context, check quota.Check, queue watch.PodQueue) {
@@ -123,8 +131,8 @@ func (c *Controller) Reconcile(ctx context.Context, ref v1alpha1.PodRef) (reconc
 	var failures []error
 	for _, claim := range open {
 		wait, err := c.pass(ctx, claim, lookup.Pod)
-		if apierrors.IsConflict(err) || errors.Is(err, errSpendUnread) {
-			// Neither is a fault, and no event may follow: the other write may have been of the cost alone.
+		if apierrors.IsConflict(err) || errors.Is(err, errSpendUnread) || errors.Is(err, errPodChanged) {
+			// None is a fault, and no event may follow: the other write may have been of the cost alone.
 			soonest = waits.Soonest(soonest, shortRetry)
 			continue
 		}

@@ -19,14 +19,15 @@ import (
 func (c *Controller) gather(ctx context.Context, claim *v1alpha1.NodeClaim, pod *corev1.Pod) machine.Facts {
 	now := c.Clock.Now()
 	facts := machine.Facts{
-		Spec:        claim.Spec,
-		CreatedAt:   claim.CreationTimestamp.Time,
-		CreatedHere: c.createdHere(claim),
-		Recheck:     c.Recheck,
-		Pod:         podFacts(pod, claim, now),
-		Stop:        c.stopOf(ctx, claim, pod, now),
-		History:     c.Histories.Of(claim.UID),
-		LastSeen:    c.LastSeen.At(claim.Key()),
+		Spec:             claim.Spec,
+		CreatedAt:        claim.CreationTimestamp.Time,
+		CreatedHere:      c.createdHere(claim),
+		Recheck:          c.Recheck,
+		HandshakeTimeout: c.HandshakeTimeout,
+		Pod:              podFacts(pod, claim, now),
+		Stop:             c.stopOf(ctx, claim, pod, now),
+		History:          c.Histories.Of(claim.UID),
+		LastSeen:         c.LastSeen.At(claim.Key()),
 	}
 	ending := claim.Status.Reason != "" || facts.Stop.Reason != ""
 	if ending && facts.Pod.Grace > machine.OverLimitGrace && c.budgetStop(ctx, claim).Reason != "" {
@@ -61,10 +62,14 @@ func (c *Controller) addListed(ctx context.Context, facts *machine.Facts, claim 
 }
 
 func (c *Controller) recordOf(instance providers.Instance, claim *v1alpha1.NodeClaim, pod *corev1.Pod) machine.Record {
+	if claim.Spec.Agent != nil {
+		return machine.Record{Instance: instance}
+	}
 	container := containerOf(c.Provider.Client.Ref(claim), claim, pod)
-	return machine.Record{Instance: instance, Workload: c.Provider.Runtime.Status(instance, container)}
+	return machine.Record{Instance: instance, Workload: c.Provider.Runtimes.Direct.Status(instance, container)}
 }
 
+// containerOf returns the one container of a Pod on the direct path.
 func containerOf(instance providers.Ref, claim *v1alpha1.NodeClaim, pod *corev1.Pod) runtime.Container {
 	container := runtime.Container{Machine: instance, RestartCount: claim.Spec.RestartCount}
 	if pod != nil {
@@ -77,7 +82,7 @@ func podFacts(pod *corev1.Pod, claim *v1alpha1.NodeClaim, now time.Time) machine
 	if pod == nil {
 		return machine.Pod{}
 	}
-	facts := machine.Pod{Grace: lifecycle.GracePeriod(pod), TimeLeft: lifecycle.TimeLeft(pod, claim, now)}
+	facts := machine.Pod{Bound: isBoundFor(pod, claim), Grace: lifecycle.GracePeriod(pod), TimeLeft: lifecycle.TimeLeft(pod, claim, now)}
 	if expiry, limited := lifecycle.Expiry(pod, claim); limited {
 		facts.Grace = min(facts.Grace, max(expiry.Sub(now), 0)+machine.OverLimitGrace)
 	}

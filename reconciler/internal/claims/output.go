@@ -2,6 +2,7 @@ package claims
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -37,32 +38,68 @@ func NewOutput(provider *Provider, tails *runtime.Tails) *Output {
 	return &Output{provider: provider, tails: tails, slots: make(chan struct{}, maxSaves)}
 }
 
-// rescue saves the output of an instance that is about to be terminated, if the provider would drop that with it.
+// rescue saves the output of an instance that is about to be terminated, if that would be lost with it.
+// What a provider keeps of an agent's output lacks the times.
 func (o *Output) rescue(ctx context.Context, claim *v1alpha1.NodeClaim, pod *corev1.Pod) {
-	if o.wanted(claim, pod) && !o.provider.Client.Capabilities().KeepsOutput {
-		o.fetch(ctx, claim, pod, rescueTimeout)
+	if o == nil || claim.Spec.Agent == nil && o.provider.Client.Capabilities().KeepsOutput {
+		return
+	}
+	// An agent that still runs its Pod has more to print, which save gets from a provider that keeps it.
+	moreToCome := machine.UnderAgent(claim.Status) && o.provider.Client.Capabilities().KeepsOutput
+	ctx, cancel := context.WithTimeout(ctx, rescueTimeout)
+	defer cancel()
+	if !moreToCome {
+		o.fetch(ctx, claim, pod, o.runsOf(claim, pod))
+	}
+	if claim.Status.Workload.State == v1alpha1.WorkloadFinished {
+		o.provider.Links.Of(claim.Key()).AwaitReaders(ctx)
 	}
 }
 
 // save saves the output of an instance that has ended, unless that was done before. The Pod has its result meanwhile.
 func (o *Output) save(ctx context.Context, claim *v1alpha1.NodeClaim, pod *corev1.Pod) {
-	if !o.wanted(claim, pod) || o.tails.Has(pod.UID, claim.Spec.RestartCount) {
+	if o == nil {
+		return
+	}
+	unsaved := slices.DeleteFunc(o.runsOf(claim, pod), func(run runtime.Container) bool { return o.tails.Has(pod.UID, run) })
+	if len(unsaved) == 0 {
 		return
 	}
 	o.slots <- struct{}{}
 	defer func() { <-o.slots }()
-	o.fetch(ctx, claim, pod, saveTimeout)
-}
-
-func (o *Output) wanted(claim *v1alpha1.NodeClaim, pod *corev1.Pod) bool {
-	return o != nil && pod != nil && pod.DeletionTimestamp == nil && machine.Ran(claim.Status)
-}
-
-func (o *Output) fetch(ctx context.Context, claim *v1alpha1.NodeClaim, pod *corev1.Pod, timeout time.Duration) {
-	ctx, cancel := context.WithTimeout(ctx, timeout)
+	ctx, cancel := context.WithTimeout(ctx, saveTimeout)
 	defer cancel()
-	container := containerOf(o.provider.Client.Ref(claim), claim, pod)
-	if err := o.tails.Save(ctx, o.provider.Runtime, pod.UID, container); err != nil {
-		log.FromContext(ctx).Info("The container's output was not saved whole", "error", err.Error())
+	o.fetch(ctx, claim, pod, unsaved)
+}
+
+// runsOf returns the runs on the claim's machine that kubectl logs can still ask for, the latest ones first.
+func (o *Output) runsOf(claim *v1alpha1.NodeClaim, pod *corev1.Pod) []runtime.Container {
+	if pod == nil || pod.DeletionTimestamp != nil || !machine.Ran(claim.Status) {
+		return nil
+	}
+	instance := o.provider.Client.Ref(claim)
+	if claim.Spec.Agent == nil {
+		return []runtime.Container{containerOf(instance, claim, pod)}
+	}
+
+	var latest, previous []runtime.Container
+	for _, container := range claim.Status.Workload.Containers {
+		run := runtime.Container{Machine: instance, Name: container.Name, RestartCount: container.RestartCount}
+		if container.StartedAt != nil || container.Exit != nil || container.LastExit != nil {
+			latest = append(latest, run)
+		}
+		if container.LastExit != nil && container.BackoffSeconds == 0 {
+			run.RestartCount--
+			previous = append(previous, run)
+		}
+	}
+	return append(latest, previous...)
+}
+
+func (o *Output) fetch(ctx context.Context, claim *v1alpha1.NodeClaim, pod *corev1.Pod, runs []runtime.Container) {
+	for _, run := range runs {
+		if err := o.tails.Save(ctx, o.provider.Runtimes.Of(claim), pod.UID, run); err != nil {
+			log.FromContext(ctx).Info("The container's output was not saved whole", "container", run.Name, "error", err.Error())
+		}
 	}
 }

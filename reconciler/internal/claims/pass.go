@@ -15,6 +15,7 @@ import (
 	"github.com/nebula-gitops/nebula/reconciler/internal/lifecycle"
 	"github.com/nebula-gitops/nebula/reconciler/internal/machine"
 	"github.com/nebula-gitops/nebula/reconciler/internal/pods"
+	"github.com/nebula-gitops/nebula/reconciler/internal/waits"
 )
 
 var errOldCRD = errors.New("the API server drops status.state, as the NodeClaim CRD is from an older release: run `nebula install`")
@@ -31,6 +32,7 @@ func (c *Controller) pass(ctx context.Context, stored *v1alpha1.NodeClaim, pod *
 	}
 	c.recall(ctx, &facts, stored)
 	c.addListed(ctx, &facts, stored, pod)
+	c.addAgent(ctx, &facts, stored, pod)
 	return c.drive(ctx, stored, pod, facts)
 }
 
@@ -54,24 +56,46 @@ func (c *Controller) drive(ctx context.Context, stored *v1alpha1.NodeClaim, pod 
 			if err != nil {
 				return 0, err
 			}
+		case machine.PrepareStart:
+			var err error
+			facts.Preparation, err = c.prepareStart(ctx, stored)
+			if err != nil {
+				return 0, err
+			}
 		case machine.Get:
 			instance, err := c.Provider.Poller.Get(ctx, c.Provider.Client.Ref(claim))
 			facts.AddAnswer(machine.AnswerOf(c.recordOf(instance, claim, pod), err), c.Clock.Now())
 			facts.LastSeen = c.LastSeen.At(claim.Key())
+			c.addAgent(ctx, &facts, claim, pod)
 		case machine.Terminate:
 			if !facts.History.TerminateSent {
 				c.Output.rescue(ctx, claim, pod)
 			}
-			err := c.Provider.Client.Terminate(ctx, c.Provider.Client.Ref(claim), machine.Grace(status, facts.Pod))
+			err := c.Provider.Client.Terminate(ctx, c.Provider.Client.Ref(claim), machine.ProviderGrace(status, facts, c.Clock.Now()))
 			facts.AddTermination(err)
 		case machine.Launch:
 			return 0, c.launch(ctx, stored, claim, facts, launch)
 		case machine.Wait:
 			facts.History.ProviderError = machine.ProviderError(status, facts)
 			c.Reporter.watchStopping(claim, machine.Grace(status, facts.Pod))
-			return wait, c.store(ctx, stored, claim, pod, facts)
+			if err := c.store(ctx, stored, claim, pod, facts); err != nil {
+				return 0, err
+			}
+			untilOrder, err := c.tellAgent(ctx, claim, pod, facts)
+			return waits.Soonest(wait, untilOrder), err
 		}
 	}
+}
+
+// tellAgent acts on a status that is stored, so the agent never hears of a start that a new manager would not know of.
+func (c *Controller) tellAgent(ctx context.Context, claim *v1alpha1.NodeClaim, pod *corev1.Pod, facts machine.Facts) (time.Duration, error) {
+	if claim.Spec.Agent == nil || c.Provider == nil || facts.ShuttingDown {
+		return 0, nil
+	}
+	if lifecycle.Ended(claim) {
+		defer c.Provider.Links.Drop(claim.Key())
+	}
+	return c.Orders.give(ctx, c.Provider.Links.Of(claim.Key()), claim, pod, machine.Grace(claim.Status, facts.Pod))
 }
 
 // launch sends the call only once a new manager would know that it may have been sent.

@@ -64,12 +64,18 @@ func (c *Controller) buildLaunch(ctx context.Context, claim *v1alpha1.NodeClaim)
 		return cloud.Launch{}, err
 	}
 
-	workload, secrets, err := podspec.Resolve(ctx, c.Store.Live, pod, v1alpha1.NodeName(spec.Provider))
+	workload, secrets, err := podspec.Resolve(ctx, c.Store.Live, pod, v1alpha1.NodeName(spec.Provider), spec.Agent != nil)
 	if missing, found := errors.AsType[podspec.UnresolvedError](err); found {
 		return cloud.Launch{}, obstacle(missing)
 	}
 	if err != nil {
 		return cloud.Launch{}, err
+	}
+	if spec.Agent != nil {
+		workload.Agent, err = c.agentLaunch(ctx, claim, pod)
+		if err != nil {
+			return cloud.Launch{}, err
+		}
 	}
 	workload.Image = cmp.Or(spec.Image, workload.Image)
 	workload.Shape = shape
@@ -88,6 +94,9 @@ func (c *Controller) checkPodWaits(ctx context.Context, claim *v1alpha1.NodeClai
 	const notWaiting = obstacle("the Pod no longer waits for an instance")
 	if pod == nil || !lifecycle.NeedsInstance(pod, claim, c.Clock.Now()) {
 		return notWaiting
+	}
+	if lifecycle.Bound(pod) && !isBoundFor(pod, claim) {
+		return obstacle("the Pod is bound to Node " + pod.Spec.NodeName)
 	}
 	all, err := lifecycle.ClaimsOf(ctx, c.Store.Client, pod.UID)
 	if err != nil {

@@ -20,6 +20,7 @@ import (
 	"github.com/nebula-gitops/nebula/providers"
 	"github.com/nebula-gitops/nebula/reconciler/internal/cloud"
 	"github.com/nebula-gitops/nebula/reconciler/internal/lifecycle"
+	"github.com/nebula-gitops/nebula/reconciler/internal/machine"
 	"github.com/nebula-gitops/nebula/reconciler/internal/pods"
 	"github.com/nebula-gitops/nebula/reconciler/internal/waits"
 	"github.com/nebula-gitops/nebula/reconciler/internal/watch"
@@ -112,7 +113,9 @@ func dependsOn(pod *corev1.Pod, claim *v1alpha1.NodeClaim, isLast bool) bool {
 	if pod.DeletionTimestamp != nil {
 		return resultOwed && lifecycle.Bound(pod)
 	}
-	return resultOwed || isLast && claim.DeletionTimestamp == nil
+	// Until the Pod is told that it needs another machine, only this claim shows that Nebula has lifted its gate.
+	liftedGate := machine.Connected(claim.Status) && !lifecycle.Gated(pod) && len(lifecycle.Containers(pod)) == 0
+	return resultOwed || liftedGate || isLast && claim.DeletionTimestamp == nil
 }
 
 func (r *Releaser) release(ctx context.Context, claim *v1alpha1.NodeClaim, needed bool) error {

@@ -96,9 +96,11 @@ func (c *Controller) claimGone(_ context.Context, change watch.ClaimEvent, queue
 // forget drops what this process remembers of a claim.
 func (c *Controller) forget(claim *v1alpha1.NodeClaim) {
 	c.Histories.Forget(claim.UID)
+	c.Orders.forget(claim.UID)
 	c.Reporter.notStopping(claim)
 	if c.Provider != nil {
 		c.Provider.Launches.Forget(claim.UID)
+		c.Provider.Links.Drop(claim.Key())
 	}
 }
 

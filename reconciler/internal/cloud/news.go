@@ -23,5 +23,11 @@ func isNews(instance, last providers.Instance) bool {
 	gotEndpoint := instance.Endpoint != "" && last.Endpoint == ""
 	becameUnsure := instance.Unsure && !last.Unsure
 	newWarning := instance.State == providers.Running && instance.Message != last.Message
-	return becameReady || gotEndpoint || becameUnsure || newWarning
+	return becameReady || gotEndpoint || becameUnsure || newWarning || isAgentNews(instance.Agent, last.Agent)
+}
+
+// isAgentNews cannot tell which of two boots is the later one. The claim asks again before it acts on that.
+func isAgentNews(agent, last providers.AgentRecord) bool {
+	moved := agent.Boot != "" && agent.Boot != last.Boot || agent.Address != "" && agent.Address != last.Address
+	return moved || agent.Run != nil && (last.Run == nil || agent.Run.Revision > last.Run.Revision)
 }

@@ -130,6 +130,9 @@ func (p *Poller) Get(ctx context.Context, ref providers.Ref) (providers.Instance
 	return instance, err
 }
 
+// Install is the id that the provider's instances carry.
+func (p *Poller) Install() string { return p.client.Install() }
+
 // Down reports whether the list has an outage. No change of an instance is announced then.
 func (p *Poller) Down() bool {
 	p.mu.Lock()

@@ -17,3 +17,12 @@ func (b Backoff) Delay(crashes int32) time.Duration {
 	doublings := min(max(crashes-1, 0), 16)
 	return min(b.First<<doublings, b.Max)
 }
+
+// CrashesToMax is the number of crashes in a row from which the wait is Max.
+func (b Backoff) CrashesToMax() int32 {
+	crashes := int32(1)
+	for b.Delay(crashes) < b.Delay(crashes+1) {
+		crashes++
+	}
+	return crashes
+}

@@ -31,7 +31,8 @@ type Change = event.TypedGenericEvent[struct{}]
 type Blocklist struct {
 	mu       sync.Mutex
 	refusals map[target]refusal
-	// outages goes by provider.
+	// outages and unreachable go by provider.
+	unreachable map[string]*unreachable
 	outages     map[string][]v1alpha1.Block
 	subscribers []chan Change
 }
@@ -53,7 +54,7 @@ type refusal struct {
 
 // NewBlocklist returns an empty list.
 func NewBlocklist() *Blocklist {
-	return &Blocklist{refusals: map[target]refusal{}, outages: map[string][]v1alpha1.Block{}}
+	return &Blocklist{refusals: map[target]refusal{}, outages: map[string][]v1alpha1.Block{}, unreachable: map[string]*unreachable{}}
 }
 
 // Subscribe returns a channel for one reader. Changes that the reader has not taken yet count as one.
@@ -76,6 +77,8 @@ func (b *Blocklist) announce() {
 
 // Refused blocks as much of the claim's offer as the reason calls for, which may be nothing.
 func (b *Blocklist) Refused(claim v1alpha1.NodeClaimSpec, reason v1alpha1.Reason, now time.Time) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
 	blocked := target{scope: reasons.Of(reason).Blocks, provider: claim.Provider}
 	switch blocked.scope {
 	case v1alpha1.BlockAccount:
@@ -83,12 +86,13 @@ func (b *Blocklist) Refused(claim v1alpha1.NodeClaimSpec, reason v1alpha1.Reason
 		blocked.region = claim.Region
 		blocked.accelerator = claim.Accelerator
 		blocked.capacityType = claim.CapacityType
+	case v1alpha1.BlockAgent:
+		b.noteUnreachable(claim, now)
+		return
 	default:
 		return
 	}
 
-	b.mu.Lock()
-	defer b.mu.Unlock()
 	maps.DeleteFunc(b.refusals, func(_ target, old refusal) bool { return now.Sub(old.at) > longestTTL })
 	b.refusals[blocked] = refusal{reason: reason, at: now}
 	b.announce()
@@ -138,6 +142,10 @@ func (b *Blocklist) For(pool *v1alpha1.NodePool, now time.Time) ([]v1alpha1.Bloc
 	var firstLifts time.Duration
 	for _, provider := range pool.Spec.Providers {
 		blocks = append(blocks, b.outages[provider.Name]...)
+		if block, lifts := b.agentBlock(provider.Name, now); lifts > 0 {
+			blocks = append(blocks, block)
+			firstLifts = waits.Soonest(firstLifts, lifts)
+		}
 		for blocked, refusal := range b.refusals {
 			until := refusal.at.Add(pool.Spec.Failover.BlocklistTTL.Duration)
 			if blocked.provider == provider.Name && until.After(now) {

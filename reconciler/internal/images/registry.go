@@ -1,6 +1,7 @@
 package images
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,14 +12,24 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/google/go-containerregistry/pkg/name"
+	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
+
+	"github.com/nebula-gitops/nebula/api/v1alpha1"
+	"github.com/nebula-gitops/nebula/providers"
 )
 
-// askTimeout is how long a registry may hold up a launch.
-const askTimeout = 5 * time.Second
+const (
+	// askTimeout is how long a registry may take over an image's digest, and again over its config.
+	askTimeout = 5 * time.Second
+	// maxConfigBytes bounds what is read of a config, and maxKeptBytes what goes into a claim.
+	maxConfigBytes = 4 << 20
+	maxKeptBytes   = 64 << 10
+)
+
+var errTooLarge = errors.New("its config is too large")
 
 // ErrNotFound means that the registry has answered, and has no such image.
 var ErrNotFound = errors.New("its registry has no such image")
@@ -38,25 +49,58 @@ func refuseLinkLocal(_, address string, _ syscall.RawConn) error {
 	return err
 }
 
-// askRegistry makes a HEAD request, which registries do not count as a pull.
-func askRegistry(ctx context.Context, asked subject) (string, error) {
-	tag, err := name.NewTag(asked.image)
+// askRegistry finds a digest with a HEAD request, which registries do not count as a pull.
+func askRegistry(ctx context.Context, asked subject) (Image, error) {
+	reference, err := name.ParseReference(asked.image)
 	if err != nil {
-		return "", errors.New("it is not a valid name for an image")
+		return Image{}, errors.New("it is not a valid name for an image")
 	}
-	login := authn.Anonymous
-	if asked.login.Username != "" || asked.login.Password != "" {
-		login = &authn.Basic{Username: asked.login.Username, Password: asked.login.Password}
-	}
+	options := []remote.Option{remote.WithAuth(asked.login.Authenticator()), remote.WithTransport(registries)}
 
-	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+	var image Image
+	if strings.Contains(asked.image, "@") {
+		image.Pinned = asked.image
+	}
+	headCtx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
-	manifest, err := remote.Head(tag, remote.WithContext(ctx), remote.WithAuth(login), remote.WithTransport(registries))
+	manifest, err := remote.Head(reference, append(options, remote.WithContext(headCtx))...)
 	if err != nil {
-		return "", explain(err)
+		return image, explain(err)
 	}
 	// Some clouds refuse a name that has both a tag and a digest.
-	return strings.TrimSuffix(asked.image, ":"+tag.TagStr()) + "@" + manifest.Digest.String(), nil
+	image.Pinned = cmp.Or(image.Pinned, strings.TrimSuffix(asked.image, ":"+reference.Identifier())+"@"+manifest.Digest.String())
+	if asked.configFor == "" {
+		return image, nil
+	}
+
+	ctx, cancel = context.WithTimeout(ctx, askTimeout)
+	defer cancel()
+	options = append(options, remote.WithContext(ctx), remote.WithPlatform(v1.Platform{OS: "linux", Architecture: asked.configFor}))
+	image.Config, err = readConfig(reference.Context().Digest(manifest.Digest.String()), options)
+	return image, err
+}
+
+func readConfig(digest name.Digest, options []remote.Option) (*v1alpha1.ImageConfig, error) {
+	image, err := remote.Image(digest, options...)
+	if err != nil {
+		return nil, explain(err)
+	}
+	manifest, err := image.Manifest()
+	if err != nil {
+		return nil, explain(err)
+	}
+	if manifest.Config.Size <= 0 || manifest.Config.Size > maxConfigBytes {
+		return nil, errTooLarge
+	}
+	file, err := image.ConfigFile()
+	if err != nil {
+		return nil, explain(err)
+	}
+	config := v1alpha1.ImageConfig(providers.ImageOf(file.Config))
+	if len(fmt.Sprint(config)) > maxKeptBytes {
+		return nil, errTooLarge
+	}
+	return &config, nil
 }
 
 // explain leaves out what the server said. The Pod's author chose the server, and may have no right to read it.

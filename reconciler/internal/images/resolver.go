@@ -1,4 +1,5 @@
-// Package images resolves an image's tag to a digest. A cloud may cache a tag for good, and would then run an old image.
+// Package images resolves an image's tag to a digest, as a cloud may cache a tag for good, and would then run an old image.
+// For the agent, which displaces an image's own command, it also reads what that command is.
 package images
 
 import (
@@ -31,6 +32,15 @@ type Request struct {
 	Login *providers.RegistryLogin
 	// NotBefore is a time by which the image had been pushed, if it was pushed for this Pod. No older answer will do.
 	NotBefore time.Time
+	// ConfigFor is an architecture, if the image's config is wanted too.
+	ConfigFor string
+}
+
+// Image is what a registry has told. Either field may be missing, along with an error.
+type Image struct {
+	// Pinned is the image's name by its digest.
+	Pinned string
+	Config *v1alpha1.ImageConfig
 }
 
 // Resolver asks the registries beside the controllers, so that one which hangs holds up only its own Pods.
@@ -45,8 +55,9 @@ type Resolver struct {
 
 // subject is what is asked. It has the login, so that a Pod learns nothing by another's pull secret.
 type subject struct {
-	image string
-	login providers.RegistryLogin
+	image     string
+	login     providers.RegistryLogin
+	configFor string
 }
 
 // lookup is what is known of a subject.
@@ -63,7 +74,7 @@ type answer struct {
 	askedAt    time.Time
 	answeredAt time.Time
 	askedFor   sets.Set[v1alpha1.PodRef]
-	pinned     string
+	image      Image
 	err        error
 }
 
@@ -75,12 +86,12 @@ func NewResolver(clock clock.PassiveClock) *Resolver {
 // Answered has each Pod that got ErrPending, once it should ask again. It must have one reader.
 func (r *Resolver) Answered() <-chan event.TypedGenericEvent[v1alpha1.PodRef] { return r.answered }
 
-// Resolve returns the image by its digest, and never waits. Its error is ErrPending, ErrNotFound, or why the registry was of no use.
-func (r *Resolver) Resolve(ctx context.Context, request Request) (string, error) {
-	if strings.Contains(request.Image, "@") {
-		return request.Image, nil
+// Resolve returns what the registry has told, and never waits. Its error is ErrPending, ErrNotFound, or why the registry was of no use.
+func (r *Resolver) Resolve(ctx context.Context, request Request) (Image, error) {
+	if strings.Contains(request.Image, "@") && request.ConfigFor == "" {
+		return Image{Pinned: request.Image}, nil
 	}
-	asked := subject{image: request.Image}
+	asked := subject{image: request.Image, configFor: request.ConfigFor}
 	if request.Login != nil {
 		asked.login = *request.Login
 	}
@@ -89,7 +100,7 @@ func (r *Resolver) Resolve(ctx context.Context, request Request) (string, error)
 	defer r.mu.Unlock()
 	known := r.lookupOf(asked)
 	if r.serves(known.last, request) {
-		return known.last.pinned, known.last.err
+		return known.last.image, known.last.err
 	}
 	if !known.asking.Has(request.Pod) {
 		known.waiting.Insert(request.Pod)
@@ -98,7 +109,7 @@ func (r *Resolver) Resolve(ctx context.Context, request Request) (string, error)
 		known.busy = true
 		go r.askWhileWanted(ctx, asked, known)
 	}
-	return "", ErrPending
+	return Image{}, ErrPending
 }
 
 // lookupOf must be called under the lock.
@@ -118,7 +129,7 @@ func (r *Resolver) serves(last answer, request Request) bool {
 func (r *Resolver) askWhileWanted(ctx context.Context, asked subject, known *lookup) {
 	for pods := r.takeWaiting(known); len(pods) > 0; pods = r.takeWaiting(known) {
 		latest := answer{askedAt: r.clock.Now(), askedFor: pods}
-		latest.pinned, latest.err = askRegistry(ctx, asked)
+		latest.image, latest.err = askRegistry(ctx, asked)
 		latest.answeredAt = r.clock.Now()
 
 		r.mu.Lock()

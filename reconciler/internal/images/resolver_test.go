@@ -82,9 +82,14 @@ func (f *fixture) request(pod string) Request {
 
 // resolve asks again when it is woken, as placement does.
 func (f *fixture) resolve(request Request) (string, error) {
-	pinned, err := f.resolver.Resolve(f.Context(), request)
+	image, err := f.read(request)
+	return image.Pinned, err
+}
+
+func (f *fixture) read(request Request) (Image, error) {
+	image, err := f.resolver.Resolve(f.Context(), request)
 	if !errors.Is(err, ErrPending) {
-		return pinned, err
+		return image, err
 	}
 	if woken := <-f.resolver.Answered(); woken.Object != request.Pod {
 		f.Fatalf("%v was woken", woken.Object)

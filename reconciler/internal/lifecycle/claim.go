@@ -19,6 +19,8 @@ const (
 	PodField  = "spec.podRef.uid"
 	PoolField = "spec.poolRef"
 	KeyField  = "key"
+	// KeyGenerationField is empty for a claim with no agent.
+	KeyGenerationField = "spec.agent.keyGeneration"
 )
 
 // Claims are one Pod's attempts, oldest first.
@@ -69,6 +71,17 @@ func (c Claims) Current(pod *corev1.Pod) *v1alpha1.NodeClaim {
 	return nil
 }
 
+// Connected returns the newest attempt whose agent has had its handshake, or nil. The Pod's gate is lifted for
+// such an attempt before it is a run. One that is given up while the gate still holds does not count.
+func (c Claims) Connected(pod *corev1.Pod) *v1alpha1.NodeClaim {
+	for i := range slices.Backward(c) {
+		if machine.Connected(c[i].Status) && (c[i].Status.Reason == "" || !Gated(pod)) {
+			return &c[i]
+		}
+	}
+	return nil
+}
+
 // AllowAnother reports whether the attempts so far leave room for a new one: a failover or a restart.
 func (c Claims) AllowAnother(pod *corev1.Pod) bool {
 	if !c.AllEnded() {
@@ -82,7 +95,7 @@ func (c Claims) AllowAnother(pod *corev1.Pod) bool {
 	return Bound(pod) && Restarts(current, pod)
 }
 
-// NextRestartCount returns the restart count of the Pod's next run.
+// NextRestartCount returns the least that RestartCount can be in the Pod's next run.
 func (c Claims) NextRestartCount(pod *corev1.Pod) int32 {
 	var next int32
 	if last := c.Last(); last != nil {
@@ -125,7 +138,7 @@ func IsRun(claim *v1alpha1.NodeClaim, pod *corev1.Pod) bool {
 	}
 	// A Pod that always restarts would run again in any case. A run that nobody
 	// saw is no reason to tie that Pod to the provider which lost it.
-	unseen := Ended(claim) && machine.WorkloadState(claim.Status) == v1alpha1.WorkloadStartSent
+	unseen := Ended(claim) && machine.WorkloadState(claim.Status) == v1alpha1.WorkloadStartSent && !machine.Connected(claim.Status)
 	return !unseen || pod.Spec.RestartPolicy != corev1.RestartPolicyAlways
 }
 
@@ -146,10 +159,15 @@ func Restarts(claim *v1alpha1.NodeClaim, pod *corev1.Pod) bool {
 	}
 }
 
-// RestartCount returns the restart count of the Pod's container on the claim's machine.
+// RestartCount returns the sum of the restart counts of the Pod's containers on the claim's machine.
+// It is higher on each new machine, so it puts a Pod's runs in order.
 func RestartCount(claim *v1alpha1.NodeClaim) int32 {
-	if containers := claim.Status.Workload.Containers; len(containers) > 0 {
-		return containers[0].RestartCount
+	if len(claim.Status.Workload.Containers) == 0 {
+		return claim.Spec.RestartCount
 	}
-	return claim.Spec.RestartCount
+	var sum int32
+	for _, container := range claim.Status.Workload.Containers {
+		sum += container.RestartCount
+	}
+	return sum
 }

@@ -17,13 +17,13 @@ func Confine(pod *corev1.Pod) {
 	if pod.Spec.Affinity.NodeAffinity == nil {
 		pod.Spec.Affinity.NodeAffinity = &corev1.NodeAffinity{}
 	}
-	if len(requiredTerms(pod)) == 0 {
+	if len(RequiredTerms(pod)) == 0 {
 		pod.Spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution = &corev1.NodeSelector{
 			NodeSelectorTerms: []corev1.NodeSelectorTerm{{}},
 		}
 	}
 	// Terms are alternatives, so each needs the requirement.
-	terms := requiredTerms(pod)
+	terms := RequiredTerms(pod)
 	for i, term := range terms {
 		if !confines(term) {
 			terms[i].MatchExpressions = append(terms[i].MatchExpressions,
@@ -33,7 +33,7 @@ func Confine(pod *corev1.Pod) {
 }
 
 // Confined tells a Pod that went through admission from one that was labelled later.
-func Confined(pod *corev1.Pod) bool { return slices.ContainsFunc(requiredTerms(pod), confines) }
+func Confined(pod *corev1.Pod) bool { return slices.ContainsFunc(RequiredTerms(pod), confines) }
 
 func confines(term corev1.NodeSelectorTerm) bool {
 	return slices.ContainsFunc(term.MatchExpressions, func(r corev1.NodeSelectorRequirement) bool {
@@ -41,7 +41,8 @@ func confines(term corev1.NodeSelectorTerm) bool {
 	})
 }
 
-func requiredTerms(pod *corev1.Pod) []corev1.NodeSelectorTerm {
+// RequiredTerms returns the terms of the Pod's required node affinity. They are the Pod's own, and no copy.
+func RequiredTerms(pod *corev1.Pod) []corev1.NodeSelectorTerm {
 	if pod.Spec.Affinity == nil || pod.Spec.Affinity.NodeAffinity == nil {
 		return nil
 	}

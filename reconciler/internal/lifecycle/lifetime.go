@@ -60,6 +60,19 @@ func deadline(pod *corev1.Pod) (time.Time, bool) {
 	return pod.Status.StartTime.Add(ActiveDeadline(pod)), true
 }
 
+// EndsAt returns when the Pod's deadline or its lifetime runs out, whichever comes first. It is zero if the Pod has neither.
+func EndsAt(pod *corev1.Pod, claim *v1alpha1.NodeClaim) time.Time {
+	at, set := deadline(pod)
+	if !set && pod.Spec.ActiveDeadlineSeconds != nil && claim.Status.StartedAt != nil {
+		// The Pod is about to get this start time.
+		at = claim.Status.StartedAt.Truncate(time.Second).Add(ActiveDeadline(pod))
+	}
+	if expiry, limited := Expiry(pod, claim); limited && (at.IsZero() || expiry.Before(at)) {
+		return expiry
+	}
+	return at
+}
+
 // ActiveDeadline returns the Pod's activeDeadlineSeconds, or 0 if it has none.
 func ActiveDeadline(pod *corev1.Pod) time.Duration {
 	return time.Duration(ptr.Deref(pod.Spec.ActiveDeadlineSeconds, 0)) * time.Second

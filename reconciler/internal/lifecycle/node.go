@@ -58,7 +58,7 @@ func PrepareToBind(pod *corev1.Pod, revision int64) {
 		Operator: corev1.NodeSelectorOpGt,
 		Values:   []string{strconv.FormatInt(revision-1, 10)},
 	}
-	terms := requiredTerms(pod)
+	terms := RequiredTerms(pod)
 	for i := range terms {
 		terms[i].MatchExpressions = append(terms[i].MatchExpressions, atLeast)
 	}
@@ -66,7 +66,7 @@ func PrepareToBind(pod *corev1.Pod, revision int64) {
 
 // DropCapacityRevision is for a copy of a placed Pod, which must not be tied to that Pod's Node.
 func DropCapacityRevision(pod *corev1.Pod) {
-	terms := requiredTerms(pod)
+	terms := RequiredTerms(pod)
 	for i := range terms {
 		terms[i].MatchExpressions = slices.DeleteFunc(terms[i].MatchExpressions, func(r corev1.NodeSelectorRequirement) bool {
 			return r.Key == v1alpha1.CapacityRevisionLabel

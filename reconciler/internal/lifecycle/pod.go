@@ -7,7 +7,8 @@
 //	IsRun           Does that count as a run of this Pod, so that the Pod must not fail over?
 //	Claims.Current  Which is the Pod's newest run?
 //	Restarts        Does the Pod's restart policy ask for another run after this one?
-//	Restarting      Has the Pod been told that it is between two runs?
+//	AwaitsInstance  Has a bound Pod been told that it needs another machine?
+//	Restarting      Has it had a run before that?
 package lifecycle
 
 import (
@@ -62,13 +63,13 @@ func Stop(pod *corev1.Pod, claim *v1alpha1.NodeClaim, now time.Time) machine.Sto
 	return machine.Stop{}
 }
 
-// NeedsInstance reports whether the Pod waits for an instance: behind Nebula's gate alone, or between two runs.
+// NeedsInstance reports whether the Pod waits for an instance: behind Nebula's gate alone, or on its Node.
 func NeedsInstance(pod *corev1.Pod, claim *v1alpha1.NodeClaim, now time.Time) bool {
 	if Stop(pod, claim, now).Reason != "" {
 		return false
 	}
 	onlyOurGate := Gated(pod) && len(pod.Spec.SchedulingGates) == 1
-	return onlyOurGate || Restarting(pod)
+	return onlyOurGate || AwaitsInstance(pod)
 }
 
 // Annotate tells the Pod's readers where it runs.

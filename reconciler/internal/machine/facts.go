@@ -25,6 +25,8 @@ type Facts struct {
 	ListingDown bool
 	// Recheck is the time between looks at what nothing watches.
 	Recheck time.Duration
+	// HandshakeTimeout is how long an agent that is up may stay out of reach before its Pod has started.
+	HandshakeTimeout time.Duration
 
 	Pod Pod
 	// Stop has a reason if the attempt must end.
@@ -35,6 +37,9 @@ type Facts struct {
 	Answer      Answer
 	Termination Termination
 	History     History
+	// Link and Report are zero unless the machine runs the agent.
+	Link   Link
+	Report Report
 	// Booking is what the ledger has of the claim's run. It is zero if that is nothing, or was taken in before.
 	Booking Booking
 	// LastSeen is when this process last saw the instance running. It may be zero.
@@ -43,6 +48,8 @@ type Facts struct {
 
 // Pod is what the claim's Pod allows. It is zero if the Pod is gone.
 type Pod struct {
+	// Bound means that the Pod is bound to the Node of the claim's provider.
+	Bound bool
 	// Grace is the time that the Pod's container may take to shut down.
 	Grace time.Duration
 	// DeleteBy is the Pod's deletionTimestamp, if it has one.
@@ -57,11 +64,13 @@ type Stop struct {
 	Message string
 }
 
-// Preparation is the outcome of the action Prepare.
+// Preparation is the outcome of the action Prepare or PrepareStart.
 type Preparation struct {
 	Done bool
 	// Obstacle says why the Pod no longer wants the launch. It is empty if the Pod does.
 	Obstacle string
+	// Containers are the Pod's as they stand before the start. Only PrepareStart sets them.
+	Containers []v1alpha1.ContainerStatus
 }
 
 // Call is the last launch that this process sent for the claim. It is zero if there was none.
@@ -81,7 +90,7 @@ type Call struct {
 // InFlight reports whether the call has yet to return.
 func (c Call) InFlight() bool { return c.Number > 0 && c.RepliedAt.IsZero() }
 
-// Record has both tracks as they are reported: the machine by its provider, the workload by its runtime.
+// Record has both tracks as they are reported: the machine by its provider, and the workload too unless an agent runs it.
 type Record struct {
 	Instance providers.Instance
 	Workload v1alpha1.WorkloadStatus

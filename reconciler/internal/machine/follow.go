@@ -29,7 +29,11 @@ func (t *transition) followFound() (Action, time.Duration) {
 	case t.status.State == v1alpha1.StateStopping:
 		// The result is stored before the instance is ended, as some providers drop it with the instance.
 		return Wait, t.facts.Provider.PollInterval
-	case !Ran(t.status):
+	case t.rebooted():
+		return Get, 0
+	case !Ran(t.status) && t.hasAgent():
+		return t.awaitAgent()
+	case !Ran(t.status) || t.awaitsReceipt():
 		return t.awaitStart()
 	case t.facts.ListingDown:
 		return Wait, waits.Soonest(t.facts.Recheck, t.facts.Pod.TimeLeft)

@@ -22,6 +22,8 @@ const (
 	Wait Action = "Wait"
 	// Prepare means: check with the API server that the Pod still wants this launch, and set Facts.Preparation.
 	Prepare Action = "Prepare"
+	// PrepareStart is Prepare for the start of a workload under the agent. The caller sends that start once it has stored StartSent.
+	PrepareStart Action = "PrepareStart"
 	// Launch means: store the status, and only then send the launch. Its reply starts the next pass.
 	Launch Action = "Launch"
 	// Get means: ask the provider for the instance, and pass the answer to Facts.AddAnswer.
@@ -67,6 +69,9 @@ func (t *transition) advance() (Action, time.Duration) {
 		t.takeReply()
 	}
 	t.catchUp()
+	if t.hasAgent() {
+		t.followAgent()
+	}
 	if stop := t.facts.Stop; stop.Reason != "" {
 		t.stop(stop.Reason, stop.Message)
 	}

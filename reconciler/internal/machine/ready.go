@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/fluxcd/pkg/apis/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -67,6 +68,12 @@ func progress(status v1alpha1.NodeClaimStatus, facts Facts) string {
 	case v1alpha1.StateMissing:
 		return "the provider no longer shows the instance; looking for it"
 	case v1alpha1.StateRunning:
+		if since := status.Agent.UnreachableSince; since != nil {
+			return "the instance is running; the link to its agent is down since " + since.UTC().Format(time.RFC3339)
+		}
+		if !Ran(status) && Connected(status) {
+			return "the agent is ready, and starts the Pod once that is bound"
+		}
 		if !Ran(status) {
 			return "the instance is billed, and is getting ready to start the container"
 		}

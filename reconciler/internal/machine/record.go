@@ -3,6 +3,7 @@ package machine
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
 	"github.com/nebula-gitops/nebula/providers"
@@ -14,8 +15,14 @@ func (t *transition) record(record Record) {
 	wasStarting := t.status.StartedAt != nil && !Ran(t.status)
 	t.recordMachine(instance)
 	t.recordDoubt(instance)
-	t.recordWorkload(record)
-	t.recordWorkloadStart(instance, wasStarting)
+	if t.hasAgent() {
+		t.takeReport()
+		t.takeReboot()
+		instance = t.agentless(instance)
+	} else {
+		t.recordWorkload(record)
+		t.recordWorkloadStart(instance, wasStarting)
+	}
 
 	machineOver := instance.State == providers.Exited || instance.State == providers.Ended
 	if machineOver || record.Workload.State == v1alpha1.WorkloadFinished {
@@ -119,21 +126,38 @@ func (t *transition) finishWorkload() {
 	workload := &t.status.Workload
 	workload.State = v1alpha1.WorkloadFinished
 	for i := range workload.Containers {
-		workload.Containers[i].State = v1alpha1.ContainerTerminated
+		// Under the agent, a container may never have had its turn.
+		if container := &workload.Containers[i]; !t.hasAgent() || container.State == v1alpha1.ContainerRunning {
+			endContainer(container)
+		}
 	}
 }
 
+func endContainer(container *v1alpha1.ContainerStatus) {
+	container.State = v1alpha1.ContainerTerminated
+	container.Started = false
+	container.Ready = false
+}
+
 func (t *transition) recordResult(instance providers.Instance) {
-	status := &t.status
-	if status.FinishedAt != nil {
+	if t.status.FinishedAt != nil {
 		// To end a machine whose container has exited must not replace the container's result.
 		return
 	}
+	reason, message := t.outcome(instance)
+	t.finish(reason, message, instance.ExitCode, cmp.Or(instance.FinishedAt, instance.EndedAt, t.now))
+}
+
+// finish stores a result, after which the machine must end.
+func (t *transition) finish(reason v1alpha1.Reason, message string, exitCode *int32, at time.Time) {
+	status := &t.status
 	t.finishWorkload()
 	status.State = v1alpha1.StateStopping
-	status.Reason, status.Message = t.outcome(instance)
-	status.ExitCode = instance.ExitCode
-	status.FinishedAt = Stamp(cmp.Or(instance.FinishedAt, instance.EndedAt, t.now))
+	status.Reason = reason
+	status.Message = message
+	status.ExitCode = exitCode
+	status.FinishedAt = Stamp(at)
+	status.Agent.UnreachableSince = nil
 }
 
 // outcome prefers what the container did by itself to Nebula's own reason for ending it.

@@ -43,7 +43,8 @@ func (t *transition) settle(window time.Duration) (Action, time.Duration) {
 
 // vanishedWhileStarting reports whether someone else removed a machine whose container could have started at any moment.
 func (t *transition) vanishedWhileStarting() bool {
-	return t.status.StartedAt != nil && !Ran(t.status) && t.status.State != v1alpha1.StateStopping
+	// An agent starts nothing by itself.
+	return !t.hasAgent() && t.status.StartedAt != nil && !Ran(t.status) && t.status.State != v1alpha1.StateStopping
 }
 
 // reasonForAbsence says why an instance is gone that cannot have ended by itself unseen.

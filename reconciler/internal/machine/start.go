@@ -13,8 +13,8 @@ import (
 )
 
 const (
-	// startTimeout is how long a billed machine may take to start its workload. It allows for a large image.
-	startTimeout = 25 * time.Minute
+	// StartTimeout is how long a billed machine may take to start its workload. It allows for a large image.
+	StartTimeout = 25 * time.Minute
 	// maxFailedStarts keeps a Pod whose image cannot be pulled from buying machines for ever.
 	maxFailedStarts = 3
 )
@@ -36,7 +36,7 @@ func (t *transition) awaitStart() (Action, time.Duration) {
 // startDeadline returns when the workload must have started, and what to say if it has not.
 func (t *transition) startDeadline() (time.Time, string) {
 	if billedSince := t.status.StartedAt; billedSince != nil {
-		return billedSince.Add(startTimeout), "the workload did not start within " + startTimeout.String()
+		return billedSince.Add(StartTimeout), "the workload did not start within " + StartTimeout.String()
 	}
 	// The queue counts from the instance's own creation, as the manager may have been down before it.
 	queuedSince := latest(t.facts.CreatedAt, t.facts.Answer.Record.Instance.CreatedAt)

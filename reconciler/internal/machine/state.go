@@ -71,7 +71,7 @@ func phaseOf(status v1alpha1.NodeClaimStatus) v1alpha1.ClaimPhase {
 		return v1alpha1.Terminated
 	case status.State == v1alpha1.StateStopping:
 		return v1alpha1.Terminating
-	case Ran(status):
+	case Ran(status) || Connected(status):
 		return v1alpha1.Bound
 	default:
 		return v1alpha1.Provisioning

@@ -30,7 +30,7 @@ func (t *transition) stop(reason v1alpha1.Reason, message string) {
 // Grace is the time that the claim's workload gets to shut down.
 func Grace(status v1alpha1.NodeClaimStatus, pod Pod) time.Duration {
 	switch {
-	case WorkloadState(status) != v1alpha1.WorkloadStarted:
+	case WorkloadState(status) != v1alpha1.WorkloadStarted && !UnderAgent(status):
 		return 0
 	case status.Reason == v1alpha1.ReasonBudgetExhausted:
 		return min(pod.Grace, OverLimitGrace)
@@ -62,6 +62,8 @@ func (t *transition) terminate() (Action, time.Duration) {
 		return Wait, 0
 	case t.mustStoreFirst():
 		return Wait, t.facts.Provider.PollInterval
+	case !termination.Sent && t.graceLeft() > 0:
+		return t.awaitGrace()
 	case !termination.Sent && !Ran(t.status) && (answer.Kind == Unasked || answer.Kind == Listed):
 		// The workload may have started since the last look, and Terminate may remove all trace of that.
 		return Get, 0
@@ -103,11 +105,12 @@ func (t *transition) end(reason v1alpha1.Reason, message string, at time.Time) {
 	t.giveUpIfLastStart()
 	for i := range status.Workload.Containers {
 		if container := &status.Workload.Containers[i]; container.State == v1alpha1.ContainerRunning {
-			container.State = v1alpha1.ContainerTerminated
+			endContainer(container)
 		}
 	}
 	// The address may go to someone else.
 	status.Endpoint = ""
+	status.Agent = v1alpha1.AgentStatus{BootID: status.Agent.BootID}
 	if seen := t.lastSeen(); status.EndEstimated && !seen.IsZero() {
 		status.LastSeenAt = Stamp(seen)
 	}

@@ -3,6 +3,7 @@ package placement
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/nebula-gitops/nebula/accrual"
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
 	"github.com/nebula-gitops/nebula/catalog"
+	"github.com/nebula-gitops/nebula/providers"
 	"github.com/nebula-gitops/nebula/reconciler/internal/lifecycle"
 	"github.com/nebula-gitops/nebula/reconciler/internal/quota"
 )
@@ -35,6 +37,9 @@ func (c *Controller) adopt(ctx context.Context, pod *corev1.Pod, claims lifecycl
 	if err := c.fill(ctx, &claim.Spec, run.Run, pod, claims.Last()); err != nil {
 		return c.Recheck, err
 	}
+	if err := c.adoptAgent(ctx, &claim.Spec, run.Run); err != nil {
+		return c.Recheck, err
+	}
 
 	var pool v1alpha1.NodePool
 	if err := c.Client.Get(ctx, client.ObjectKey{Name: claim.Spec.PoolRef}, &pool); client.IgnoreNotFound(err) != nil {
@@ -47,6 +52,23 @@ func (c *Controller) adopt(ctx context.Context, pod *corev1.Pod, claims lifecycl
 	c.Events.Eventf(pod, corev1.EventTypeNormal, "Adopted", "the Pod already has a run at %s, on instance %s, whose NodeClaim was lost",
 		run.Provider, run.InstanceID)
 	return c.create(ctx, pod, claim, quota.Policy{Scope: quota.PoolScope(claim.Spec.PoolRef)})
+}
+
+// adoptAgent asks the provider whether a machine that may still run has the agent, as the ledger does not know.
+func (c *Controller) adoptAgent(ctx context.Context, spec *v1alpha1.NodeClaimSpec, run accrual.Run) error {
+	provider := c.Providers[run.Provider]
+	if provider == nil || run.Result() != "" || !slices.Contains(provider.Capabilities().Features, providers.Agent) {
+		return nil
+	}
+	poller := c.Pollers[run.Provider]
+	instance, err := poller.Get(ctx, providers.Ref{Install: poller.Install(), Claim: run.Claim, ID: run.InstanceID, Region: run.Region})
+	if err != nil && !errors.Is(err, providers.ErrNotFound) {
+		return pendingf(v1alpha1.ProviderUnavailableReason, "the Pod has a run at %s, which does not answer about it", run.Provider)
+	}
+	if generation := instance.Agent.KeyGeneration; generation != "" {
+		spec.Agent = &v1alpha1.AgentSpec{KeyGeneration: generation}
+	}
+	return nil
 }
 
 // fill says what the run was bought as, and who pays.

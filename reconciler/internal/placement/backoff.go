@@ -17,7 +17,7 @@ func (c *Controller) backoff(pod *corev1.Pod, last *v1alpha1.NodeClaim) (time.Ti
 	if !lifecycle.Bound(pod) {
 		return c.CrashLoops.Until(pod), pendingf("BackOff", "backing off, because other Pods of %s keep failing", podspec.Owner(pod))
 	}
-	if last != nil && !lifecycle.IsRun(last, pod) {
+	if last != nil && !lifecycle.IsRun(last, pod) || !lifecycle.Restarting(pod) {
 		// The Pod has had its wait, before the attempt that failed.
 		return time.Time{}, PendingReason{}
 	}
@@ -29,7 +29,7 @@ func (c *Controller) backoff(pod *corev1.Pod, last *v1alpha1.NodeClaim) (time.Ti
 func lastRunEnd(pod *corev1.Pod, last *v1alpha1.NodeClaim) time.Time {
 	if last == nil {
 		// Someone has deleted the claim, so the Pod has the only record.
-		return lifecycle.Container(pod).LastTerminationState.Terminated.FinishedAt.Time
+		return lifecycle.LastResult(pod).FinishedAt.Time
 	}
 	return cmp.Or(last.Status.FinishedAt, last.Status.EndedAt).Time
 }
@@ -37,12 +37,15 @@ func lastRunEnd(pod *corev1.Pod, last *v1alpha1.NodeClaim) time.Time {
 // crashes counts the Pod's runs since its last stable one, which is itself counted.
 func (c *Controller) crashes(pod *corev1.Pod, last *v1alpha1.NodeClaim) int32 {
 	switch {
-	case !lifecycle.Bound(pod):
+	case !lifecycle.Restarting(pod):
 		return 0
 	case last == nil:
 		return 1
 	case !lifecycle.IsRun(last, pod):
 		return last.Spec.Crashes
+	case last.Status.Reason == v1alpha1.ReasonCrashLoop:
+		// The agent has been through the shorter waits.
+		return c.Backoff.CrashesToMax()
 	case last.Status.StartedAt == nil || lastRunEnd(pod, last).Sub(machine.WorkloadStartedAt(last.Status).Time) >= c.Backoff.Stable:
 		return 1
 	default:

@@ -3,6 +3,7 @@
 package placement
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -22,6 +23,7 @@ import (
 	"github.com/nebula-gitops/nebula/reconciler/internal/failover"
 	"github.com/nebula-gitops/nebula/reconciler/internal/images"
 	"github.com/nebula-gitops/nebula/reconciler/internal/lifecycle"
+	"github.com/nebula-gitops/nebula/reconciler/internal/link"
 	"github.com/nebula-gitops/nebula/reconciler/internal/pods"
 	"github.com/nebula-gitops/nebula/reconciler/internal/podspec"
 	"github.com/nebula-gitops/nebula/reconciler/internal/quota"
@@ -42,6 +44,7 @@ type Controller struct {
 	Providers map[string]providers.Provider
 	Pollers   map[string]*cloud.Poller
 	Images    *images.Resolver
+	Keys      *link.Keys
 	Ledger    *accrual.Ledger
 	Events    record.EventRecorder
 
@@ -98,8 +101,8 @@ func (c *Controller) Reconcile(ctx context.Context, ref v1alpha1.PodRef) (reconc
 
 // advance returns a PendingReason if the Pod must wait, and the time after which that may change by itself.
 func (c *Controller) advance(ctx context.Context, pod *corev1.Pod, claims lifecycle.Claims) (time.Duration, error) {
-	if current := claims.Current(pod); current != nil && lifecycle.Gated(pod) {
-		return c.ungate(ctx, pod, current)
+	if ready := cmp.Or(claims.Current(pod), claims.Connected(pod)); ready != nil && lifecycle.Gated(pod) {
+		return c.ungate(ctx, pod, ready)
 	}
 	// A Pod that loses its label still restarts, but gets no first instance.
 	if claims.AllowAnother(pod) && (podspec.OptedIn(pod) || lifecycle.Bound(pod)) {

@@ -76,7 +76,8 @@ func isKnown(run accrual.Run, pod *corev1.Pod, claims lifecycle.Claims) bool {
 	if current := claims.Current(pod); current != nil && current.Status.StartedAt != nil {
 		return run.Start.Before(current.Status.StartedAt.Time)
 	}
-	return lifecycle.Restarting(pod) && run.Start.Before(lifecycle.Container(pod).LastTerminationState.Terminated.StartedAt.Time)
+	last := lifecycle.LastResult(pod)
+	return last != nil && run.Start.Before(last.StartedAt.Time)
 }
 
 // givesResult reports whether a run that is over may decide that the Pod must not run again.

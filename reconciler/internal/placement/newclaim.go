@@ -50,7 +50,8 @@ func (c *Controller) newClaim(
 			CPUMillis:      shape.CPUMillis,
 			MemoryBytes:    shape.MemoryBytes,
 			MinCUDAVersion: poolEntry(pool, chosen.Provider).MinCUDAVersion,
-			Image:          chosen.image,
+			Image:          chosen.image.Pinned,
+			Agent:          chosen.agent,
 
 			Egress:      pool.Egress,
 			Failover:    pool.Failover,

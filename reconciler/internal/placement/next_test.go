@@ -28,7 +28,7 @@ func restartingPod(policy corev1.RestartPolicy, restartCount int32) *corev1.Pod 
 	pod.Spec.NodeName = "nebula-a"
 	pod.Status.ContainerStatuses = []corev1.ContainerStatus{{
 		RestartCount:         restartCount,
-		State:                corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{}},
+		State:                corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Message: lifecycle.AwaitingInstance}},
 		LastTerminationState: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{FinishedAt: metav1.NewTime(ended)}},
 	}}
 	return pod

@@ -39,3 +39,8 @@ func noCandidate(pool string, candidates []ranking.Candidate) PendingReason {
 	}
 	return pendingf("NoCandidate", "NodePool %q has no candidate: %s", pool, strings.Join(rejections, "; "))
 }
+
+// Forgoes says what a Pod loses by running at a provider without the agent.
+func Forgoes(provider string, fit ranking.Fit) string {
+	return fmt.Sprintf("%s runs the Pod directly, as %s, and so ignores %s", provider, fit.NoAgent, ranking.Join(fit.Forgone))
+}

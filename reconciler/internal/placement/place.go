@@ -14,8 +14,8 @@ import (
 	"github.com/nebula-gitops/nebula/internal/kube"
 	"github.com/nebula-gitops/nebula/internal/ranking"
 	"github.com/nebula-gitops/nebula/internal/reasons"
+	"github.com/nebula-gitops/nebula/reconciler/internal/images"
 	"github.com/nebula-gitops/nebula/reconciler/internal/lifecycle"
-	"github.com/nebula-gitops/nebula/reconciler/internal/podspec"
 	"github.com/nebula-gitops/nebula/reconciler/internal/quota"
 	"github.com/nebula-gitops/nebula/reconciler/internal/waits"
 )
@@ -25,8 +25,9 @@ type choice struct {
 	ranking.Candidate
 	// tried has the offers that this round of failover has tried before.
 	tried []string
-	// image is the Pod's by its digest, if that is known.
-	image string
+	image images.Image
+	// agent is nil on the direct path.
+	agent *v1alpha1.AgentSpec
 }
 
 // place creates the Pod's next claim. Otherwise it returns a PendingReason, and the time after which that may lift by itself.
@@ -66,6 +67,21 @@ func (c *Controller) buy(ctx context.Context, pod *corev1.Pod, claims lifecycle.
 	maps.DeleteFunc(snapshot.Providers, func(name string, _ ranking.Provider) bool { return c.Providers[name] == nil })
 	c.useCurrentExtras(snapshot)
 
+	wait, err := c.buyFrom(ctx, snapshot, pod, claims, unlisted)
+	if errors.Is(err, errImageUnread) {
+		snapshot.Request.ImageUnread = true
+		wait, err = c.buyFrom(ctx, snapshot, pod, claims, unlisted)
+		// Nothing tells when the registry is back.
+		wait = waits.Soonest(wait, c.Recheck)
+	}
+	return wait, err
+}
+
+func (c *Controller) buyFrom(
+	ctx context.Context, snapshot *Snapshot, pod *corev1.Pod, claims lifecycle.Claims, unlisted []string,
+) (time.Duration, error) {
+	now := c.Clock.Now()
+	last := claims.Last()
 	pool := &snapshot.Pool
 	policy := quota.PolicyOf(pool)
 	blocks, blockLifts := c.Blocklist.For(pool, now)
@@ -87,23 +103,16 @@ func (c *Controller) buy(ctx context.Context, pod *corev1.Pod, claims lifecycle.
 		return waits.Soonest(blockLifts, rest), pendingf("NoCandidate",
 			"every candidate of NodePool %q was tried, and will be again; the last: %s", pool.Name, last.Status.Message)
 	}
-	// A missing Secret or ConfigMap must show before anything is reserved or bought.
-	workload, _, err := podspec.Resolve(ctx, c.Live, pod, v1alpha1.NodeName(chosen.Provider))
-	if missing, found := errors.AsType[podspec.UnresolvedError](err); found {
-		return c.Recheck, PendingReason{Reason: "MissingReference", Message: missing.Error()}
-	}
-	if err != nil {
-		return 0, err
-	}
-	if c.Providers[chosen.Provider].Capabilities().PullsImages {
-		chosen.image, err = c.pinImage(ctx, pod, last, workload)
-		if err != nil {
-			return c.Recheck, err
-		}
+	if err := c.complete(ctx, &chosen, pod, last); err != nil {
+		return c.Recheck, err
 	}
 	payer, err := c.workloadOf(ctx, pod)
 	if err != nil {
 		return c.Recheck, err
+	}
+	fit := ranking.FitOf(snapshot.Request, pool.Spec, poolEntry(&pool.Spec, chosen.Provider), ranking.State{Providers: snapshot.Providers, Blocks: blocks})
+	if len(fit.Forgone) > 0 {
+		c.Events.Event(pod, corev1.EventTypeWarning, "NoAgent", Forgoes(chosen.Provider, fit))
 	}
 	return c.create(ctx, pod, c.newClaim(pod, payer, claims, snapshot, chosen), policy)
 }

@@ -37,7 +37,7 @@ func TakeSnapshot(
 	if err != nil {
 		return nil, PendingReason{Reason: "InvalidRequest", Message: strings.ReplaceAll(err.Error(), "\n", "; ")}
 	}
-	s := &Snapshot{Request: ranking.Request{Shape: shape, Features: podspec.Features(pod), Seed: string(pod.UID)}}
+	s := &Snapshot{Request: ranking.Request{Shape: shape, Needs: podspec.Needs(pod), Seed: string(pod.UID)}}
 
 	err = cluster.Get(ctx, client.ObjectKey{Name: poolName}, &s.Pool, client.UnsafeDisableDeepCopy)
 	if apierrors.IsNotFound(err) {
@@ -49,7 +49,7 @@ func TakeSnapshot(
 	if err := cluster.Get(ctx, client.ObjectKey{Name: pod.Namespace}, &s.Namespace, client.UnsafeDisableDeepCopy); err != nil {
 		return nil, err
 	}
-	if err := s.checkNamespace(); err != nil {
+	if err := CheckNamespace(&s.Pool, &s.Namespace); err != nil {
 		return nil, err
 	}
 	if v1alpha1.Paused(s.Pool.Annotations) {
@@ -73,17 +73,18 @@ func requestOf(pod *corev1.Pod, last *v1alpha1.NodeClaim) (string, catalog.Shape
 	return last.Spec.PoolRef, shape, err
 }
 
-func (s *Snapshot) checkNamespace() error {
-	if s.Pool.Spec.NamespaceSelector == nil {
+// CheckNamespace returns a PendingReason unless a namespace may spend from a pool.
+func CheckNamespace(pool *v1alpha1.NodePool, namespace *corev1.Namespace) error {
+	if pool.Spec.NamespaceSelector == nil {
 		return nil
 	}
-	selector, err := metav1.LabelSelectorAsSelector(s.Pool.Spec.NamespaceSelector)
+	selector, err := metav1.LabelSelectorAsSelector(pool.Spec.NamespaceSelector)
 	if err != nil {
-		return pendingf("InvalidPool", "NodePool %q has an invalid namespaceSelector: %v", s.Pool.Name, err)
+		return pendingf("InvalidPool", "NodePool %q has an invalid namespaceSelector: %v", pool.Name, err)
 	}
-	if !selector.Matches(labels.Set(s.Namespace.Labels)) {
+	if !selector.Matches(labels.Set(namespace.Labels)) {
 		return pendingf("NamespaceNotAllowed", "the namespaceSelector of NodePool %q (%s) does not match namespace %q",
-			s.Pool.Name, selector, s.Namespace.Name)
+			pool.Name, selector, namespace.Name)
 	}
 	return nil
 }

@@ -20,7 +20,10 @@ import (
 var variableReference = regexp.MustCompile(`\$\$|\$\([^)]*\)`)
 
 // resolveEnv sets the variables of envFrom and then those of env. A later one overrides an earlier one.
-func (r *resolver) resolveEnv(ctx context.Context) error {
+// The resolver then speaks for that container.
+func (r *resolver) resolveEnv(ctx context.Context, container *corev1.Container) error {
+	r.container = container
+	r.env = nil
 	for _, envFrom := range r.container.EnvFrom {
 		if err := r.resolveEnvFrom(ctx, envFrom); err != nil {
 			return err
@@ -92,6 +95,10 @@ func (r *resolver) setFromKey(ctx context.Context, name string, ref objectRef, k
 	if optional {
 		return nil
 	}
+	return missingKey(ref, key)
+}
+
+func missingKey(ref objectRef, key string) error {
 	return UnresolvedError(fmt.Sprintf("%s %q has no key %q", ref.kind, ref.name, key))
 }
 
@@ -103,7 +110,7 @@ func (r *resolver) setFromObject(ref objectRef, name, value string) {
 	r.set(name, value)
 }
 
-// fieldValue reads a field of the downward API, such as metadata.labels['team']. Features
+// fieldValue reads a field of the downward API, such as metadata.labels['team']. Needs
 // has already ruled out the fields under status.
 func (r *resolver) fieldValue(path string) string {
 	path, key, _ := strings.Cut(strings.TrimSuffix(path, "']"), "['")
@@ -134,8 +141,14 @@ func (r *resolver) resourceValue(selector *corev1.ResourceFieldSelector) string 
 	list, resource, _ := strings.Cut(selector.Resource, ".")
 	name := corev1.ResourceName(resource)
 
-	amount := r.container.Resources.Requests[name]
-	if limit, ok := r.container.Resources.Limits[name]; ok && list == "limits" {
+	resources := r.container.Resources
+	for _, container := range containersOf(&r.pod.Spec) {
+		if container.Name == selector.ContainerName {
+			resources = container.Resources
+		}
+	}
+	amount := resources.Requests[name]
+	if limit, ok := resources.Limits[name]; ok && list == "limits" {
 		amount = limit
 	}
 

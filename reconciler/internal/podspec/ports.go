@@ -1,6 +1,7 @@
 package podspec
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -17,7 +18,10 @@ func publicPorts(pod *corev1.Pod) ([]int32, error) {
 
 	var ports []int32
 	for name := range strings.FieldsSeq(strings.ReplaceAll(annotation, ",", " ")) {
-		port := findTCPPort(&pod.Spec.Containers[0], name)
+		var port int32
+		for _, container := range containersOf(&pod.Spec) {
+			port = cmp.Or(port, findTCPPort(container, name))
+		}
 		if port == 0 {
 			return nil, fmt.Errorf("the annotation %s names %q: declare it as a TCP port in the container's ports",
 				v1alpha1.PublicPortsAnnotation, name)

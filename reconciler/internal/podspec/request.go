@@ -1,5 +1,5 @@
-// Package podspec reads what a Pod asks for: its pool and shape, the features that its
-// provider must have, and the container that the provider is to run.
+// Package podspec reads what a Pod asks for: its pool and shape, what it needs of a
+// provider or of the agent, and what either of them is to run.
 package podspec
 
 import (
@@ -33,9 +33,7 @@ func Request(pod *corev1.Pod) (string, catalog.Shape, error) {
 	if _, err := publicPorts(pod); err != nil {
 		faults = append(faults, err)
 	}
-	if _, err := readinessProbe(&pod.Spec.Containers[0]); err != nil {
-		faults = append(faults, err)
-	}
+	faults = append(faults, portFaults(&pod.Spec)...)
 	if _, err := lifecycle.OwnLifetime(pod); err != nil {
 		faults = append(faults, err)
 	}

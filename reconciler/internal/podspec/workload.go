@@ -1,12 +1,15 @@
 package podspec
 
 import (
-	"cmp"
 	"context"
 	"fmt"
+	"maps"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/resource"
+	resourcehelper "k8s.io/component-helpers/resource"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nebula-gitops/nebula/catalog"
@@ -18,24 +21,24 @@ type UnresolvedError string
 
 func (e UnresolvedError) Error() string { return string(e) }
 
-// Resolve builds the container that a kubelet on the named node would run. It reads
-// each Secret and ConfigMap by name, so Nebula never has to list them.
-func Resolve(ctx context.Context, reader client.Reader, pod *corev1.Pod, node string) (providers.Workload, Secrets, error) {
-	r := &resolver{
-		reader:    reader,
-		pod:       pod,
-		container: &pod.Spec.Containers[0],
-		node:      node,
-		cache:     map[objectRef]map[string]string{},
-	}
-	workload, err := r.workload(ctx)
+// Resolve builds what a provider is to launch on the named node: the container that a kubelet would run, or else a bare
+// machine for the agent. Either way it follows every reference, so that one which is missing shows before any spending.
+// It reads each Secret and ConfigMap by name, so Nebula never has to list them.
+func Resolve(ctx context.Context, reader client.Reader, pod *corev1.Pod, node string, withAgent bool) (providers.Workload, Secrets, error) {
+	r := newResolver(reader, pod, node)
+	workload, err := r.machine(ctx)
 	if err != nil {
 		return providers.Workload{}, nil, err
 	}
-	return workload, r.secrets, nil
+	if withAgent {
+		_, err = r.agentPod(ctx)
+	} else {
+		err = r.addContainer(ctx, &workload)
+	}
+	return workload, r.secrets, err
 }
 
-// resolver follows the references of one container, and collects its environment.
+// resolver follows the references of one Pod, and collects the environment of one container at a time.
 type resolver struct {
 	reader    client.Reader
 	pod       *corev1.Pod
@@ -48,10 +51,11 @@ type resolver struct {
 	secrets Secrets
 }
 
-func (r *resolver) workload(ctx context.Context) (providers.Workload, error) {
-	if err := r.resolveEnv(ctx); err != nil {
-		return providers.Workload{}, err
-	}
+func newResolver(reader client.Reader, pod *corev1.Pod, node string) *resolver {
+	return &resolver{reader: reader, pod: pod, container: &pod.Spec.Containers[0], node: node, cache: map[objectRef]map[string]string{}}
+}
+
+func (r *resolver) machine(ctx context.Context) (providers.Workload, error) {
 	login, err := r.registryLogin(ctx)
 	if err != nil {
 		return providers.Workload{}, err
@@ -60,32 +64,37 @@ func (r *resolver) workload(ctx context.Context) (providers.Workload, error) {
 	if err != nil {
 		return providers.Workload{}, UnresolvedError(err.Error())
 	}
-	probe, err := readinessProbe(r.container)
-	if err != nil {
-		return providers.Workload{}, UnresolvedError(err.Error())
-	}
-	if probe != nil {
-		probe.Command = r.expandAll(probe.Command)
-	}
+	return providers.Workload{Image: r.container.Image, Registry: login, Limits: limitsOf(r.pod), PublicPorts: ports}, nil
+}
 
-	limits := r.container.Resources.Limits
-	workload := providers.Workload{
-		Image:       r.container.Image,
-		Registry:    login,
-		Command:     r.expandAll(r.container.Command),
-		Args:        r.expandAll(r.container.Args),
-		WorkingDir:  r.container.WorkingDir,
-		Limits:      catalog.Shape{CPUMillis: limits.Cpu().MilliValue(), MemoryBytes: limits.Memory().Value()},
-		PublicPorts: ports,
-		Readiness:   probe,
+// limitsOf returns the limits of the Pod as a whole. It has none of a resource that one of its containers may use freely.
+func limitsOf(pod *corev1.Pod) catalog.Shape {
+	limits := resourcehelper.PodLimits(pod, resourcehelper.PodResourcesOptions{ExcludeOverhead: true})
+	own := ptr.Deref(pod.Spec.Resources, corev1.ResourceRequirements{}).Limits
+	for _, container := range containersOf(&pod.Spec) {
+		maps.DeleteFunc(limits, func(name corev1.ResourceName, _ resource.Quantity) bool {
+			return container.Resources.Limits.Name(name, "").IsZero() && own.Name(name, "").IsZero()
+		})
 	}
+	return catalog.Shape{CPUMillis: limits.Cpu().MilliValue(), MemoryBytes: limits.Memory().Value()}
+}
+
+// addContainer makes the Pod's one container the machine's.
+func (r *resolver) addContainer(ctx context.Context, workload *providers.Workload) error {
+	if err := r.resolveEnv(ctx, r.container); err != nil {
+		return err
+	}
+	workload.Command = r.expandAll(r.container.Command)
+	workload.Args = r.expandAll(r.container.Args)
+	workload.WorkingDir = r.container.WorkingDir
+	workload.Readiness = r.directProbe()
 
 	// HOSTNAME is added after the expansion, because a kubelet does not expand $(HOSTNAME) either.
 	if _, found := r.lookup("HOSTNAME"); !found {
-		r.set("HOSTNAME", cmp.Or(r.pod.Spec.Hostname, r.pod.Name))
+		r.set("HOSTNAME", Hostname(r.pod))
 	}
 	workload.Env = r.env
-	return workload, nil
+	return nil
 }
 
 const (
@@ -97,6 +106,8 @@ const (
 type objectRef struct {
 	kind string
 	name string
+	// withBinary asks for a ConfigMap's binaryData too, which only volumes get.
+	withBinary bool
 }
 
 func secretRef(name string) objectRef {
@@ -128,18 +139,25 @@ func (r *resolver) dataOf(ctx context.Context, ref objectRef, optional bool) (ma
 
 func (r *resolver) read(ctx context.Context, ref objectRef) (map[string]string, error) {
 	key := client.ObjectKey{Namespace: r.pod.Namespace, Name: ref.name}
-	if ref.kind != secretKind {
-		var configMap corev1.ConfigMap
-		err := r.reader.Get(ctx, key, &configMap)
-		return configMap.Data, err
-	}
-
-	var secret corev1.Secret
-	if err := r.reader.Get(ctx, key, &secret); err != nil {
-		return nil, err
-	}
 	data := map[string]string{}
-	for name, value := range secret.Data {
+	var binary map[string][]byte
+	if ref.kind == secretKind {
+		var secret corev1.Secret
+		if err := r.reader.Get(ctx, key, &secret); err != nil {
+			return nil, err
+		}
+		binary = secret.Data
+	} else {
+		var configMap corev1.ConfigMap
+		if err := r.reader.Get(ctx, key, &configMap); err != nil {
+			return nil, err
+		}
+		maps.Copy(data, configMap.Data)
+		if ref.withBinary {
+			binary = configMap.BinaryData
+		}
+	}
+	for name, value := range binary {
 		data[name] = string(value)
 	}
 	return data, nil

@@ -12,8 +12,8 @@ import (
 const (
 	// tailBytes is as much of a container's output as a kubelet keeps by default.
 	tailBytes = 10 << 20
-	// brokenOffMark ends an output that could not be read to its end.
-	brokenOffMark = "\n[nebula: later output could not be read]\n"
+	// BrokenOffMark ends an output that could not be read to its end.
+	BrokenOffMark = "\n[nebula: later output could not be read]\n"
 )
 
 // readTail returns the end of an output, and never holds much more than that. With an error, it returns what came before.

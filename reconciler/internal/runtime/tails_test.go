@@ -23,7 +23,7 @@ type printed struct {
 	output io.Reader
 }
 
-func (p printed) Logs(context.Context, Container, providers.LogOptions) (io.ReadCloser, error) {
+func (p printed) Logs(context.Context, Container, LogOptions) (io.ReadCloser, error) {
 	return io.NopCloser(p.output), nil
 }
 
@@ -43,7 +43,7 @@ func save(t *testing.T, tails *Tails, pod types.UID, output string) {
 
 func saved(t *testing.T, tails *Tails, pod types.UID) string {
 	t.Helper()
-	text, err := os.ReadFile(tails.path(pod, 0))
+	text, err := os.ReadFile(tails.find(pod, Container{}))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -74,7 +74,7 @@ func TestAnOutputThatBreaksOffIsKeptAndMarked(t *testing.T) {
 	if err := tails.Save(t.Context(), printed{output: output}, "pod", Container{}); !errors.Is(err, reset) {
 		t.Errorf("got the error %v", err)
 	}
-	if got := saved(t, tails, "pod"); got != "epoch 1"+brokenOffMark {
+	if got := saved(t, tails, "pod"); got != "epoch 1"+BrokenOffMark {
 		t.Errorf("got %q", got)
 	}
 }
@@ -87,7 +87,7 @@ func TestTheOldestOutputMakesRoomAndTheLedgerComesFirst(t *testing.T) {
 	for i, pod := range pods {
 		save(t, tails, pod, output)
 		savedAt := time.Unix(int64(i), 0)
-		if err := os.Chtimes(tails.path(pod, 0), savedAt, savedAt); err != nil {
+		if err := os.Chtimes(tails.find(pod, Container{}), savedAt, savedAt); err != nil {
 			t.Fatal(err)
 		}
 	}

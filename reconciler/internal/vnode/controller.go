@@ -1,5 +1,5 @@
 // Package vnode plays the kubelet for each provider's virtual Node: it keeps the
-// Node alive, shows each claim as its Pod's status, and serves logs and exec. It
+// Node alive, shows each claim as its Pod's status, and serves the kubelet's API. It
 // launches nothing.
 package vnode
 
@@ -108,7 +108,7 @@ func (c *StatusController) update(ctx context.Context, before *corev1.Pod, claim
 		c.report(before, pod, claims)
 	}
 
-	if lifecycle.Restarting(pod) && claims.AllEnded() && hadMachine {
+	if lifecycle.AwaitsInstance(pod) && claims.AllEnded() && hadMachine {
 		// The claim of the restart may have been removed by force, and no event will tell of its end.
 		return waits.Soonest(wait, machineRecheck), nil
 	}

@@ -3,28 +3,22 @@ package vnode
 import (
 	"context"
 	"crypto/tls"
-	"fmt"
 	"net"
 	"net/http"
-	"time"
 
 	vkapi "github.com/virtual-kubelet/virtual-kubelet/node/api"
 	"github.com/virtual-kubelet/virtual-kubelet/node/nodeutil"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apiserver/pkg/server/dynamiccertificates"
 	"k8s.io/client-go/kubernetes"
-	utilexec "k8s.io/utils/exec"
+	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nebula-gitops/nebula/internal/serve"
-	"github.com/nebula-gitops/nebula/providers"
 	"github.com/nebula-gitops/nebula/reconciler/internal/runtime"
 )
 
-// streamIdleTimeout is a kubelet's default.
-const streamIdleTimeout = 4 * time.Hour
-
-// Kubelet serves logs and exec for every virtual Node, on one port.
+// Kubelet serves logs, exec, attach, ports and usage for every virtual Node, on one port.
 type Kubelet struct {
 	Listener    net.Listener
 	Certificate func(*tls.ClientHelloInfo) (*tls.Certificate, error)
@@ -36,8 +30,9 @@ type Kubelet struct {
 	// Install is the id that the cluster's instances carry.
 	Install string
 	// Runtimes goes by the provider's name.
-	Runtimes map[string]runtime.Runtime
+	Runtimes map[string]runtime.Runtimes
 	Tails    *runtime.Tails
+	Clock    clock.PassiveClock
 }
 
 // Start serves until the context ends.
@@ -47,7 +42,10 @@ func (k *Kubelet) Start(ctx context.Context) error {
 		return err
 	}
 	routes := http.NewServeMux()
-	routes.Handle("/", vkapi.PodHandler(vkapi.PodHandlerConfig{RunInContainer: k.exec, StreamIdleTimeout: streamIdleTimeout}, false))
+	streams := vkapi.PodHandlerConfig{RunInContainer: k.exec, AttachToContainer: k.attach, StreamIdleTimeout: streamIdleTimeout}
+	routes.Handle("/", vkapi.PodHandler(streams, false))
+	routes.HandleFunc("/portForward/{namespace}/{pod}", k.servePortForward)
+	routes.HandleFunc("GET /metrics/resource", k.serveUsage)
 	// virtual-kubelet's own handler of logs takes --tail=0 to mean everything.
 	routes.HandleFunc("GET /containerLogs/{namespace}/{pod}/{container}", k.serveLogs)
 	// `nebula doctor` asks for /healthz through the API server.
@@ -73,25 +71,4 @@ func (k *Kubelet) auth(ctx context.Context) (nodeutil.Auth, error) {
 		config.AuthnConfig.ClientCertificateCAContentProvider = ca
 		return nil
 	})
-}
-
-func (k *Kubelet) exec(ctx context.Context, namespace, podName, containerName string, args []string, streams vkapi.AttachIO) error {
-	target, err := k.find(ctx, namespace, podName, containerName)
-	if err != nil {
-		return err
-	}
-	if target.runtime == nil {
-		return fmt.Errorf("Pod %s has no running instance", podName)
-	}
-	if len(args) == 0 {
-		return fmt.Errorf("name a command to run in Pod %s", podName)
-	}
-	code, err := target.runtime.Exec(ctx, target.container, runtime.Command{
-		Command:  providers.Command{Args: args, Stdin: streams.Stdin(), Stdout: streams.Stdout(), Stderr: streams.Stderr()},
-		Terminal: streams.TTY(),
-	})
-	if err == nil && code != 0 {
-		return utilexec.CodeExitError{Code: code, Err: fmt.Errorf("exit code %d", code)}
-	}
-	return err
 }

@@ -11,7 +11,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
-	"github.com/nebula-gitops/nebula/providers"
 	"github.com/nebula-gitops/nebula/reconciler/internal/runtime"
 )
 
@@ -21,7 +20,7 @@ type printed struct {
 	text string
 }
 
-func (p printed) Logs(context.Context, runtime.Container, providers.LogOptions) (io.ReadCloser, error) {
+func (p printed) Logs(context.Context, runtime.Container, runtime.LogOptions) (io.ReadCloser, error) {
 	return io.NopCloser(strings.NewReader(p.text)), nil
 }
 
@@ -56,7 +55,8 @@ func TestTheSavedOutputOfTheRightRunIsShown(t *testing.T) {
 		{firstRun, "previous=true", "Pod train has no previous run"},
 		{podWith(never, ended(2, v1alpha1.ReasonLost)), "", "Pod train has no running instance, and no saved output"},
 		{succeeded, "tailLines=-1", "tailLines is not a count"},
-		{succeeded, "sinceSeconds=5", "a virtual node's output has no timestamps: use --tail instead of --since or --timestamps"},
+		{succeeded, "sinceSeconds=5", "this output has no timestamps: use --tail instead of --since or --timestamps; " +
+			"it needs the agent, which a pool with agent: Always gives every Pod"},
 	} {
 		got, err := readTail(&kubelet, tc.pod, tc.query)
 		if err != nil {
@@ -69,11 +69,11 @@ func TestTheSavedOutputOfTheRightRunIsShown(t *testing.T) {
 }
 
 func readTail(kubelet *Kubelet, pod *corev1.Pod, query string) (string, error) {
-	options, err := parseLogOptions((&url.URL{RawQuery: query}).Query())
+	options, err := parseLogOptions((&url.URL{RawQuery: query}).Query(), time.Now())
 	if err != nil {
 		return "", err
 	}
-	output, err := kubelet.openEnded(context.Background(), target{pod: pod}, options)
+	output, err := kubelet.openLogs(context.Background(), target{pod: pod, container: runtime.Container{Name: pod.Spec.Containers[0].Name}}, options)
 	if err != nil {
 		return "", err
 	}

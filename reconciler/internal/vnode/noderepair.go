@@ -15,6 +15,7 @@ import (
 
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
 	"github.com/nebula-gitops/nebula/internal/kube"
+	"github.com/nebula-gitops/nebula/reconciler/internal/lifecycle"
 )
 
 // statusInterval is how often a kubelet reports a status that has not changed.
@@ -49,8 +50,8 @@ func (c *NodeController) repairStatus(ctx context.Context, provider string, node
 }
 
 func (c *NodeController) setSpec(node *corev1.Node, provider string) {
-	node.Labels = labels.Merge(node.Labels, labelsOf(provider))
-	for _, taint := range taintsOf(provider) {
+	node.Labels = labels.Merge(node.Labels, lifecycle.NodeLabels(provider))
+	for _, taint := range lifecycle.NodeTaints(provider) {
 		if !slices.ContainsFunc(node.Spec.Taints, func(other corev1.Taint) bool { return other.MatchTaint(&taint) }) {
 			node.Spec.Taints = append(node.Spec.Taints, taint)
 		}
@@ -61,7 +62,7 @@ func (c *NodeController) setSpec(node *corev1.Node, provider string) {
 	if c.Providers[provider] == nil {
 		return
 	}
-	node.Annotations = labels.Merge(node.Annotations, annotationsOf(c.Providers[provider]))
+	node.Annotations = labels.Merge(node.Annotations, lifecycle.NodeAnnotations(c.Providers[provider]))
 	if node.DeletionTimestamp == nil {
 		controllerutil.AddFinalizer(node, v1alpha1.NodeFinalizer)
 	}
@@ -70,7 +71,7 @@ func (c *NodeController) setSpec(node *corev1.Node, provider string) {
 func (c *NodeController) setStatus(node *corev1.Node, provider string) {
 	status := &node.Status
 	status.NodeInfo.OperatingSystem = "linux"
-	status.NodeInfo.Architecture = architectureOf(provider)
+	status.NodeInfo.Architecture = lifecycle.Architecture(provider)
 	if c.version.text != "" {
 		status.NodeInfo.KubeletVersion = c.version.text
 	}

@@ -31,6 +31,7 @@ func project(before *corev1.Pod, claims lifecycle.Claims, at moment) (*corev1.Po
 	status := podStatus{pod: pod, now: at.now}
 	stop := lifecycle.Stop(pod, claims.Last(), at.now)
 	current := currentRun(pod, claims)
+	connected := claims.Connected(pod)
 	bound := lifecycle.Bound(pod)
 
 	if bound {
@@ -44,18 +45,20 @@ func project(before *corev1.Pod, claims lifecycle.Claims, at moment) (*corev1.Po
 		status.fail(string(stop.Reason), stop.Message)
 	case lacksClaim(pod, claims):
 		showLackOfClaim(status)
-	case !bound && current != nil:
-		return pod, awaitBind(status, current, at)
+	case !bound && cmp.Or(current, connected) != nil:
+		return pod, awaitBind(status, cmp.Or(current, connected), at)
 	case !bound:
 	case current != nil:
 		showRun(status, current, claims, stop)
 	case stop.Reason != "" && claims.AllEnded():
 		status.fail(string(stop.Reason), stop.Message)
+	case connected != nil && lifecycle.Ended(connected) && len(lifecycle.Containers(pod)) == 0:
+		status.awaitFirstMachine()
 	case !wasAdmitted(pod, claims):
 		status.notRun()
 	}
 
-	if lifecycle.Restarting(pod) {
+	if lifecycle.AwaitsInstance(pod) {
 		// With no instance, nothing else would notice the Pod's deadline.
 		return pod, lifecycle.TimeLeft(pod, claims.Last(), at.now)
 	}
@@ -72,16 +75,11 @@ func currentRun(pod *corev1.Pod, claims lifecycle.Claims) *v1alpha1.NodeClaim {
 	if lifecycle.Ended(current) {
 		resultsKnown++
 	}
-	if lifecycle.ResultsShown(pod) > resultsKnown || showsLaterRun(pod, current) {
+	if lifecycle.ResultsShown(pod) > resultsKnown || lifecycle.RestartsShown(pod) > lifecycle.RestartCount(current) {
 		// The cache is behind, or someone has removed a later claim. The Pod's status must not go back.
 		return nil
 	}
 	return current
-}
-
-func showsLaterRun(pod *corev1.Pod, claim *v1alpha1.NodeClaim) bool {
-	container := lifecycle.Container(pod)
-	return container != nil && container.RestartCount > lifecycle.RestartCount(claim)
 }
 
 // wasAdmitted tells a Pod that went through Nebula's admission from one that only landed on the Node.
@@ -89,20 +87,23 @@ func wasAdmitted(pod *corev1.Pod, claims lifecycle.Claims) bool {
 	if !lifecycle.Confined(pod) || podspec.IsDaemon(pod) {
 		return false
 	}
-	return podspec.OptedIn(pod) || len(claims) > 0 || lifecycle.Container(pod) != nil
+	return podspec.OptedIn(pod) || len(claims) > 0 || len(lifecycle.Containers(pod)) > 0
 }
 
 // lacksClaim reports whether the Pod is past its gate, and has no claim behind it.
 func lacksClaim(pod *corev1.Pod, claims lifecycle.Claims) bool {
-	if !wasAdmitted(pod, claims) || lifecycle.Gated(pod) || lifecycle.Terminal(pod) || lifecycle.Restarting(pod) {
+	if !wasAdmitted(pod, claims) || lifecycle.Gated(pod) || lifecycle.Terminal(pod) || lifecycle.AwaitsInstance(pod) {
 		return false
 	}
 	current := currentRun(pod, claims)
+	if len(lifecycle.Containers(pod)) == 0 {
+		current = cmp.Or(current, claims.Connected(pod))
+	}
 	return current == nil || pod.Spec.NodeSelector[v1alpha1.ProviderLabel] != current.Spec.Provider
 }
 
 func showLackOfClaim(status podStatus) {
-	if lifecycle.Container(status.pod) != nil {
+	if len(lifecycle.Containers(status.pod)) > 0 {
 		status.disrupt(v1alpha1.ReasonLost, "the Pod's NodeClaim was removed while it ran")
 		return
 	}
@@ -132,23 +133,25 @@ func awaitBind(status podStatus, claim *v1alpha1.NodeClaim, at moment) time.Dura
 func showRun(status podStatus, claim *v1alpha1.NodeClaim, claims lifecycle.Claims, stop machine.Stop) {
 	pod := status.pod
 	wasWaiting := lifecycle.ResultsShown(pod) > lifecycle.RestartCount(claim)
-	container := status.beginRun(claim)
-	if previous := claims.Before(claim).Current(pod); previous != nil {
-		container.LastTerminationState = corev1.ContainerState{Terminated: resultOf(previous)}
+	status.beginRun(claim)
+	// A claim that was found in the ledger, or given up unseen, has no containers to show.
+	underAgent := claim.Spec.Agent != nil && len(claim.Status.Workload.Containers) > 0
+	if underAgent {
+		status.showContainers(claim)
+	} else {
+		status.showDirect(claim, claims.Before(claim).Current(pod))
 	}
 	if !lifecycle.Ended(claim) {
-		status.run(claim)
 		return
 	}
 
 	restarts := lifecycle.Restarts(claim, pod)
 	// A Pod that must stop has no result until its next attempt has ended too.
 	if restarts && (stop.Reason == "" || !claims.AllEnded()) {
-		status.awaitRestart(resultOf(claim))
+		status.awaitNewMachine(claim)
 		return
 	}
 	outOfTime := stop.Reason == v1alpha1.ReasonDeadlineExceeded || stop.Reason == v1alpha1.ReasonMaxLifetime
-	status.terminate(resultOf(claim))
 	if restarts && (outOfTime || wasWaiting) {
 		// The Pod would have gone on, so it ends by its stop and not by this run.
 		status.fail(string(stop.Reason), stop.Message)

@@ -101,7 +101,7 @@ func workloadIs(state v1alpha1.WorkloadState) func(*v1alpha1.NodeClaimStatus) {
 // summary is a Pod's status in a line: its phase and reason, its container, and the conditions that hold.
 func summary(pod *corev1.Pod) string {
 	words := []string{string(pod.Status.Phase), pod.Status.Reason}
-	if container := lifecycle.Container(pod); container != nil {
+	if container := lifecycle.Container(pod, pod.Spec.Containers[0].Name); container != nil {
 		words = append(words, fmt.Sprintf("#%d:%s", container.RestartCount, describe(container.State)))
 		if container.LastTerminationState.Terminated != nil {
 			words = append(words, "last:"+describe(container.LastTerminationState))
@@ -263,7 +263,7 @@ func TestARunShowsItsOwnImageAndInstance(t *testing.T) {
 	pod, _ := show(t, boundPod(never), after(time.Second), running(0))
 	pod.Spec.Containers[0].Image = "trainer:2"
 	pod, _ = show(t, pod, after(time.Minute), running(0))
-	container := lifecycle.Container(pod)
+	container := lifecycle.Container(pod, pod.Spec.Containers[0].Name)
 	got := []string{container.Image, container.ContainerID, pod.Annotations[v1alpha1.InstanceIDAnnotation], pod.Status.StartTime.Format(time.StampMilli)}
 	if diff := cmp.Diff([]string{"trainer:1", "cloud://i-0", "i-0", "Dec 21 09:00:00.000"}, got); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)

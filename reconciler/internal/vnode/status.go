@@ -29,55 +29,49 @@ type podStatus struct {
 	now time.Time
 }
 
-// beginRun makes the claim's run the Pod's current one, and returns the container's status.
-func (s podStatus) beginRun(claim *v1alpha1.NodeClaim) *corev1.ContainerStatus {
-	status := &s.pod.Status
-	spec := s.pod.Spec.Containers[0]
-	status.Phase = corev1.PodRunning
-	if status.StartTime == nil {
-		status.StartTime = new(seconds(cmp.Or(claim.Status.StartedAt, claim.Status.EndedAt)))
+// beginRun makes the claim's run the Pod's current one.
+func (s podStatus) beginRun(claim *v1alpha1.NodeClaim) {
+	if s.pod.Status.StartTime == nil {
+		s.pod.Status.StartTime = new(seconds(cmp.Or(claim.Status.StartedAt, claim.Status.EndedAt)))
 	}
-	if len(status.ContainerStatuses) == 0 {
-		status.ContainerStatuses = []corev1.ContainerStatus{{Name: spec.Name}}
-	}
+	s.addContainers()
+	lifecycle.Annotate(s.pod, claim)
+}
 
-	container := lifecycle.Container(s.pod)
+// showDirect shows a run in which the machine's container is the Pod's. The previous run may be nil.
+func (s podStatus) showDirect(claim, previous *v1alpha1.NodeClaim) {
+	spec := s.pod.Spec.Containers[0]
+	container := &s.pod.Status.ContainerStatuses[0]
+	s.pod.Status.Phase = corev1.PodRunning
+	s.setCondition(corev1.PodInitialized, corev1.ConditionTrue, "", "")
 	if container.ContainerID != containerID(claim) {
 		// The image is copied only once, as an edit during the run does not change what runs.
 		container.ContainerID = containerID(claim)
 		container.Image = spec.Image
 		container.ImageID = claim.Spec.Image
 	}
-	container.RestartCount = lifecycle.RestartCount(claim)
-	lifecycle.Annotate(s.pod, claim)
-	s.setCondition(corev1.PodInitialized, corev1.ConditionTrue, "", "")
-	return container
-}
+	container.RestartCount += lifecycle.RestartCount(claim) - lifecycle.RestartsShown(s.pod)
+	if previous != nil {
+		container.LastTerminationState = corev1.ContainerState{Terminated: resultOf(previous)}
+	}
+	if lifecycle.Ended(claim) {
+		terminate(container, resultOf(claim))
+		return
+	}
 
-func (s podStatus) run(claim *v1alpha1.NodeClaim) {
-	running := &corev1.ContainerStateRunning{StartedAt: seconds(machine.WorkloadStartedAt(claim.Status))}
-	lifecycle.Container(s.pod).State = corev1.ContainerState{Running: running}
-
-	probed := s.pod.Spec.Containers[0].ReadinessProbe == nil || claim.Status.ReadyAt != nil
+	container.State = corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: seconds(machine.WorkloadStartedAt(claim.Status))}}
+	probed := spec.ReadinessProbe == nil || claim.Status.ReadyAt != nil
 	if !probed || machine.WorkloadState(claim.Status) != v1alpha1.WorkloadStarted {
 		s.markNotReady("ContainersNotReady")
 		return
 	}
+	container.Started = new(true)
+	container.Ready = true
 	s.markReady()
 }
 
-func (s podStatus) awaitRestart(result *corev1.ContainerStateTerminated) {
-	container := lifecycle.Container(s.pod)
-	container.LastTerminationState = corev1.ContainerState{Terminated: result}
-	container.State = corev1.ContainerState{
-		Waiting: &corev1.ContainerStateWaiting{Reason: "CrashLoopBackOff", Message: "waiting for a new instance"},
-	}
-	s.markNotReady("ContainersNotReady")
-}
-
-// terminate gives the container its final state.
-func (s podStatus) terminate(result *corev1.ContainerStateTerminated) {
-	container := lifecycle.Container(s.pod)
+// terminate gives a container its final state.
+func terminate(container *corev1.ContainerStatus, result *corev1.ContainerStateTerminated) {
 	container.State = corev1.ContainerState{Terminated: result}
 	if last := container.LastTerminationState.Terminated; last != nil && last.ContainerID == result.ContainerID {
 		// The Pod was waiting for a restart after this very run.
@@ -87,33 +81,45 @@ func (s podStatus) terminate(result *corev1.ContainerStateTerminated) {
 
 func (s podStatus) succeed() {
 	s.pod.Status.Phase = corev1.PodSucceeded
-	s.markNotReady("PodCompleted")
+	s.setCondition(corev1.PodInitialized, corev1.ConditionTrue, "PodCompleted", "")
+	s.markEnded("PodCompleted")
 }
 
-// fail ends the Pod, and its container with it if that has no final state yet.
+// fail ends the Pod, and each container with it that has run and has no final state yet.
 func (s podStatus) fail(reason, message string) {
 	status := &s.pod.Status
 	status.Phase = corev1.PodFailed
 	status.Reason = reason
 	status.Message = message
 
-	container := lifecycle.Container(s.pod)
-	switch {
-	case lifecycle.Restarting(s.pod):
-		s.terminate(container.LastTerminationState.Terminated)
-	case container != nil && container.State.Running != nil:
-		s.terminate(&corev1.ContainerStateTerminated{
-			ExitCode:   unknownExitCode,
-			Reason:     reason,
-			StartedAt:  container.State.Running.StartedAt,
-			FinishedAt: metav1.NewTime(s.now),
-		})
+	for _, container := range lifecycle.Containers(s.pod) {
+		state := container.State
+		switch last := container.LastTerminationState.Terminated; {
+		case state.Waiting != nil && last != nil:
+			terminate(container, last)
+		case state.Waiting != nil:
+			container.State = s.notBegun()
+		case state.Running != nil:
+			terminate(container, &corev1.ContainerStateTerminated{
+				ExitCode:   unknownExitCode,
+				Reason:     reason,
+				StartedAt:  state.Running.StartedAt,
+				FinishedAt: metav1.NewTime(s.now),
+			})
+		}
 	}
 	if !lifecycle.Bound(s.pod) {
 		// Without this, kubectl would go on showing SchedulingGated.
 		s.setCondition(corev1.PodScheduled, corev1.ConditionFalse, reason, message)
 	}
-	s.markNotReady("PodFailed")
+	s.markEnded("PodFailed")
+}
+
+func (s podStatus) markEnded(reason string) {
+	s.markNotReady(reason)
+	if s.condition(corev1.PodReadyToStartContainers) != nil {
+		s.setCondition(corev1.PodReadyToStartContainers, corev1.ConditionFalse, "", "")
+	}
 }
 
 // disrupt fails a Pod through no fault of its own, which a Job may choose to ignore.
@@ -156,9 +162,8 @@ func (s podStatus) refuseEphemeralContainers() {
 	}
 }
 
-// markReady is for a container that is ready. The Pod is ready only if its readiness gates are too.
+// markReady is for containers that are all ready. The Pod is ready only if its readiness gates are too.
 func (s podStatus) markReady() {
-	s.setContainerReady(true)
 	s.setCondition(corev1.ContainersReady, corev1.ConditionTrue, "", "")
 	for _, gate := range s.pod.Spec.ReadinessGates {
 		if condition := s.condition(gate.ConditionType); condition == nil || condition.Status != corev1.ConditionTrue {
@@ -170,16 +175,13 @@ func (s podStatus) markReady() {
 }
 
 func (s podStatus) markNotReady(reason string) {
-	s.setContainerReady(false)
-	s.setCondition(corev1.ContainersReady, corev1.ConditionFalse, reason, "")
-	s.setCondition(corev1.PodReady, corev1.ConditionFalse, reason, "")
-}
-
-func (s podStatus) setContainerReady(ready bool) {
-	if container := lifecycle.Container(s.pod); container != nil {
-		container.Ready = ready
+	for _, container := range lifecycle.Containers(s.pod) {
+		// An init container that has done its work stays ready.
+		container.Ready = container.Ready && container.State.Terminated != nil && !isMain(s.pod, container.Name)
 		container.Started = new(container.State.Running != nil)
 	}
+	s.setCondition(corev1.ContainersReady, corev1.ConditionFalse, reason, "")
+	s.setCondition(corev1.PodReady, corev1.ConditionFalse, reason, "")
 }
 
 func (s podStatus) condition(kind corev1.PodConditionType) *corev1.PodCondition {

@@ -122,7 +122,7 @@ func (s *Stack) Stop() error {
 
 // terminateLocalInstances is needed because instances are made to outlive the manager.
 func (s *Stack) terminateLocalInstances() error {
-	provider := local.New(filepath.Join(s.DataDir(), local.Name), nil, clock.RealClock{})
+	provider := local.New(filepath.Join(s.DataDir(), local.Name), nil, local.Containers{}, clock.RealClock{})
 	return Until(context.Background(), "the local instances to end", func(ctx context.Context) error {
 		instances, err := provider.List(ctx, "")
 		problems := []error{err}

@@ -1,0 +1,88 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"net"
+	"os"
+	"os/signal"
+	"strconv"
+	"syscall"
+	"time"
+
+	"golang.org/x/crypto/ssh"
+
+	"github.com/nebula-gitops/nebula/agent/internal/process"
+	"github.com/nebula-gitops/nebula/agent/protocol"
+)
+
+const usage = `Nebula starts this program in a machine. It is not meant to be run by hand.
+
+  nebula-agent serve --key KEY [flags]      run the Pod that the holder of KEY sends
+  nebula-agent init [flags] -- COMMAND      run a command as a container's first process`
+
+// maxIdleWait is how long each boot waits for its Pod, if --start-by allows that much.
+const maxIdleWait = 15 * time.Minute
+
+// Main is the whole of nebula-agent. It takes the arguments after the program's name, and returns the exit code.
+func Main(args []string) int {
+	var err error
+	switch {
+	case len(args) > 0 && args[0] == "serve":
+		err = serveCommand(args[1:])
+	case len(args) > 0 && args[0] == "init":
+		return initCommand(args[1:])
+	case len(args) > 0 && args[0] == process.ReaperCommand:
+		err = process.Reap()
+	default:
+		err = errors.New(usage)
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "nebula-agent failed:", err)
+		return 1
+	}
+	return 0
+}
+
+func serveCommand(args []string) error {
+	s := settings{startBy: time.Now().Add(maxIdleWait)}
+	var startBy time.Time
+	flags := flag.NewFlagSet("serve", flag.ExitOnError)
+	key := flags.String("key", "", "the public key that may connect, as a line of authorized_keys")
+	address := flags.String("listen", ":"+strconv.Itoa(protocol.Port), "where to listen")
+	flags.TextVar(&startBy, "start-by", s.startBy, "exit at this time if no Pod has come")
+	flags.DurationVar(&s.linger, "linger", 5*time.Minute, "exit this long after the Pod has ended")
+	flags.StringVar(&s.root, "root", "/", "the folder that stands for the root of the Pod's paths")
+	// A bad flag ends the process.
+	_ = flags.Parse(args)
+	if startBy.Before(s.startBy) {
+		s.startBy = startBy
+	}
+
+	var err error
+	s.key, _, _, _, err = ssh.ParseAuthorizedKey([]byte(*key))
+	if err != nil {
+		return fmt.Errorf("--key: %w", err)
+	}
+	// A provider's log that goes away must not end the Pod.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE, syscall.SIGHUP)
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
+	defer stop()
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", *address)
+	if err != nil {
+		return err
+	}
+	return serve(ctx, listener, os.Stdout, s)
+}
+
+func initCommand(args []string) int {
+	flags := flag.NewFlagSet("init", flag.ExitOnError)
+	user := flags.String("user", "", "the user, as in a Dockerfile")
+	home := flags.String("home", "", "$HOME, if it is not the user's")
+	dir := flags.String("dir", ".", "the working directory")
+	_ = flags.Parse(args)
+	env := protocol.Override(os.Environ(), "HOME="+*home)
+	return int(process.Init(process.Spec{Args: flags.Args(), Env: env, Dir: *dir, ImageUser: *user}))
+}

@@ -1,0 +1,92 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/nebula-gitops/nebula/api/v1alpha1"
+	"github.com/nebula-gitops/nebula/catalog"
+	"github.com/nebula-gitops/nebula/internal/inert"
+	"github.com/nebula-gitops/nebula/reconciler/admission"
+	"github.com/nebula-gitops/nebula/sources"
+)
+
+// judgeWorkloads gives admission's verdict on the workloads in some files, for a manager that has every provider and has synced the fleet.
+func judgeWorkloads(snapshot sources.Snapshot, files []string, stdin io.Reader) (validateResult, error) {
+	enabled, err := newProviders(providerNames(), localHost{dataDir: "."}, nil)
+	if err != nil {
+		return validateResult{}, err
+	}
+	objects, faults := readManifests(files, stdin)
+	pools := snapshot.Pools()
+	fleet := admission.Fleet{Prices: catalog.New(snapshot.Catalog...), Nodes: admission.NodesOf(enabled)}
+
+	result := newValidateResult(sources.Snapshot{}, nil)
+	for _, object := range objects {
+		for _, template := range admission.TemplatesOf(object.Unstructured) {
+			fleet.Pool = pools[template.Pod.Labels[v1alpha1.NodePoolLabel]]
+			fleet.Namespace = namespaceAmong(objects, cmp.Or(object.GetNamespace(), metav1.NamespaceDefault))
+			verdict := template.Judge(fleet)
+			at := func(prefix string, lines []string) sources.Faults {
+				var found sources.Faults
+				for _, line := range lines {
+					found = append(found, object.Fault(template.Path, prefix+line))
+				}
+				return found
+			}
+			faults = slices.Concat(faults, at("would be refused: ", verdict.Refusals), at("would not run: ", verdict.Waits))
+			result.Warnings = append(result.Warnings, at("", verdict.Notes)...)
+			result.Objects = append(result.Objects, inert.Name(object.ID()))
+		}
+	}
+	if len(result.Objects) == 0 && len(faults) == 0 {
+		faults = sources.Faults{{Message: fmt.Sprintf(`no Pod or Pod template in these files has the label %s: "true"`, v1alpha1.EnabledLabel)}}
+	}
+
+	result.Objects = slices.Compact(result.Objects)
+	result.Faults = append(result.Faults, faults.Tidy()...)
+	result.Warnings = result.Warnings.Tidy()
+	result.Valid = len(faults) == 0
+	return result, nil
+}
+
+// readManifests takes a dash for standard input.
+func readManifests(files []string, stdin io.Reader) ([]sources.Object, sources.Faults) {
+	var objects []sources.Object
+	var faults sources.Faults
+	for _, name := range files {
+		found, fileFaults := readManifest(name, stdin)
+		objects = append(objects, found...)
+		faults = append(faults, fileFaults...)
+	}
+	return objects, faults
+}
+
+func readManifest(name string, stdin io.Reader) ([]sources.Object, sources.Faults) {
+	if name == "-" {
+		return sources.ReadObjects("stdin.yaml", stdin)
+	}
+	file, err := os.Open(name)
+	if err != nil {
+		return nil, sources.Faults{{Message: err.Error()}}
+	}
+	defer file.Close()
+	return sources.ReadObjects(name, file)
+}
+
+// namespaceAmong returns nil unless the files define the namespace, as only then are its labels known.
+func namespaceAmong(objects []sources.Object, name string) *corev1.Namespace {
+	at := slices.IndexFunc(objects, func(object sources.Object) bool { return object.ID() == "Namespace/"+name })
+	if at < 0 {
+		return nil
+	}
+	all := labels.Merge(objects[at].GetLabels(), labels.Set{corev1.LabelMetadataName: name})
+	return &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: all}}
+}

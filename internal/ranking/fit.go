@@ -1,0 +1,84 @@
+package ranking
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/nebula-gitops/nebula/api/v1alpha1"
+	"github.com/nebula-gitops/nebula/providers"
+)
+
+// Fit is how one of a pool's providers would run a request, whatever the offer.
+type Fit struct {
+	// Agent means that the machine would run the agent.
+	Agent bool
+	// NoAgent says why it would not, if the agent would honour more of the request.
+	NoAgent string
+	// Missing rules the provider out. The request would run without what is in Forgone.
+	Missing []providers.Feature
+	Forgone []providers.Feature
+}
+
+// FitOf decides whether a request gets the agent at a provider, and says what it lacks even so.
+func FitOf(request Request, pool v1alpha1.NodePoolSpec, entry v1alpha1.PoolProvider, state State) Fit {
+	native := state.Providers[entry.Name].Features
+	gainsByAgent := func(need providers.Need) bool { return need.Agent && !slices.Contains(native, need.Feature) }
+
+	var fit Fit
+	if pool.Agent == v1alpha1.AgentAlways || slices.ContainsFunc(request.Needs, gainsByAgent) {
+		fit.NoAgent = whyNoAgent(request, pool, entry.Name, state)
+		fit.Agent = fit.NoAgent == ""
+	}
+	for _, need := range request.Needs {
+		switch {
+		case slices.Contains(native, need.Feature) || fit.Agent && need.Agent:
+		case need.Optional:
+			fit.Forgone = append(fit.Forgone, need.Feature)
+		default:
+			fit.Missing = append(fit.Missing, need.Feature)
+		}
+	}
+	for _, feature := range providers.PoolFeatures(pool, entry) {
+		if !slices.Contains(native, feature) || feature == providers.Agent && !fit.Agent {
+			fit.Missing = append(fit.Missing, feature)
+		}
+	}
+	return fit
+}
+
+// whyNoAgent is empty if the provider can run the request under the agent now.
+func whyNoAgent(request Request, pool v1alpha1.NodePoolSpec, provider string, state State) string {
+	native := state.Providers[provider].Features
+	switch {
+	case pool.Agent == v1alpha1.AgentNever:
+		return "the pool has agent: Never"
+	case !slices.Contains(native, providers.Agent):
+		return "the provider has no agent"
+	case request.ImageUnread && !slices.Contains(native, providers.ImageFile):
+		return "the agent needs the image's entrypoint, and its registry does not answer the manager"
+	}
+	for _, block := range state.Blocks {
+		if block.Provider == provider && block.Scope == v1alpha1.BlockAgent {
+			return "the agent is blocked (" + string(block.Reason) + "): " + block.Message
+		}
+	}
+	return ""
+}
+
+// Rejection says why the provider is ruled out, if anything is Missing.
+func (f Fit) Rejection() string {
+	why := "cannot honour " + Join(f.Missing)
+	if f.NoAgent != "" {
+		why += " (" + f.NoAgent + ")"
+	}
+	return why
+}
+
+// Join lists features with commas between.
+func Join(features []providers.Feature) string {
+	names := make([]string, len(features))
+	for i, feature := range features {
+		names[i] = string(feature)
+	}
+	return strings.Join(names, ", ")
+}

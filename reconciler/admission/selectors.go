@@ -1,0 +1,167 @@
+package admission
+
+import (
+	"fmt"
+	"maps"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/nebula-gitops/nebula/api/v1alpha1"
+	"github.com/nebula-gitops/nebula/reconciler/internal/lifecycle"
+)
+
+// gpuTypeKeys are the node labels by which other clusters name a type of GPU.
+var gpuTypeKeys = []string{
+	"accelerator",
+	"aliyun.accelerator/nvidia_name",
+	"cloud.google.com/gke-accelerator",
+	"doks.digitalocean.com/gpu-model",
+	"eks.amazonaws.com/instance-gpu-name",
+	"gpu.nvidia.com/class",
+	"gpu.nvidia.com/model",
+	"k8s.amazonaws.com/accelerator",
+	"karpenter.azure.com/sku-gpu-name",
+	"karpenter.k8s.aws/instance-gpu-name",
+	"nvidia.com/gpu.product",
+}
+
+// gpuNodeKeys only say that a node has GPUs, or name their driver.
+var gpuNodeKeys = []string{
+	"cloud.google.com/gke-accelerator-count",
+	"cloud.google.com/gke-gpu",
+	"cloud.google.com/gke-gpu-driver-version",
+	"doks.digitalocean.com/gpu-brand",
+	"eks.amazonaws.com/instance-gpu-count",
+	"eks.amazonaws.com/instance-gpu-manufacturer",
+	"feature.node.kubernetes.io/pci-*10de.present",
+	"karpenter.azure.com/sku-gpu-count",
+	"karpenter.azure.com/sku-gpu-manufacturer",
+	"karpenter.k8s.aws/instance-gpu-count",
+	"karpenter.k8s.aws/instance-gpu-manufacturer",
+	"kubernetes.azure.com/accelerator",
+	"nvidia.com/cuda.*",
+	"nvidia.com/gpu",
+	"nvidia.com/gpu.count",
+	"nvidia.com/gpu.deploy.*",
+	"nvidia.com/gpu.present",
+}
+
+// ownKeys choose among virtual Nodes, so no pattern removes them.
+var ownKeys = []string{v1alpha1.Group + "/*", "*kubernetes.io/arch", "*kubernetes.io/os"}
+
+// matches reports whether a key fits one of the patterns, in which a * stands for any text.
+func matches(patterns []string, key string) bool {
+	return slices.ContainsFunc(patterns, func(pattern string) bool {
+		// A slash would end what a * matches. No valid key or pattern has another of path's special characters.
+		matched, _ := path.Match(strings.ReplaceAll(pattern, "/", "|"), strings.ReplaceAll(key, "/", "|"))
+		return matched
+	})
+}
+
+func isWellKnown(key string) bool { return matches(gpuTypeKeys, key) || matches(gpuNodeKeys, key) }
+
+// requirementsOf returns all that a Pod requires of a Node's labels, the nodeSelector first.
+func requirementsOf(pod *corev1.Pod) []corev1.NodeSelectorRequirement {
+	var all []corev1.NodeSelectorRequirement
+	for _, key := range slices.Sorted(maps.Keys(pod.Spec.NodeSelector)) {
+		all = append(all, corev1.NodeSelectorRequirement{Key: key, Operator: corev1.NodeSelectorOpIn, Values: []string{pod.Spec.NodeSelector[key]}})
+	}
+	for _, term := range lifecycle.RequiredTerms(pod) {
+		all = append(all, term.MatchExpressions...)
+	}
+	return all
+}
+
+// hasForeignKeys reports whether the Pod selects by a key that only its pool can decide about.
+func hasForeignKeys(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(requirementsOf(pod), func(r corev1.NodeSelectorRequirement) bool {
+		return !isWellKnown(r.Key) && !matches(ownKeys, r.Key)
+	})
+}
+
+// adaptSelectors removes what was written for another cluster, and returns a warning for each removal. The pool may be nil.
+// It must happen now, as a gated Pod's selectors can be added to and never taken away.
+func adaptSelectors(pod *corev1.Pod, pool *v1alpha1.NodePool) []string {
+	var warnings, removed []string
+	for _, requirement := range requirementsOf(pod) {
+		key := requirement.Key
+		var why string
+		switch {
+		case matches(gpuTypeKeys, key):
+			why = takeGPUType(pod, requirement)
+		case matches(gpuNodeKeys, key):
+			why = "it only asks for a GPU node or a driver, which the cloud brings"
+		case pool != nil && matches(pool.Spec.IgnoreNodeSelectors, key) && !matches(ownKeys, key):
+			why = fmt.Sprintf("NodePool %q ignores it", pool.Name)
+		default:
+			continue
+		}
+		removeKey(pod, key)
+		removed = append(removed, describe(requirement))
+		warnings = append(warnings, fmt.Sprintf("the node selector %s was removed: %s", describe(requirement), why))
+	}
+
+	if len(removed) > 0 {
+		if earlier := pod.Annotations[v1alpha1.RemovedSelectorsAnnotation]; earlier != "" {
+			removed = append([]string{earlier}, removed...)
+		}
+		metav1.SetMetaDataAnnotation(&pod.ObjectMeta, v1alpha1.RemovedSelectorsAnnotation, strings.Join(removed, "; "))
+	}
+	return warnings
+}
+
+// takeGPUType gives the Pod the type that a requirement names, if it has none. It says what became of the requirement.
+func takeGPUType(pod *corev1.Pod, requirement corev1.NodeSelectorRequirement) string {
+	if pod.Labels[v1alpha1.AcceleratorLabel] == "" && requirement.Operator == corev1.NodeSelectorOpIn && len(requirement.Values) > 0 {
+		if gpuType := gpuTypeOf(requirement.Values[0]); gpuType != "" {
+			pod.Labels[v1alpha1.AcceleratorLabel] = gpuType
+		}
+	}
+	if gpuType := pod.Labels[v1alpha1.AcceleratorLabel]; gpuType != "" {
+		return fmt.Sprintf("the label %s=%s chooses the GPU", v1alpha1.AcceleratorLabel, gpuType)
+	}
+	return "it names no type of GPU"
+}
+
+var (
+	wordSeparators = regexp.MustCompile(`[-_. ]+`)
+	memorySize     = regexp.MustCompile(`^\d+gb?$`)
+	// otherWords name a maker, a board or a way of sharing, or are no name at all.
+	otherWords = regexp.MustCompile(`^(nvidia|tesla|geforce|sxm\d*|pcie|nvlink|nvl|hbm\w*|mega|shared|blackwell|server|edition|gpu|true|yes|)$`)
+)
+
+// gpuTypeOf turns a name such as NVIDIA-A100-SXM4-80GB or nvidia-tesla-t4 into the catalog's. It is empty if the name has no type.
+func gpuTypeOf(name string) string {
+	name, _, _ = strings.Cut(strings.ToLower(name), "-mig-")
+	words := slices.DeleteFunc(wordSeparators.Split(name, -1), otherWords.MatchString)
+	if !slices.Contains(words, "a100") {
+		// Only the A100 is sold in two sizes.
+		words = slices.DeleteFunc(words, memorySize.MatchString)
+	}
+	return strings.Join(words, "-")
+}
+
+// removeKey may leave a term empty, which lifecycle.Confine then fills.
+func removeKey(pod *corev1.Pod, key string) {
+	delete(pod.Spec.NodeSelector, key)
+	terms := lifecycle.RequiredTerms(pod)
+	for i := range terms {
+		terms[i].MatchExpressions = slices.DeleteFunc(terms[i].MatchExpressions, func(r corev1.NodeSelectorRequirement) bool { return r.Key == key })
+	}
+}
+
+func describe(requirement corev1.NodeSelectorRequirement) string {
+	switch {
+	case len(requirement.Values) == 0:
+		return fmt.Sprintf("%s (%s)", requirement.Key, requirement.Operator)
+	case len(requirement.Values) == 1 && requirement.Operator == corev1.NodeSelectorOpIn:
+		return requirement.Key + "=" + requirement.Values[0]
+	default:
+		return fmt.Sprintf("%s %s (%s)", requirement.Key, requirement.Operator, strings.Join(requirement.Values, ","))
+	}
+}

@@ -1,0 +1,125 @@
+package admission
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	kjson "sigs.k8s.io/json"
+
+	"github.com/nebula-gitops/nebula/api/v1alpha1"
+	"github.com/nebula-gitops/nebula/reconciler/internal/podspec"
+)
+
+// severalNodes are the kinds whose Pods work together over the network.
+var severalNodes = []string{"LeaderWorkerSet", "MPIJob", "RayCluster", "RayJob", "RayService"}
+
+// Template is a Pod that a workload would create.
+type Template struct {
+	// Path is where the workload has it, as in spec.template. It is empty for a Pod.
+	Path string
+	Pod  *corev1.Pod
+	// Faults are those of the template as written, or of its workload. Any of them means that it cannot work.
+	Faults []string
+}
+
+// TemplatesOf finds the Pod templates anywhere in an object of any kind, and returns those that opt in, or seem meant to.
+func TemplatesOf(workload *unstructured.Unstructured) []Template {
+	found := map[string]map[string]any{}
+	findTemplates(workload.Object, "", found)
+
+	var templates []Template
+	for _, path := range slices.Sorted(maps.Keys(found)) {
+		template := Template{Path: path}
+		template.Pod, template.Faults = podOf(workload, found[path])
+		switch {
+		case podspec.OptedIn(template.Pod):
+		case hasOurLabel(found[path]) || hasOurLabel(workload.Object):
+			template.Faults = append(template.Faults, fmt.Sprintf(`the Pod itself needs the label %s: "true"`, v1alpha1.EnabledLabel))
+		default:
+			continue
+		}
+		if slices.Contains(severalNodes, workload.GetKind()) || workload.GetKind() == "PyTorchJob" && len(found) > 1 {
+			template.Faults = append(template.Faults, podspec.SeveralNodes)
+		}
+		templates = append(templates, template)
+	}
+	return templates
+}
+
+func findTemplates(value any, path string, found map[string]map[string]any) {
+	switch value := value.(type) {
+	case []any:
+		for i, item := range value {
+			findTemplates(item, fmt.Sprintf("%s[%d]", path, i), found)
+		}
+	case map[string]any:
+		if _, isTemplate, _ := unstructured.NestedFieldNoCopy(value, "spec", "containers"); isTemplate {
+			found[strings.TrimPrefix(path, ".")] = value
+			return
+		}
+		for key, item := range value {
+			findTemplates(item, path+"."+key, found)
+		}
+	}
+}
+
+// hasOurLabel leaves out an object that says in so many words that it does not opt in.
+func hasOurLabel(object map[string]any) bool {
+	value, _, _ := unstructured.NestedFieldNoCopy(object, "metadata", "labels")
+	labels, _ := value.(map[string]any)
+	return labels[v1alpha1.EnabledLabel] != "false" && cmp.Or(labels[v1alpha1.EnabledLabel], labels[v1alpha1.NodePoolLabel]) != nil
+}
+
+// podOf adds what the workload's controller and the API server would, as far as Nebula reads it.
+func podOf(workload *unstructured.Unstructured, template map[string]any) (*corev1.Pod, []string) {
+	pod := &corev1.Pod{}
+	// What was read from JSON or YAML always has a JSON form.
+	text, _ := json.Marshal(map[string]any{"metadata": template["metadata"], "spec": template["spec"]})
+	unknownFields, err := kjson.UnmarshalStrict(text, pod)
+	faults := linesOf(append(unknownFields, err)...)
+	if len(pod.Spec.Containers) == 0 && err == nil {
+		faults = append(faults, "spec.containers is empty")
+	}
+
+	pod.Namespace = workload.GetNamespace()
+	if workload.GetKind() != "Pod" {
+		pod.OwnerReferences = []metav1.OwnerReference{{Kind: workload.GetKind(), Name: workload.GetName(), Controller: new(true)}}
+	}
+	for _, containers := range [][]corev1.Container{pod.Spec.InitContainers, pod.Spec.Containers} {
+		for i := range containers {
+			resources := &containers[i].Resources
+			requests := corev1.ResourceList{}
+			maps.Copy(requests, resources.Limits)
+			maps.Copy(requests, resources.Requests)
+			resources.Requests = requests
+		}
+	}
+	addClaimTemplates(pod, workload)
+	return pod, faults
+}
+
+// addClaimTemplates gives the Pod the volumes that a StatefulSet would.
+func addClaimTemplates(pod *corev1.Pod, workload *unstructured.Unstructured) {
+	value, _, _ := unstructured.NestedFieldNoCopy(workload.Object, "spec", "volumeClaimTemplates")
+	claims, _ := value.([]any)
+	for _, claim := range claims {
+		fields, _ := claim.(map[string]any)
+		name, _, _ := unstructured.NestedString(fields, "metadata", "name")
+		source := corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: name}}
+		pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{Name: name, VolumeSource: source})
+	}
+}
+
+// Judge gives the verdict that each of the template's Pods would get.
+func (t Template) Judge(fleet Fleet) Verdict {
+	verdict := Admit(t.Pod.DeepCopy(), fleet)
+	verdict.Waits = slices.Concat(t.Faults, verdict.Waits)
+	return verdict
+}

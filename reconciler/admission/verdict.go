@@ -1,0 +1,196 @@
+package admission
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/fluxcd/pkg/apis/meta"
+	"github.com/fluxcd/pkg/runtime/conditions"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
+
+	"github.com/nebula-gitops/nebula/api/v1alpha1"
+	"github.com/nebula-gitops/nebula/catalog"
+	"github.com/nebula-gitops/nebula/internal/market"
+	"github.com/nebula-gitops/nebula/internal/ranking"
+	"github.com/nebula-gitops/nebula/providers"
+	"github.com/nebula-gitops/nebula/reconciler/internal/lifecycle"
+	"github.com/nebula-gitops/nebula/reconciler/internal/placement"
+	"github.com/nebula-gitops/nebula/reconciler/internal/podspec"
+)
+
+// Verdict is all that Nebula has to say about a Pod before it exists. Each entry names a field, and what to do.
+type Verdict struct {
+	// Refusals keep the Pod from being created.
+	Refusals []string
+	// Waits keep it from being placed.
+	Waits []string
+	// Notes say what was changed, and where the Pod will run other than on a kubelet.
+	Notes []string
+}
+
+func (v *Verdict) wait(format string, args ...any) {
+	if line := fmt.Sprintf(format, args...); !slices.Contains(v.Waits, line) {
+		v.Waits = append(v.Waits, line)
+	}
+}
+
+// judge looks past the first obstacle, so that one round of edits is enough. The Pod has been through admission.
+func (v *Verdict) judge(pod *corev1.Pod, shape catalog.Shape, fleet Fleet) {
+	request := ranking.Request{Shape: shape}
+	for _, need := range podspec.Needs(pod) {
+		if need.Fix == "" {
+			request.Needs = append(request.Needs, need)
+			continue
+		}
+		v.wait("no provider can honour %s: %s", need.Feature, need.Fix)
+	}
+	if err := podspec.CheckNonRoot(pod, nil); err != nil {
+		v.wait("%v", err)
+	}
+	v.Notes = append(v.Notes, podspec.Caveats(pod)...)
+
+	poolName := pod.Labels[v1alpha1.NodePoolLabel]
+	switch {
+	case fleet.Prices == nil:
+		v.Notes = append(v.Notes, "Nebula could not read the pool's offers just now; if the Pod waits, `nebula explain` says why")
+	case fleet.Pool == nil && poolName != "":
+		v.wait("NodePool %q does not exist: create it, or change the label %s", poolName, v1alpha1.NodePoolLabel)
+		v.judgeSelectors(pod, slices.Collect(maps.Values(fleet.Nodes)))
+	case fleet.Pool != nil:
+		v.judgePool(fleet)
+		v.judgeProviders(pod, request, fleet)
+	}
+}
+
+func (v *Verdict) judgePool(fleet Fleet) {
+	pool := fleet.Pool
+	if v1alpha1.Paused(pool.Annotations) {
+		v.wait("NodePool %q is paused: remove its annotation %s", pool.Name, v1alpha1.PausedAnnotation)
+	}
+	if conditions.GetReason(pool, meta.ReadyCondition) == v1alpha1.BudgetExhaustedReason {
+		// What the pool has spent is not for everyone to see.
+		v.wait("NodePool %q has spent its budget: raise it, or wait for its next period", pool.Name)
+	}
+	switch {
+	case pool.Spec.NamespaceSelector == nil:
+	case fleet.Namespace == nil:
+		v.Notes = append(v.Notes, fmt.Sprintf("NodePool %q has a namespaceSelector, and the labels of the Pod's namespace are not known", pool.Name))
+	default:
+		if err := placement.CheckNamespace(pool, fleet.Namespace); err != nil {
+			v.wait("%v: label the namespace, or use another pool", err)
+		}
+	}
+}
+
+// judgeProviders says nothing if one of the pool's providers would do. Otherwise it says all that stands against each.
+func (v *Verdict) judgeProviders(pod *corev1.Pod, request ranking.Request, fleet Fleet) {
+	pool := fleet.Pool.Spec
+	state := ranking.State{Providers: map[string]ranking.Provider{}}
+	var nodes []*corev1.Node
+	for _, entry := range pool.Providers {
+		if node := fleet.Nodes[entry.Name]; node != nil {
+			state.Providers[entry.Name] = market.ProviderOf(node)
+			nodes = append(nodes, node)
+		}
+	}
+	// A selector that fits no Node is said once, and must not hide what else is wrong.
+	if !v.judgeSelectors(pod, nodes) {
+		pod = pod.DeepCopy()
+		pod.Spec.NodeSelector = nil
+		pod.Spec.Affinity = nil
+	}
+
+	var against []string
+	for _, entry := range pool.Providers {
+		fit := ranking.FitOf(request, pool, entry, state)
+		reasons := obstacles(pod, request, entry, fit, fleet, state)
+		if len(reasons) == 0 {
+			if len(fit.Forgone) > 0 {
+				v.Notes = append(v.Notes, placement.Forgoes(entry.Name, fit))
+			}
+			return
+		}
+		for _, reason := range reasons {
+			against = append(against, entry.Name+": "+reason)
+		}
+	}
+	v.Waits = append(v.Waits, against...)
+}
+
+// obstacles lists what keeps one provider from ever taking the Pod. Refusals that pass, and limits that are only full, are not among them.
+func obstacles(pod *corev1.Pod, request ranking.Request, entry v1alpha1.PoolProvider, fit ranking.Fit, fleet Fleet, state ranking.State) []string {
+	node := fleet.Nodes[entry.Name]
+	if node == nil {
+		return []string{"the provider is not enabled: add it to the manager's --providers"}
+	}
+	var reasons []string
+	if why := lifecycle.Obstacle(pod, node); why != "" {
+		reasons = append(reasons, why)
+	}
+	if len(fit.Missing) > 0 {
+		reasons = append(reasons, fit.Rejection()+": "+remedy(fit))
+	}
+
+	// The offers are ranked as if the provider could do all that, for a pool that asks nothing of it.
+	alone := fleet.Pool.Spec
+	alone.Providers = []v1alpha1.PoolProvider{{Name: entry.Name, Regions: entry.Regions}}
+	alone.Agent = ""
+	alone.Egress = nil
+	candidates := ranking.Rank(ranking.Request{Shape: request.Shape}, alone, fleet.Prices, state)
+	if len(candidates) > 0 && !ranking.AnyUsable(candidates) {
+		reasons = append(reasons, candidates[0].Rejection+": ask for another size or "+v1alpha1.AcceleratorLabel+", or change the pool")
+	}
+	return reasons
+}
+
+func remedy(fit ranking.Fit) string {
+	if fit.NoAgent != "" && !slices.Equal(fit.Missing, []providers.Feature{providers.PublicPorts}) {
+		return "do without, or use a pool and a provider with the agent"
+	}
+	return "do without, or use another provider"
+}
+
+// judgeSelectors reports whether one of the Nodes fits the Pod's selectors. If none does, it names each requirement that none meets.
+func (v *Verdict) judgeSelectors(pod *corev1.Pod, nodes []*corev1.Node) bool {
+	fitsAny := func(pod *corev1.Pod) bool {
+		return slices.ContainsFunc(nodes, func(node *corev1.Node) bool {
+			fits, _ := nodeaffinity.GetRequiredNodeAffinity(pod).Match(node)
+			return fits
+		})
+	}
+	if len(nodes) == 0 || fitsAny(pod) {
+		return true
+	}
+
+	named := false
+	for _, requirement := range requirementsOf(pod) {
+		alone := &corev1.Pod{}
+		lifecycle.Confine(alone)
+		lifecycle.RequiredTerms(alone)[0].MatchExpressions[0] = requirement
+		if fitsAny(alone) {
+			continue
+		}
+		named = true
+		fix := "remove it, or add its key to the pool's ignoreNodeSelectors and create the Pod again"
+		if matches(ownKeys, requirement.Key) {
+			fix = "remove it, or use another pool"
+		}
+		v.wait("no Node of the pool matches the node selector %s: %s", describe(requirement), fix)
+	}
+	if !named {
+		v.wait("no Node of the pool matches the Pod's node selectors together, or its matchFields: remove them")
+	}
+	return false
+}
+
+// linesOf splits an error that errors.Join has made.
+func linesOf(errs ...error) []string {
+	if err := errors.Join(errs...); err != nil {
+		return strings.Split(err.Error(), "\n")
+	}
+	return nil
+}

@@ -1,0 +1,131 @@
+package claims
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/record"
+	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/nebula-gitops/nebula/agent/protocol"
+	"github.com/nebula-gitops/nebula/api/v1alpha1"
+	"github.com/nebula-gitops/nebula/reconciler/internal/failover"
+	"github.com/nebula-gitops/nebula/reconciler/internal/lifecycle"
+	"github.com/nebula-gitops/nebula/reconciler/internal/link"
+	"github.com/nebula-gitops/nebula/reconciler/internal/machine"
+	"github.com/nebula-gitops/nebula/reconciler/internal/podspec"
+)
+
+// Orders tells each agent what its claim's stored status calls for: to run the Pod as it is now, or to stop it.
+type Orders struct {
+	// Live reads from the API server.
+	Live    client.Reader
+	Events  record.EventRecorder
+	Backoff failover.Backoff
+	Clock   clock.PassiveClock
+	// Refresh is the time between reads of the ConfigMaps and Secrets that a Pod has as files. Nebula may not watch them.
+	Refresh time.Duration
+
+	// resolved has each claim's last resolution, by its UID.
+	resolved sync.Map
+}
+
+// resolution is when a Pod's references were last followed.
+type resolution struct {
+	podVersion string
+	at         time.Time
+	// failed means that a reference was missing.
+	failed bool
+}
+
+// give must follow the write of the claim's status. It returns the time until the next order may be due.
+func (o *Orders) give(ctx context.Context, to *link.Link, claim *v1alpha1.NodeClaim, pod *corev1.Pod, grace time.Duration) (time.Duration, error) {
+	if to == nil || !machine.Ran(claim.Status) || to.View().Boot != claim.Status.Agent.BootID {
+		return 0, nil
+	}
+	o.passOnEvents(to, pod)
+	switch {
+	case !machine.UnderAgent(claim.Status):
+		return 0, nil
+	case claim.Status.State == v1alpha1.StateStopping:
+		to.Stop(grace)
+		return 0, nil
+	case pod == nil:
+		return 0, nil
+	}
+
+	wish := link.Wish{Deadline: lifecycle.EndsAt(pod, claim), DeadlineGrace: lifecycle.GracePeriod(pod)}
+	if lifecycle.Lifetime(pod, claim) > 0 {
+		wish.DeadlineGrace = min(wish.DeadlineGrace, machine.OverLimitGrace)
+	}
+	var wait time.Duration
+	var err error
+	wish.Pod, wait, err = o.resolveIfDue(ctx, claim, pod)
+	to.Send(wish)
+	return wait, err
+}
+
+func (o *Orders) passOnEvents(from *link.Link, pod *corev1.Pod) {
+	for _, event := range from.TakeEvents() {
+		if pod != nil {
+			o.Events.Event(pod, corev1.EventTypeWarning, string(event.Reason), event.Message)
+		}
+	}
+}
+
+// resolveIfDue returns no Pod if nothing can have changed, or if a reference is missing. The agent then keeps what it has.
+func (o *Orders) resolveIfDue(ctx context.Context, claim *v1alpha1.NodeClaim, pod *corev1.Pod) (*protocol.Pod, time.Duration, error) {
+	stored, _ := o.resolved.Load(claim.UID)
+	last, _ := stored.(resolution)
+	nextLook := func(last resolution) time.Duration {
+		if !last.failed && !podspec.HasLiveFiles(pod) {
+			return 0
+		}
+		return max(o.Refresh-o.Clock.Since(last.at), time.Nanosecond)
+	}
+	overdue := nextLook(last) > 0 && o.Clock.Since(last.at) >= o.Refresh
+	if last.podVersion == pod.ResourceVersion && !overdue {
+		return nil, nextLook(last), nil
+	}
+
+	resolved, err := podspec.ResolveForAgent(ctx, o.Live, pod, v1alpha1.NodeName(claim.Spec.Provider))
+	missing, isMissing := errors.AsType[podspec.UnresolvedError](err)
+	if err != nil && !isMissing {
+		return nil, 0, err
+	}
+	now := resolution{podVersion: pod.ResourceVersion, at: o.Clock.Now(), failed: isMissing}
+	o.resolved.Store(claim.UID, now)
+	if !isMissing {
+		o.complete(resolved, claim)
+		return resolved, nextLook(now), nil
+	}
+	if !last.failed {
+		o.Events.Eventf(pod, corev1.EventTypeWarning, "MissingReference", "%s; the Pod keeps the values that it has", missing)
+	}
+	return nil, nextLook(now), nil
+}
+
+// complete adds what the claim knows of the Pod's run.
+func (o *Orders) complete(pod *protocol.Pod, claim *v1alpha1.NodeClaim) {
+	pod.Image = (*protocol.Image)(claim.Spec.Agent.Image)
+	pod.Backoff = protocol.Backoff{First: o.Backoff.First, Max: o.Backoff.Max, Stable: o.Backoff.Stable, Release: o.Backoff.Max}
+	if o.Backoff.Delay(claim.Spec.Crashes) >= o.Backoff.Max {
+		// The Pod has been in a crash loop before, so it gets two more tries, and not five minutes of them.
+		pod.Backoff.Release = min(2*o.Backoff.First, o.Backoff.Max)
+	}
+	if claim.Status.Workload.State != v1alpha1.WorkloadStartSent {
+		// Only the start reads these. To leave them out keeps each restart from counting as a change of the Pod.
+		return
+	}
+	for i, container := range claim.Status.Workload.Containers {
+		pod.Containers[i].RestartCount = container.RestartCount
+		pod.Containers[i].Done = container.State == v1alpha1.ContainerTerminated
+	}
+}
+
+func (o *Orders) forget(claim types.UID) { o.resolved.Delete(claim) }
