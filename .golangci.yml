@@ -1,7 +1,7 @@
 version: "2"
 run:
   timeout: 30m
-  build-tags: [integration, live, node]
+  build-tags: [bench, integration, live, node]
 linters:
   default: standard
   enable: [bodyclose, copyloopvar, durationcheck, errorlint, exhaustive, gocritic, gocyclo, misspell, nilerr, noctx, nolintlint, revive, rowserrcheck, sqlclosecheck, unconvert, unparam, usetesting]

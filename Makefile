@@ -30,7 +30,7 @@ conda = rm -rf $(@D) && MAMBA_ROOT_PREFIX="$(TOOLS)/mamba" micromamba create --y
 	--prefix "$(CURDIR)/$(@D)" --override-channels --channel conda-forge $(1) && touch $@
 need = @command -v $(1) >/dev/null || { echo "$(1) is missing: get it from $(2)" >&2; exit 1; }
 
-.PHONY: help build bin/demo demo test test-unit test-integration test-e2e test-node test-dist test-live bench chaos chaos-broken check lint generate dist image push need-go need-git need-micromamba need-root
+.PHONY: help build bin/demo demo test test-unit test-integration test-e2e test-node test-dist test-live node-programs bench bench-manager bench-agent chaos chaos-broken check lint generate dist image push need-go need-git need-micromamba need-root
 
 help: ## List the targets
 	@awk -F':.*## ' '/^[a-z0-9-]+:.*## /{printf "make %-17s %s\n", $$1, $$2}' Makefile
@@ -68,11 +68,14 @@ test-e2e: need-git build $(STACK) $(AWS) $(OWN_COMPILER) ## Run the tests on a r
 	$(go-test) -p 1 $(call packages,'$(ON_CLUSTER)' | grep -v /chaos)
 	$(go-race) ./test/chaos -seed 1
 
-test-node: need-root need-git build image $(STACK) $(NODE) ## Run the image on a real kubelet, and compare the agent with it; FULL=1 compares every case; needs root
+node-programs: need-root need-git build image $(STACK) $(NODE)
 	@hack/get-node-packages
 	@# Under sudo, what make has written must stay the user's, or their next build could not replace it.
 	@chown -hR --reference=. bin dist .tools
-	go test -count=1 -timeout 20m -tags node ./test/node ./providers/local
+
+test-node: node-programs ## Run the image on a real kubelet, and compare the agent with it; FULL=1 compares every case; needs root
+	go test -count=1 -timeout 20m -tags node ./test/node
+	go test -count=1 -tags node -run Containers ./providers/local
 	go test -count=1 -timeout 60m -parallel 8 -tags node ./test/kubelet $(if $(filter-out 0,$(FULL)),-full)
 
 chaos: need-git build $(STACK) $(AWS) ## Kill the manager KILLS (200) times under random work and faults; SEED repeats a run
@@ -88,8 +91,13 @@ test-live: need-go ## Run the provider suite on the real accounts of PROVIDERS; 
 	@[ -n "$(PROVIDERS)" ] || { echo "name the accounts to spend from, as in PROVIDERS='modal runpod aws'" >&2; exit 1; }
 	go test -count=1 -v -timeout 180m -tags live -run '^TestLive$$' $(addprefix ./providers/,$(PROVIDERS))
 
-bench: need-git build $(STACK) ## Measure the manager against a cluster with none; PODS is a list of counts
+bench: bench-manager bench-agent ## Measure everything: bench-manager and bench-agent
+
+bench-manager: need-git build $(STACK) ## Measure the manager against a cluster with none; PODS is a list of counts
 	@go run ./test/bench -pods "$(or $(PODS),1000 10000)" $(BENCH_FLAGS)
+
+bench-agent: node-programs ## Measure the agent in a container, beside a real kubelet; needs root
+	@go test -count=1 -timeout 30m -tags node,bench -run '^TestFigures$$' -v ./test/kubelet | awk '!/^ *(===|--- PASS)/; /^FAIL/ {failed = 1} END {exit failed}'
 
 check: need-go $(GEN) ## Check the types, and that the generated files and go.mod are up to date
 	go build ./...
@@ -144,4 +152,4 @@ need-git:
 need-micromamba:
 	$(call need,micromamba,https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html)
 need-root:
-	@[ "$$(id -u)" = 0 ] || { echo 'make test-node needs root, because it starts a kubelet. Run: sudo env "PATH=$$PATH" make test-node' >&2; exit 1; }
+	@[ "$$(id -u)" = 0 ] || { echo 'This needs root, because it starts a kubelet. Run: sudo env "PATH=$$PATH" make $(MAKECMDGOALS)' >&2; exit 1; }

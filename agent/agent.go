@@ -20,7 +20,6 @@ import (
 	"github.com/nebula-gitops/nebula/agent/internal/output"
 	"github.com/nebula-gitops/nebula/agent/internal/pod"
 	"github.com/nebula-gitops/nebula/agent/protocol"
-	"github.com/nebula-gitops/nebula/agent/reap"
 )
 
 // settings are the flags of `nebula-agent serve`.
@@ -38,7 +37,7 @@ type settings struct {
 // serve returns when the machine is of no more use, which ends its bill where the cloud allows that.
 // When the context ends, the Pod gets its grace period first.
 func serve(ctx context.Context, listener net.Listener, stdout io.Writer, settings settings) error {
-	if err := errors.Join(reap.Adopt(), os.MkdirAll(filepath.Join(settings.root, protocol.Dir), 0o755)); err != nil {
+	if err := os.MkdirAll(filepath.Join(settings.root, protocol.Dir), 0o755); err != nil {
 		return err
 	}
 	// The host key is never stored, so its fingerprint names this one boot.

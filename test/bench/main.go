@@ -13,6 +13,9 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+
+	"github.com/nebula-gitops/nebula/test/internal/rig"
+	"github.com/nebula-gitops/nebula/test/internal/stack"
 )
 
 // options are the command's flags.
@@ -39,6 +42,7 @@ type figure struct {
 }
 
 func main() {
+	rig.Manager{}.Main()
 	if err := run(); err != nil {
 		fmt.Fprintln(os.Stderr, "bench failed:", err)
 		os.Exit(1)
@@ -67,7 +71,7 @@ func run() error {
 
 func parseFlags() (options, error) {
 	pods := flag.String("pods", "1000", "the Pod counts")
-	only := flag.String("only", "", "a pattern for the parts to run: burst, rest, latency, bystanders, sync")
+	only := flag.String("only", "", "a pattern for the parts to run: burst, rest, latency, bystanders, sync, links")
 	profiles := flag.String("profiles", "", "a folder to write the manager's CPU and heap profiles to")
 	flag.Parse()
 
@@ -96,13 +100,8 @@ func scenarios(opts options) []scenario {
 		{"latency", func(ctx context.Context) error { return measureLatency(ctx, opts.profiler, max(largest/2, 1)) }},
 		{"bystanders", func(ctx context.Context) error { return measureBystanders(ctx, 2*largest) }},
 		{"sync", measureSync},
+		{"links", measureLinks},
 	}
 }
 
-func show(f figure) {
-	verdict := "met"
-	if f.value > f.target {
-		verdict = "MISSED"
-	}
-	fmt.Printf("%-58s %8.2f %-6s target %6.4g  %-6s  %s\n", f.name, f.value, f.unit, f.target, verdict, f.note)
-}
+func show(f figure) { stack.ShowFigure(f.name, f.value, f.unit, f.target, f.note) }

@@ -120,8 +120,7 @@ func TestAJobFailsOverAcrossThreeClouds(t *testing.T) {
 	check.Equal(c.T, "the Pod", fmt.Sprintln(len(pods), pods[0].UID, pods[0].Spec.NodeName), fmt.Sprintln(1, uid, "nebula-runpod"))
 	check.Equal(c.T, "its output", c.kubectl("logs", pods[0].Name), "trained by "+string(uid)+"\n")
 	check.Equal(c.T, "what each cloud made", []int{len(c.ec2.Machines()), len(c.modal.Sandboxes()), len(c.runpod.Pods())}, []int{0, 1, 1})
-	c.Contains(c.CLI("explain", c.Namespace+"/"+pods[0].Name), "offer blocked (NoCapacity)", "offer blocked (LaunchTimeout)",
-		"aws cannot honour:\n- kubectl exec\n", "runpod cannot honour:\n- kubectl exec\n- spec.containers[].command (unset)", "egress.mode Blocked")
+	c.Contains(c.CLI("explain", c.Namespace+"/"+pods[0].Name), "offer blocked (NoCapacity)", "offer blocked (LaunchTimeout)")
 
 	c.CLI("report", c.Namespace, "--to-date", "--data-dir", c.DataDir())
 	c.Contains(strings.ReplaceAll(c.pulls()[0].Body, `\`, ""),

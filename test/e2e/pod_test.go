@@ -120,7 +120,8 @@ func TestWhatLocalCannotHonourIsNamedBeforeAnySpending(t *testing.T) {
 		p.Spec.Containers[0].LivenessProbe = &corev1.Probe{ProbeHandler: corev1.ProbeHandler{Exec: &corev1.ExecAction{Command: []string{"true"}}}}
 		p.Spec.Containers[0].Env = []corev1.EnvVar{{Name: "IP", ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "status.podIP"}}}}
 	})
-	const why = "cannot honour spec.initContainers, spec.volumes, spec.containers[].livenessProbe, fieldRef status.podIP"
+	const why = "cannot honour spec.initContainers, spec.volumes[scratch], spec.containers[].command (unset), " +
+		"spec.initContainers[setup].image (a second image), fieldRef status.podIP, spec.containers[].livenessProbe (the provider has no agent)"
 	e.Waits(pod, why)
 	explained := decode[struct {
 		Candidates []struct{ Provider, Rejection string }

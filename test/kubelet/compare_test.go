@@ -98,7 +98,9 @@ func TestTheAgentBehavesAsAKubelet(t *testing.T) {
 
 					check.Equal(agent.T, "the Pod under the agent, against the kubelet's", got, c.asOn(runtime, want.(string)))
 					for _, d := range c.Differs {
-						agent.Contains(want.(string), d.Kubelet)
+						if d.Runtime == "" {
+							agent.Contains(want.(string), d.Kubelet)
+						}
 						agent.Contains(warnings, d.Warning)
 					}
 				})
@@ -227,11 +229,16 @@ func (s *side) describeLogs(pod *corev1.Pod, followed func() string) string {
 	var text strings.Builder
 	for _, container := range allContainers(pod) {
 		fmt.Fprintf(&text, "log of %s:\n%s\n", container.Name, s.logs(pod, corev1.PodLogOptions{Container: container.Name}))
-		if container.RestartCount > 0 {
+		if hasPrevious(container) {
 			fmt.Fprintf(&text, "previous log of %s:\n%s\n", container.Name, s.logs(pod, corev1.PodLogOptions{Container: container.Name, Previous: true}))
 		}
 	}
 	return text.String()
+}
+
+// hasPrevious is false of a container that has ended for good, as a kubelet drops its earlier run at some moment after that.
+func hasPrevious(container corev1.ContainerStatus) bool {
+	return container.LastTerminationState.Terminated != nil && container.State.Terminated == nil
 }
 
 func describeStatus(pod *corev1.Pod) string {
@@ -245,7 +252,7 @@ func describeStatus(pod *corev1.Pod) string {
 	for _, container := range allContainers(pod) {
 		line := fmt.Sprintf("%s: %s, restarts %d, ready %t, started %t",
 			container.Name, describeState(container.State), container.RestartCount, container.Ready, ptr.Deref(container.Started, false))
-		if container.LastTerminationState.Terminated != nil {
+		if hasPrevious(container) {
 			line += ", last " + describeState(container.LastTerminationState)
 		}
 		lines = append(lines, line)

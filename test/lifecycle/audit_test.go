@@ -157,7 +157,8 @@ func (w *world) hourlyPrice(c *cloud, workload providers.Workload) *big.Rat {
 func (w *world) auditDoubleRuns() {
 	byPod := map[types.UID][]machine{}
 	for _, m := range slices.Concat(w.alpha.all(), w.beta.all()) {
-		if m.planted() || m.StartedAt.IsZero() || m.Starting {
+		// Under the agent a machine is no run, so those tests read the containers' own journal.
+		if m.planted() || m.StartedAt.IsZero() || m.Starting || m.host != nil {
 			continue
 		}
 		pod := types.UID(variable(m.Workload, "POD"))

@@ -11,6 +11,7 @@ import (
 
 	"github.com/nebula-gitops/nebula/providers"
 	"github.com/nebula-gitops/nebula/test/internal/rig"
+	"github.com/nebula-gitops/nebula/test/standin/host"
 )
 
 const (
@@ -30,11 +31,15 @@ type (
 type cloud struct {
 	name         string
 	capabilities providers.Capabilities
+	// boot starts the agent of the machine that is made as the given one, from 0.
+	boot func(launch providers.AgentLaunch, number int) *host.Host
 
 	mu       sync.Mutex
 	machines []*machine
 	calls    []call
 	scripts  map[string]script
+	// noNotices keeps what agents say about their runs out of the records.
+	noNotices bool
 }
 
 // script answers a call. It may use next, which does what the cloud would unscripted.
@@ -48,10 +53,12 @@ type machine struct {
 	Hidden bool
 	// UntoldEnd is when it ended, if the cloud does not say so in EndedAt.
 	UntoldEnd time.Time
+	// host is nil unless the machine runs the agent.
+	host *host.Host
 }
 
 // planted reports whether the test made the machine, rather than a launch.
-func (m *machine) planted() bool { return len(m.Workload.Command) == 0 }
+func (m *machine) planted() bool { return len(m.Workload.Command) == 0 && m.Workload.Agent == nil }
 
 // billedUntil is the true end of a machine that has ended.
 func (m *machine) billedUntil() time.Time { return cmp.Or(m.EndedAt, m.UntoldEnd) }
@@ -74,6 +81,12 @@ func (c *cloud) on(method string, s script) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.scripts[method] = s
+}
+
+func (c *cloud) withholdNotices() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.noNotices = true
 }
 
 func (c *cloud) onAll(s script) {
@@ -106,9 +119,16 @@ func (c *cloud) answer(request call) reply {
 	defer c.mu.Unlock()
 	answer := reply{Name: c.name, Capabilities: c.capabilities, NotFound: request.Method == get}
 	for _, m := range c.machines {
+		m.watchHost()
+		if c.noNotices {
+			m.Agent.Run = nil
+		}
 		named := m.Claim == request.Ref.Claim && (request.Ref.ID == "" || request.Ref.ID == m.ID)
 		switch {
 		case request.Method == terminate && named && m.State != providers.Ended:
+			if m.host != nil {
+				m.host.Kill()
+			}
 			m.end(providers.CauseTerminated, nil)
 		case m.Hidden:
 		case request.Method == get && named:
@@ -133,6 +153,10 @@ func (c *cloud) add(request call, state providers.State, changes ...func(*machin
 	m := &machine{Instance: providers.Instance{Ref: request.Ref, State: state, CreatedAt: time.Now()}, Workload: request.Workload}
 	if state == providers.Running {
 		m.start()
+	}
+	if agent := request.Workload.Agent; agent != nil {
+		m.host = c.boot(*agent, len(c.machines))
+		m.watchHost()
 	}
 	for _, change := range changes {
 		change(m)

@@ -92,7 +92,7 @@ func TestExplainShowsBlocksAndPrices(t *testing.T) {
 	w.Until("explain", func() error {
 		text := strings.Join(strings.Fields(w.CLI("explain", w.Namespace+"/train")), " ")
 		return check.Want(strings.HasPrefix(text, "Bound on beta/OnDemand at $3 an hour (attempt 2") &&
-			strings.Contains(text, "beta any OnDemand 3 choice 1 alpha any OnDemand 4 offer blocked (NoCapacity) alpha cannot honour: - kubectl logs"), text)
+			strings.HasSuffix(text, "beta any OnDemand 3 choice 1 alpha any OnDemand 4 offer blocked (NoCapacity)"), text)
 	})
 }
 

@@ -29,6 +29,9 @@ func timing() reconciler.Timing {
 		OrphanAge: time.Minute,
 		Stuck:     300 * time.Millisecond,
 		Unclaimed: 8 * time.Second,
+		Handshake: 8 * time.Second,
+		KeepAlive: 2 * time.Second,
+		Refresh:   300 * time.Millisecond,
 	}
 }
 

@@ -47,6 +47,8 @@ type world struct {
 	dataDir string
 	pool    *v1alpha1.NodePool
 	prices  *corev1.ConfigMap
+	// journal is a file to which each run of a container under the agent adds its name.
+	journal string
 	// restartable says of each Pod whether its policy lets it run again.
 	restartable map[types.UID]bool
 }

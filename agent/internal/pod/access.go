@@ -120,7 +120,7 @@ func (p *Pod) Usage() protocol.Usage {
 func (r *run) usage(tree process.Tree) protocol.ContainerUsage {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	cpu, memoryBytes := tree.Usage(r.commands)
+	cpu, memoryBytes := tree.Usage(r.commands, r.process.Score)
 	r.cpu = max(r.cpu, cpu)
 	return protocol.ContainerUsage{Name: r.name, StartedAt: r.startedAt, CPU: r.cpu, MemoryBytes: memoryBytes}
 }

@@ -51,7 +51,7 @@ func (p *Pod) writeHosts(spec *protocol.Pod) error {
 }
 
 // processOf merges a container with its image, by Kubernetes' rules.
-func (p *Pod) processOf(c protocol.Container, hostname string) process.Spec {
+func (p *Pod) processOf(c protocol.Container, index int, hostname string) process.Spec {
 	// The agent's own variables are the image's, and those with which the cloud gives the machine its GPUs.
 	env := protocol.Override([]string{"PATH=" + protocol.DefaultPath}, os.Environ()...)
 	env = protocol.Override(env, "HOME="+p.image.Home, "HOSTNAME="+hostname)
@@ -65,6 +65,7 @@ func (p *Pod) processOf(c protocol.Container, hostname string) process.Spec {
 		ImageUser: p.image.User,
 		Security:  c.Security,
 		Terminal:  c.Terminal,
+		Score:     process.ScoreOf(index),
 	}
 }
 

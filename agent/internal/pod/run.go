@@ -45,7 +45,7 @@ func (c *container) newRun(pod *protocol.Pod, restartCount int32, last *protocol
 	r := &run{
 		container:    c,
 		spec:         spec,
-		process:      c.pod.processOf(spec, pod.Hostname),
+		process:      c.pod.processOf(spec, c.index, pod.Hostname),
 		grace:        pod.Grace,
 		restartCount: restartCount,
 		startedAt:    time.Now(),
@@ -205,4 +205,5 @@ func (r *run) killAll() {
 	for _, command := range commands {
 		command.Kill()
 	}
+	r.process.Score.KillStrays()
 }

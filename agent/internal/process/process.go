@@ -33,6 +33,7 @@ type Spec struct {
 	ImageUser string
 	Security  protocol.Security
 	Terminal  bool
+	Score     Score
 }
 
 // report is a message from a reaper: first whether its command has started, and then its exit code.
@@ -61,6 +62,8 @@ var reapers = struct {
 
 // Start returns once the command runs. Its error never quotes the command, which may come from a Secret.
 func Start(spec Spec, stdio Stdio) (*Process, error) {
+	// If a reaper is killed, its orphans come to this process.
+	adopts()
 	p := &Process{exited: make(chan struct{}), gone: make(chan struct{})}
 	var err error
 	p.streams, err = openStreams(stdio, spec.Terminal)

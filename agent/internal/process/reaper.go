@@ -25,8 +25,8 @@ func Reap() error {
 	if err != nil {
 		return err
 	}
-	// The kernel then kills a container that takes all memory, and not the agent. The command inherits the score.
-	_ = os.WriteFile("/proc/self/oom_score_adj", []byte("900"), 0)
+	// The command inherits the score.
+	_ = os.WriteFile("/proc/self/oom_score_adj", fmt.Append(nil, spec.Score), 0)
 	child, err := startChild(spec)
 	if err != nil {
 		return protocol.Write(control, report{Error: err.Error()})
@@ -84,9 +84,7 @@ type child struct {
 }
 
 func startChild(spec Spec) (*child, error) {
-	if err := reap.Adopt(); err != nil {
-		return nil, err
-	}
+	adopts()
 	c := &child{changes: make(chan os.Signal, 1)}
 	signal.Notify(c.changes, syscall.SIGCHLD)
 	var err error

@@ -72,7 +72,10 @@ func lendStreams(who identity) {
 	null, _ := os.Stat(os.DevNull)
 	for _, stream := range []*os.File{os.Stdin, os.Stdout, os.Stderr} {
 		if info, err := stream.Stat(); err == nil && who.Uid != 0 && !os.SameFile(info, null) {
-			_ = stream.Chown(int(who.Uid), -1)
+			// gVisor lets a pipe have another mode, and no other owner.
+			if stream.Chown(int(who.Uid), -1) != nil {
+				_ = stream.Chmod(0o666)
+			}
 		}
 	}
 }

@@ -25,9 +25,9 @@ func ReadTree() Tree {
 	return tree
 }
 
-// Usage adds up the CPU time and the memory of some commands, with their descendants.
-func (t Tree) Usage(commands []*Process) (cpu time.Duration, memoryBytes int64) {
-	var family []reap.Process
+// Usage adds up the CPU time and the memory of a container's commands, with their descendants.
+func (t Tree) Usage(commands []*Process, score Score) (cpu time.Duration, memoryBytes int64) {
+	family := score.strays(t)
 	for _, child := range t[os.Getpid()] {
 		for _, command := range commands {
 			if child.PID == command.reaper.Process.Pid {

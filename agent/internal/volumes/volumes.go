@@ -96,8 +96,12 @@ func (s *Set) ensure(mount protocol.Mount, renew bool) error {
 	if at < 0 {
 		return s.place(mount)
 	}
-	if renew && s.placed[at].kind == copied {
-		return s.copyPart(mount, s.placed[at].target)
+	placed := s.placed[at]
+	if placed.kind == copied && renew {
+		return s.copyPart(mount, placed.target)
+	}
+	if _, err := os.Lstat(placed.target); placed.kind == linked && errors.Is(err, fs.ErrNotExist) {
+		return os.Symlink(filepath.Join(s.home(mount.Volume), mount.SubPath), placed.target)
 	}
 	return nil
 }
@@ -169,9 +173,14 @@ func (s *Set) create(volume protocol.Volume) error {
 	return s.makeDir(home, 0o755)
 }
 
-// fixedPlace returns a mountPath of the volume that is a filesystem of the machine's own, such as /dev/shm.
-// That cannot be moved aside, so it becomes the volume.
+// fixedPlace returns where a volume's folder must be, if not in the agent's own. That is where it has moved to before,
+// or a mountPath that is a filesystem of the machine's, such as /dev/shm, which cannot be moved aside.
 func (s *Set) fixedPlace(volume string) string {
+	for _, placed := range s.placed {
+		if placed.Volume == volume && placed.kind == moved {
+			return placed.target
+		}
+	}
 	for _, mount := range s.all {
 		if mount.Volume != volume || mount.SubPath != "" {
 			continue

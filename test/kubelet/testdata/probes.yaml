@@ -81,15 +81,19 @@
   until: "main: running, restarts 1"
   event: Unhealthy
   want: ["last Error 3", "log of main:\nup\n\nprevious log of main:\nup\nterm"]
-- name: a liveness probe that times out fails a Never Pod within its own grace period
+- name: a liveness probe that times out has a grace period of its own
   spec:
+    restartPolicy: OnFailure
     terminationGracePeriodSeconds: 600
+    volumes: [{name: work, emptyDir: {}}]
     containers:
     - name: main
-      command: [sh, -c, 'trap "" TERM; while :; do sleep 0.1; done']
-      livenessProbe: {exec: {command: [sleep, inf]}, initialDelaySeconds: 2, periodSeconds: 1, failureThreshold: 1, terminationGracePeriodSeconds: 1}
+      command: [sh, -c, 'trap "" TERM; mkdir /work/ran 2>/dev/null || touch /work/ok; while :; do sleep 0.1; done']
+      livenessProbe: {exec: {command: [sh, -c, 'test -f /work/ok || sleep inf']}, initialDelaySeconds: 3, periodSeconds: 1, timeoutSeconds: 3, terminationGracePeriodSeconds: 1}
+      volumeMounts: *work
+  until: "main: running, restarts 1"
   event: timed out
-  want: ["phase Failed", "main: Error 137"]
+  want: ["last Error 137"]
 - name: a startup probe holds the other probes back
   sample: true
   spec:
@@ -139,7 +143,7 @@
   spec:
     containers:
     - name: main
-      command: [sh, -c, 'until wget -q -O - http://127.0.0.1:8080/ 2>/dev/null; do sleep 0.1; done; sleep 2; wget -q -O - http://127.0.0.1:8080/']
+      command: [sh, -c, 'for pause in 2 0; do until wget -q -O /tmp/page http://127.0.0.1:8080/ 2>/dev/null; do sleep 0.1; done; cat /tmp/page; sleep $pause; done']
       lifecycle: {postStart: {exec: {command: [httpd, -p, "8080", -h, /srv]}}}
   want: ["hello\nhello"]
 - name: a postStart hook that fails ends its container

@@ -51,11 +51,14 @@
     - {name: one, command: *caps, securityContext: {capabilities: {drop: [ALL], add: [NET_BIND_SERVICE]}}}
     - {name: most, command: *caps, securityContext: {capabilities: {drop: [CHOWN]}}}
   want: ["CapEff:\t00000000a80425fb", "CapEff:\t0000000000000000\nCapBnd:\t0000000000000000\nno chown", "CapEff:\t0000000000000400", "CapEff:\t00000000a80425fa"]
+  differs:
+  - {runtime: runsc, kubelet: a80425f, agent: a80405f, doc: "gives no `NET_RAW`"}
 - name: a capability that no cloud gives
   spec:
     containers: [{name: main, command: [grep, ^CapEff, /proc/self/status], securityContext: {capabilities: {add: [IPC_LOCK]}}}]
   differs:
   - {kubelet: a80465fb, agent: a80425fb, doc: "`capabilities.add`", warning: "capabilities.add: IPC_LOCK"}
+  - {runtime: runsc, kubelet: a80425f, agent: a80405f, doc: "gives no `NET_RAW`"}
 - name: allowPrivilegeEscalation
   spec:
     securityContext: {runAsUser: 1000}

@@ -1,0 +1,141 @@
+package host
+
+import (
+	"net"
+	"sync"
+)
+
+// Fault is a way in which a network fails.
+type Fault int
+
+// The faults.
+const (
+	None Fault = iota
+	// Silent swallows all that is sent, as a firewall does.
+	Silent
+	// DropsLargeUploads lets a handshake through, and cuts a connection off before a large order has arrived.
+	DropsLargeUploads
+	// MuteAfterLargeUpload lets such an order arrive, and from then on lets nothing come back.
+	MuteAfterLargeUpload
+)
+
+// LargeUpload is more than a manager sends on a link that carries no order.
+const LargeUpload = 32 << 10
+
+// Network passes connections on to a machine.
+type Network struct {
+	listener net.Listener
+
+	mu     sync.Mutex
+	target string
+	fault  Fault
+	// muted means that MuteAfterLargeUpload has begun.
+	muted bool
+	open  map[net.Conn]bool
+}
+
+func newNetwork(target string) (*Network, error) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0") //nolint:noctx // It lasts as long as its machine.
+	if err != nil {
+		return nil, err
+	}
+	n := &Network{listener: listener, target: target, open: map[net.Conn]bool{}}
+	go func() {
+		for {
+			client, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			go n.serve(client)
+		}
+	}()
+	return n, nil
+}
+
+// Address is where the machine is reached.
+func (n *Network) Address() string { return n.listener.Addr().String() }
+
+// Inside is the agent's own address, which no fault affects.
+func (n *Network) Inside() string {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.target
+}
+
+// Fail sets the fault. To end one also ends the connections that it has damaged.
+func (n *Network) Fail(fault Fault) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.fault != None {
+		n.dropAll()
+	}
+	n.fault = fault
+	n.muted = false
+}
+
+// Redirect gives the machine's address to another server.
+func (n *Network) Redirect(target string) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.target = target
+	n.dropAll()
+}
+
+func (n *Network) dropAll() {
+	for connection := range n.open {
+		_ = connection.Close()
+	}
+	clear(n.open)
+}
+
+func (n *Network) close() {
+	_ = n.listener.Close()
+	n.Redirect("")
+}
+
+func (n *Network) serve(client net.Conn) {
+	n.mu.Lock()
+	n.open[client] = true
+	n.mu.Unlock()
+	defer client.Close()
+	server, err := net.Dial("tcp", n.Inside()) //nolint:noctx // A dial on loopback does not wait.
+	if err != nil {
+		return
+	}
+	go pass(client, server, func(int) (bool, bool) { return n.download(), true })
+	pass(server, client, n.upload)
+}
+
+// pass copies each piece for which judge says so, given the bytes so far, until that says to cut the connection.
+func pass(to, from net.Conn, judge func(total int) (deliver, goOn bool)) {
+	defer to.Close()
+	buffer := make([]byte, 8<<10)
+	for total := 0; ; {
+		count, err := from.Read(buffer)
+		total += count
+		deliver, goOn := judge(total)
+		if err != nil || !goOn {
+			return
+		}
+		if !deliver {
+			continue
+		}
+		if _, err := to.Write(buffer[:count]); err != nil {
+			return
+		}
+	}
+}
+
+func (n *Network) upload(total int) (deliver, goOn bool) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	large := total > LargeUpload
+	n.muted = n.muted || large && n.fault == MuteAfterLargeUpload
+	return n.fault != Silent, !large || n.fault != DropsLargeUploads
+}
+
+func (n *Network) download() bool {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.fault != Silent && !n.muted
+}
