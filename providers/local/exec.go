@@ -2,6 +2,7 @@ package local
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -10,6 +11,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/opencontainers/runtime-spec/specs-go"
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/nebula-gitops/nebula/providers"
@@ -68,6 +70,15 @@ func (p *provider) Exec(ctx context.Context, ref providers.Ref, command provider
 func (p process) commandBeside(ctx context.Context, f folder, args []string) (*exec.Cmd, error) {
 	if p.Container == nil {
 		return p.command(ctx, f, args), nil
+	}
+	// The record has the start a moment before the runtime has the container.
+	err := wait.PollUntilContextCancel(ctx, followInterval, true, func(ctx context.Context) (bool, error) {
+		var state specs.State
+		text, _ := p.Container.command(ctx, f, "state", f.containerID()).Output()
+		return json.Unmarshal(text, &state) == nil && state.Status == specs.StateRunning || f.ended(), nil
+	})
+	if err != nil {
+		return nil, err
 	}
 	init, err := initOf(f)
 	if err != nil {

@@ -169,7 +169,8 @@ func (s *side) dial(address string) *net.TCPConn {
 }
 
 func (s *side) usePortForward() {
-	pod := s.running(`containers: [{name: main, image: servers, command: [sh, -c, 'httpd -p 8080 -h /srv; exec podtool count 9000']}]`)
+	pod := s.running(`containers: [{name: main, image: servers, command: [sh, -c,
+  'echo hello >/tmp/index.html; httpd -p 8080 -h /tmp; exec podtool count 9000']}]`)
 	s.awaitLog(pod, "listening")
 	page, err := stack.Get(s.Context(), http.DefaultClient, "http://"+s.forward(8080))
 	s.OK(err)

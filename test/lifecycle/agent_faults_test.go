@@ -117,13 +117,13 @@ func TestAMachineThatRebootsNeverRunsItsPodAgain(t *testing.T) {
 	t.Run("before the start the new boot is pinned", func(t *testing.T) {
 		w := newWorld(t, agents(host.Silent))
 		pod := w.agentPod("train", "true")
-		w.holdBinding(pod)
+		uncordon := w.holdBinding(pod)
 		w.alpha.edit(0, w.reboots)
 		w.Until("the new boot", func() error {
 			boot := w.Claim(pod).Status.Agent.BootID
 			return check.Want(boot == w.host(0).Record().Boot, boot)
 		})
-		w.cordon(false)
+		uncordon()
 		w.Ended(pod, corev1.PodSucceeded)
 		w.awaitRuns("train")
 		w.has(w.alpha, ended)
@@ -148,27 +148,23 @@ func TestAMachineThatRebootsNeverRunsItsPodAgain(t *testing.T) {
 }
 
 // holdBinding takes a Pod whose first machine is Silent past its handshake and its gate, and keeps it from binding.
-func (w *world) holdBinding(pod *corev1.Pod) {
+func (w *world) holdBinding(pod *corev1.Pod) (uncordon func()) {
 	w.Helper()
 	first := w.host(0)
-	w.cordon(true)
-	w.Cleanup(func() { w.cordon(false) })
+	uncordon = w.cordon("alpha")
 	first.Fail(host.None)
 	w.Await(pod, "to lose its gate", func() bool { return len(pod.Spec.SchedulingGates) == 0 })
 	check.Equal(w.T, "what has run", len(w.ran()), 0)
-}
-
-func (w *world) cordon(cordoned bool) {
-	w.Patch(w.node("alpha"), fmt.Sprintf(`{"spec":{"unschedulable":%t}}`, cordoned))
+	return uncordon
 }
 
 func TestAPodFailsOverAfterItsGateIfItsMachineEndsBeforeTheStart(t *testing.T) {
 	w := newWorld(t, agents(host.Silent), failover(time.Minute, time.Second))
 	pod := w.agentPod("train", "true")
-	w.holdBinding(pod)
+	uncordon := w.holdBinding(pod)
 	w.host(0).Kill()
 	w.awaitStates(w.alpha, ended)
-	w.cordon(false)
+	uncordon()
 	w.Ended(pod, corev1.PodSucceeded)
 	check.Equal(w.T, "the restarts", check.Restarts(pod), 0)
 	w.awaitRuns("train")

@@ -66,7 +66,7 @@ func Start(spec Spec, stdio Stdio) (*Process, error) {
 	adopts()
 	p := &Process{exited: make(chan struct{}), gone: make(chan struct{})}
 	var err error
-	p.streams, err = openStreams(stdio, spec.Terminal)
+	p.streams, err = openStreams(spec, stdio)
 	if err != nil {
 		return nil, err
 	}

@@ -72,10 +72,7 @@ func lendStreams(who identity) {
 	null, _ := os.Stat(os.DevNull)
 	for _, stream := range []*os.File{os.Stdin, os.Stdout, os.Stderr} {
 		if info, err := stream.Stat(); err == nil && who.Uid != 0 && !os.SameFile(info, null) {
-			// gVisor lets a pipe have another mode, and no other owner.
-			if stream.Chown(int(who.Uid), -1) != nil {
-				_ = stream.Chmod(0o666)
-			}
+			_ = stream.Chown(int(who.Uid), -1)
 		}
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"runtime"
 	"strconv"
 	"sync"
 	"time"
@@ -37,14 +38,30 @@ type streams struct {
 	copying  sync.WaitGroup
 }
 
-func openStreams(stdio Stdio, terminal bool) (*streams, error) {
+// openStreams leaves the files that it opened before an error to their finalizers.
+func openStreams(spec Spec, stdio Stdio) (*streams, error) {
 	s := &streams{outputs: map[*os.File]io.Writer{}}
-	open := s.openPipes
-	if terminal {
-		open = s.openTerminal
+	if spec.Terminal {
+		return s, s.openTerminal(stdio)
 	}
-	// After an error, the files that were opened are closed by their finalizers.
-	return s, open(stdio)
+	// The reaper reports a user who does not exist.
+	who, _ := identify(spec.ImageUser, spec.Security)
+	if who.Uid == 0 || os.Geteuid() != 0 {
+		return s, s.openPipes(stdio)
+	}
+
+	// Only a pipe's owner can open /dev/stdout, and gVisor cannot give a pipe away. So a thread becomes the user, and makes them.
+	opened := make(chan error)
+	go func() {
+		// The thread is never unlocked, so it ends with this goroutine.
+		runtime.LockOSThread()
+		const unchanged = ^uintptr(0)
+		_, _, _ = unix.RawSyscall(unix.SYS_SETRESUID, unchanged, uintptr(who.Uid), unchanged)
+		err := s.openPipes(stdio)
+		_, _, _ = unix.RawSyscall(unix.SYS_SETRESUID, unchanged, 0, unchanged)
+		opened <- err
+	}()
+	return s, <-opened
 }
 
 func (s *streams) openPipes(stdio Stdio) error {
