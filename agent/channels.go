@@ -5,6 +5,7 @@ import (
 	"io"
 	"net"
 	"strconv"
+	"time"
 
 	"golang.org/x/crypto/ssh"
 
@@ -144,7 +145,8 @@ func forward(offer ssh.NewChannel) {
 }
 
 func dialLoopback(port string) (*net.TCPConn, error) {
-	var dialer net.Dialer
+	// A server whose backlog is full must not hold up the answer, or the manager would drop the whole link.
+	dialer := net.Dialer{Timeout: 5 * time.Second}
 	connection, err := dialer.Dial("tcp", "127.0.0.1:"+port)
 	if err == nil {
 		return connection.(*net.TCPConn), nil

@@ -11,6 +11,7 @@ import (
 // Its times count from when it is sent, so the two clocks need not agree.
 type Order struct {
 	// Pod is started if the agent has none. After that it brings new files, and new values for later restarts.
+	// It may then leave out containers and volumes, which stay as they are.
 	Pod *Pod `json:"pod,omitempty"`
 	// TimeLeft is when the agent stops the Pod by itself, and TimeoutGrace how long that may take. Zero means never.
 	TimeLeft     time.Duration `json:"timeLeft,omitempty"`

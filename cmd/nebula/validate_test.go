@@ -2,6 +2,7 @@ package main
 
 import (
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/nebula-gitops/nebula/sources"
@@ -111,4 +112,46 @@ func TestAFaultIsOneWorkflowCommandWhateverItsText(t *testing.T) {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	}
+}
+
+func TestValidateJudgesWorkloadsAgainstAFleet(t *testing.T) {
+	const job = `apiVersion: batch/v1
+kind: Job
+metadata: {name: train}
+spec:
+  template:
+    metadata:
+      labels: {nebula.inftyai.com/enabled: "true", nebula.inftyai.com/nodepool: training}
+    spec:
+      nodeSelector: {nvidia.com/gpu.product: NVIDIA-L4}
+      containers: [{name: main, image: trainer, command: [train]}]
+`
+	const (
+		service = "apiVersion: v1\nkind: Service\nmetadata: {name: train}\n"
+		removed = "Job train: the node selector nvidia.com/gpu.product=NVIDIA-L4 was removed: " +
+			"the label nebula.inftyai.com/accelerator-type=l4 chooses the GPU\n"
+		refused = "not every workload would run; faults: 1"
+	)
+	t.Setenv("NEBULA_LOCAL_RUNTIME", "")
+	enterRepository(t)
+	writeFile(t, "fleet/pools.yaml", poolYAML("training", "providers: [{name: local}]"))
+	writeFile(t, "job.yaml", service+"---\n"+job)
+	writeFile(t, "scratch.yaml", job+"      volumes: [{name: scratch, emptyDir: {}}]\n")
+	writeFile(t, "service.yaml", service)
+	writeFile(t, "unquoted.yaml", strings.Replace(job, `"true"`, "true", 1))
+
+	runCases(t, []commandCase{
+		{name: "it runs", args: "validate --fleet fleet job.yaml", want: outcome{Stdout: "valid: Job/train\nwarning: job.yaml:9: " + removed}},
+		{name: "it waits", args: "validate --fleet fleet scratch.yaml", want: outcome{Err: refused, Stdout: "scratch.yaml:5: Job train: would not run: " +
+			"local: cannot honour spec.volumes[scratch] (the provider has no agent): do without, or use a pool and a provider with the agent\n" +
+			"warning: scratch.yaml:5: " + removed}},
+		{name: "nothing opts in", args: "validate --fleet fleet service.yaml", want: outcome{Err: refused,
+			Stdout: "no Pod or Pod template in these files has the label nebula.inftyai.com/enabled: \"true\"\n"}},
+		{name: "a label with no quotes", args: "validate --fleet fleet unquoted.yaml", want: outcome{Err: refused,
+			Stdout: "unquoted.yaml:5: Job train: would not run: metadata.labels must be text, and has a bool: put it in quotes\n"}},
+		{name: "no such file", args: "validate --fleet fleet absent.yaml", want: outcome{Err: refused, Stdout: "open absent.yaml: no such file or directory\n"}},
+	})
+
+	t.Setenv("NEBULA_LOCAL_RUNTIME", "runc")
+	expect(t, nebula(t, "validate --fleet fleet scratch.yaml"), outcome{Stdout: "valid: Job/train\nwarning: scratch.yaml:5: " + removed})
 }

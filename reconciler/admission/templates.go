@@ -3,8 +3,10 @@ package admission
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -37,20 +39,27 @@ func TemplatesOf(workload *unstructured.Unstructured) []Template {
 	var templates []Template
 	for _, path := range slices.Sorted(maps.Keys(found)) {
 		template := Template{Path: path}
-		template.Pod, template.Faults = podOf(workload, found[path])
-		switch {
-		case podspec.OptedIn(template.Pod):
-		case hasOurLabel(found[path]) || hasOurLabel(workload.Object):
-			template.Faults = append(template.Faults, fmt.Sprintf(`the Pod itself needs the label %s: "true"`, v1alpha1.EnabledLabel))
-		default:
+		if !hasOurLabel(found[path]) && !hasOurLabel(workload.Object) {
 			continue
 		}
-		if slices.Contains(severalNodes, workload.GetKind()) || workload.GetKind() == "PyTorchJob" && len(found) > 1 {
+		template.Pod, template.Faults = podOf(workload, found[path])
+		if !podspec.OptedIn(template.Pod) && len(template.Faults) == 0 {
+			template.Faults = []string{fmt.Sprintf(`the Pod itself needs the label %s: "true"`, v1alpha1.EnabledLabel)}
+		}
+		if spansNodes(workload, len(found)) {
 			template.Faults = append(template.Faults, podspec.SeveralNodes)
 		}
 		templates = append(templates, template)
 	}
 	return templates
+}
+
+func spansNodes(workload *unstructured.Unstructured, templates int) bool {
+	if workload.GetKind() != "PyTorchJob" {
+		return slices.Contains(severalNodes, workload.GetKind())
+	}
+	workers, set, _ := unstructured.NestedFieldNoCopy(workload.Object, "spec", "pytorchReplicaSpecs", "Worker", "replicas")
+	return templates > 1 || set && fmt.Sprint(workers) != "1"
 }
 
 func findTemplates(value any, path string, found map[string]map[string]any) {
@@ -83,8 +92,12 @@ func podOf(workload *unstructured.Unstructured, template map[string]any) (*corev
 	// What was read from JSON or YAML always has a JSON form.
 	text, _ := json.Marshal(map[string]any{"metadata": template["metadata"], "spec": template["spec"]})
 	unknownFields, err := kjson.UnmarshalStrict(text, pod)
-	faults := linesOf(append(unknownFields, err)...)
-	if len(pod.Spec.Containers) == 0 && err == nil {
+	if err != nil {
+		// To judge what could be read would only add faults that follow from this one.
+		return &corev1.Pod{}, []string{explainDecoding(err)}
+	}
+	faults := linesOf(unknownFields...)
+	if len(pod.Spec.Containers) == 0 {
 		faults = append(faults, "spec.containers is empty")
 	}
 
@@ -103,6 +116,15 @@ func podOf(workload *unstructured.Unstructured, template map[string]any) (*corev
 	}
 	addClaimTemplates(pod, workload)
 	return pod, faults
+}
+
+// explainDecoding leaves Go's types out of the commonest slip: a number or a true where Kubernetes wants text.
+func explainDecoding(err error) string {
+	slip, isSlip := errors.AsType[*json.UnmarshalTypeError](err)
+	if !isSlip || slip.Type.Kind() != reflect.String {
+		return err.Error()
+	}
+	return fmt.Sprintf("%s must be text, and has a %s: put it in quotes", slip.Field, slip.Value)
 }
 
 // addClaimTemplates gives the Pod the volumes that a StatefulSet would.

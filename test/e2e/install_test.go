@@ -53,6 +53,11 @@ func (i *installed) route(to *stack.Replica) {
 	i.OK(to.AwaitProbes(i.Ctx()))
 	i.system("patch", "service", "nebula-admission", "--type=merge", `--patch={"spec":{"type":"ExternalName","externalName":"localhost","clusterIP":null,"clusterIPs":null}}`)
 	i.kubectl("patch", "mutatingwebhookconfiguration", "nebula", "--type=json", fmt.Sprintf(`--patch=[{"op":"replace","path":"/webhooks/0/clientConfig/service/port","value":%d}]`, to.Ports["https"].Port))
+	i.kubectl("patch", "validatingwebhookconfiguration", "nebula", "--type=json", fmt.Sprintf(`--patch=[{"op":"replace","path":"/webhooks/0/clientConfig/service/port","value":%d}]`, to.Ports["https"].Port))
+	i.Until("a workload's warning, under admission's own rights", func() error {
+		said := i.said(i.workloads("nodeSelector: {accelerator: l4, zone: a}")["CronJob"], "--dry-run=server")
+		return check.Want(strings.Contains(said, "was removed") && !strings.Contains(said, "could not read"), said)
+	})
 	i.Until("the webhook", func() error { return i.Client.Create(i.Ctx(), i.NewPod("probe", "true"), client.DryRunAll) })
 }
 
@@ -271,6 +276,6 @@ func (i *installed) uninstall(pod *corev1.Pod) {
 		check.Equal(i.T, "a sandbox has ended", sandbox.Result != nil, true)
 	}
 	i.Gone(pod)
-	left := i.kubectl("get", "nodes,crds,namespaces,clusterroles,clusterrolebindings,mutatingwebhookconfigurations,roles,rolebindings", "--all-namespaces", "-o=name")
+	left := i.kubectl("get", "nodes,crds,namespaces,clusterroles,clusterrolebindings,mutatingwebhookconfigurations,validatingwebhookconfigurations,roles,rolebindings", "--all-namespaces", "-o=name")
 	check.Equal(i.T, "what is left", regexp.MustCompile(`.*nebula.*`).FindAllString(left, -1), nil)
 }

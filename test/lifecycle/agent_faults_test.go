@@ -147,6 +147,80 @@ func TestAMachineThatRebootsNeverRunsItsPodAgain(t *testing.T) {
 	})
 }
 
+func TestAnOnFailurePodGoesOnAfterAnExitOfZeroThatDidNotFinishItsWork(t *testing.T) {
+	t.Run("an init container runs again on each machine", func(t *testing.T) {
+		w := newWorld(t, agents())
+		pod := w.agentPod("train", untilDone, policy(corev1.RestartPolicyOnFailure), func(pod *corev1.Pod) {
+			pod.Spec.InitContainers = []corev1.Container{w.container("fetch", "until test -f fetched; do sleep 0.05; done")}
+		})
+		w.touch(0, "fetched")
+		w.Ready(pod)
+		w.awaitRuns("fetch", "train")
+		w.alpha.edit(0, w.reboots)
+		w.awaitRuns("fetch", "train", "fetch")
+		w.Await(pod, "to count the init container's run", func() bool { return pod.Status.InitContainerStatuses[0].RestartCount == 1 })
+		w.alpha.edit(1, w.reboots)
+		w.touch(2, "fetched")
+		w.done(2)
+		w.Ended(pod, corev1.PodSucceeded)
+		w.awaitRuns("fetch", "train", "fetch", "fetch", "train")
+		w.Released(pod)
+	})
+	t.Run("a container that saves its work at the provider's SIGTERM runs again", func(t *testing.T) {
+		w := newWorld(t, agents())
+		pod := w.agentPod("train", "trap 'exit 0' TERM; echo trapped >>"+w.journal+"; "+untilDone, policy(corev1.RestartPolicyOnFailure), w.slowSidecar)
+		w.Ready(pod)
+		w.awaitRuns("flush", "train", "trapped")
+		w.host(0).Signal(syscall.SIGTERM)
+		w.Await(pod, "to turn unready", func() bool { return !stack.Holds(pod, corev1.PodReady) })
+		w.touch(0, "flushed")
+		w.touch(1, "flushed")
+		w.awaitRuns("flush", "train", "trapped", "flush", "train", "trapped")
+		w.done(1)
+		w.Ended(pod, corev1.PodSucceeded)
+	})
+}
+
+// slowSidecar adds one that ignores SIGTERM until the machine has the file "flushed".
+func (w *world) slowSidecar(pod *corev1.Pod) {
+	sidecar := w.container("flush", "trap 'until test -f flushed; do sleep 0.05; done; exit' TERM; touch flushing; while :; do sleep 0.05; done")
+	sidecar.RestartPolicy = new(corev1.ContainerRestartPolicyAlways)
+	sidecar.Lifecycle = &corev1.Lifecycle{PostStart: &corev1.LifecycleHandler{
+		Exec: &corev1.ExecAction{Command: []string{"sh", "-c", "until test -f flushing; do sleep 0.05; done"}},
+	}}
+	pod.Spec.InitContainers = append(pod.Spec.InitContainers, sidecar)
+	pod.Spec.TerminationGracePeriodSeconds = new(int64(600))
+}
+
+func TestAMachineThatVanishesWhileASidecarStopsHasDoneItsWork(t *testing.T) {
+	for _, restartPolicy := range []corev1.RestartPolicy{corev1.RestartPolicyNever, corev1.RestartPolicyOnFailure} {
+		t.Run(string(restartPolicy), func(t *testing.T) {
+			w := newWorld(t, agents())
+			pod := w.agentPod("train", "true", policy(restartPolicy), w.slowSidecar)
+			w.Await(pod, "to show the exit", func() bool {
+				return len(pod.Status.ContainerStatuses) > 0 && pod.Status.ContainerStatuses[0].State.Terminated != nil
+			})
+			// A new manager has heard nothing from the agent.
+			w.manager.Kill()
+			w.alpha.edit(0, exits(0), hide)
+			w.restart()
+			w.Ended(pod, corev1.PodSucceeded)
+			w.awaitRuns("flush", "train")
+		})
+	}
+}
+
+func TestTheEndOfALogIsSavedOverALinkThatIsTooSlowForAllOfIt(t *testing.T) {
+	w := newWorld(t, agents(host.MuteAfterLargeDownload))
+	pod := w.agentPod("train", "seq 500000; echo traceback; exit 1")
+	w.Ended(pod, corev1.PodFailed)
+	output, err := w.Kubectl("logs", "train")
+	w.OK(err)
+	if !strings.HasPrefix(output, providers.CutMark) || !strings.HasSuffix(output, "\n500000\ntraceback\n") {
+		t.Errorf("got %.200q", output)
+	}
+}
+
 // holdBinding takes a Pod whose first machine is Silent past its handshake and its gate, and keeps it from binding.
 func (w *world) holdBinding(pod *corev1.Pod) (uncordon func()) {
 	w.Helper()
@@ -293,14 +367,21 @@ func TestADeadlineHoldsWithoutTheManager(t *testing.T) {
 
 func TestAnEditOfASecretArrivesAndItsDeletionTakesNothingAway(t *testing.T) {
 	w := newWorld(t, agents())
-	pod := w.agentPod("train", "until grep -q renewed keys/token; do sleep 0.05; done; echo seen >>"+w.journal+"; "+untilDone+"; test -s keys/token")
+	settings := &corev1.ConfigMap{ObjectMeta: w.Meta("settings")}
+	w.Create(settings)
+	script := "until grep -q renewed keys/token; do sleep 0.05; done; echo seen >>" + w.journal + "; until test -f settings/new; do sleep 0.05; done; test -s keys/token"
+	pod := w.agentPod("train", script, func(pod *corev1.Pod) {
+		source := &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: settings.Name}}
+		pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{Name: "settings", VolumeSource: corev1.VolumeSource{ConfigMap: source}})
+		pod.Spec.Containers[0].VolumeMounts = append(pod.Spec.Containers[0].VolumeMounts, corev1.VolumeMount{Name: "settings", MountPath: "/settings"})
+	})
 	w.Ready(pod)
 	secret := &corev1.Secret{ObjectMeta: w.Meta("keys")}
 	w.Patch(secret, `{"stringData":{"token":"renewed"}}`)
 	w.awaitRuns("train", "seen")
 	w.Delete(secret)
 	w.Event(pod, `Secret "keys" does not exist; the Pod keeps the values that it has`)
-	w.done(0)
+	w.Patch(settings, `{"data":{"new":"another volume still follows its source"}}`)
 	w.Ended(pod, corev1.PodSucceeded)
 }
 

@@ -85,8 +85,10 @@ func (w *world) container(name, script string) corev1.Container {
 // untilDone is a script that goes on until the test calls done.
 const untilDone = "until test -f done; do sleep 0.05; done"
 
-func (w *world) done(number int) {
-	w.OK(os.WriteFile(filepath.Join(w.host(number).Root, "done"), nil, 0o600))
+func (w *world) done(number int) { w.touch(number, "done") }
+
+func (w *world) touch(number int, file string) {
+	w.OK(os.WriteFile(filepath.Join(w.host(number).Root, file), nil, 0o600))
 }
 
 // host waits for the machine that alpha has made as the given one, from 0.

@@ -19,7 +19,8 @@ type Console struct {
 // NewConsole takes the agent's standard output.
 func NewConsole(out io.Writer) *Console { return &Console{out: out} }
 
-// Print writes whole lines in one piece. If the provider does not take them, the Pod goes on all the same.
+// Print writes whole lines in one piece. A log that has closed stops nothing. One that stalls holds up the Pod's output,
+// as it would with no agent.
 func (c *Console) Print(lines []byte) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

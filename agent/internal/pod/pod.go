@@ -100,12 +100,19 @@ func (p *Pod) start(spec *protocol.Pod) bool {
 }
 
 // update keeps the old files if it cannot write the new ones, as on a full disk, and tries again later.
-func (p *Pod) update(spec *protocol.Pod) {
+func (p *Pod) update(news *protocol.Pod) {
 	const retry = time.Minute
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.end != "" || len(spec.Containers) != len(p.containers) {
+	if p.end != "" {
 		return
+	}
+	spec := new(*news)
+	spec.Containers = slices.Clone(p.spec.Containers)
+	for _, container := range news.Containers {
+		if at := slices.IndexFunc(spec.Containers, func(old protocol.Container) bool { return old.Name == container.Name }); at >= 0 {
+			spec.Containers[at] = container
+		}
 	}
 	p.spec = spec
 	if err := p.volumes.Update(spec.Volumes); err != nil {
@@ -250,32 +257,4 @@ func (p *Pod) begin(next *container) bool {
 	}
 	next.begun = p.end == ""
 	return next.begun
-}
-
-// releaseIfIdle gives the machine up if a container waits long for its restart, and none that the machine is for can work meanwhile.
-func (p *Pod) releaseIfIdle() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	status, _ := p.board.read()
-	anyGPU := slices.ContainsFunc(p.spec.Containers, func(c protocol.Container) bool { return c.GPU })
-
-	looping := false
-	for i, c := range p.spec.Containers {
-		if status.Containers[i].Backoff >= p.spec.Backoff.Release {
-			looping = true
-			continue
-		}
-		matters := c.GPU || c.Role == protocol.Init || !anyGPU && c.Role == protocol.Main
-		yetToStart := !p.containers[i].begun && c.Role == protocol.Main && p.mainsBegun()
-		if matters && (p.containers[i].begun || yetToStart) && status.Containers[i].State != protocol.Terminated {
-			return
-		}
-	}
-	if looping && p.end == "" {
-		p.stopLocked(protocol.CrashLoop, p.spec.Grace)
-	}
-}
-
-func (p *Pod) mainsBegun() bool {
-	return slices.ContainsFunc(p.containers, func(c *container) bool { return c.begun && c.role == protocol.Main })
 }

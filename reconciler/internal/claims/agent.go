@@ -43,9 +43,11 @@ func (c *Controller) addAgent(ctx context.Context, facts *machine.Facts, claim *
 		Boot:      view.Boot,
 		Address:   view.Address,
 		Up:        view.Up,
+		UpSince:   view.UpSince,
 		DownSince: view.DownSince,
 		Error:     view.Error,
 		Unfit:     whyUnfit(view, pod),
+		Finished:  view.Status != nil && view.Status.Finished,
 		StopBy:    view.StopBy,
 	}
 

@@ -3,6 +3,7 @@ package claims
 import (
 	"context"
 	"errors"
+	"maps"
 	"sync"
 	"time"
 
@@ -37,8 +38,11 @@ type Orders struct {
 
 // resolution is when a Pod's references were last followed.
 type resolution struct {
-	podVersion string
-	at         time.Time
+	at time.Time
+	// These were the Pod's then.
+	version     string
+	labels      map[string]string
+	annotations map[string]string
 	// failed means that a reference was missing.
 	failed bool
 }
@@ -78,19 +82,12 @@ func (o *Orders) passOnEvents(from *link.Link, pod *corev1.Pod) {
 	}
 }
 
-// resolveIfDue returns no Pod if nothing can have changed, or if a reference is missing. The agent then keeps what it has.
+// resolveIfDue returns no Pod if it has nothing new for the agent. It also returns the time until the next look.
 func (o *Orders) resolveIfDue(ctx context.Context, claim *v1alpha1.NodeClaim, pod *corev1.Pod) (*protocol.Pod, time.Duration, error) {
 	stored, _ := o.resolved.Load(claim.UID)
 	last, _ := stored.(resolution)
-	nextLook := func(last resolution) time.Duration {
-		if !last.failed && !podspec.HasLiveFiles(pod) {
-			return 0
-		}
-		return max(o.Refresh-o.Clock.Since(last.at), time.Nanosecond)
-	}
-	overdue := nextLook(last) > 0 && o.Clock.Since(last.at) >= o.Refresh
-	if last.podVersion == pod.ResourceVersion && !overdue {
-		return nil, nextLook(last), nil
+	if wait, due := o.nextLook(last, pod); !due {
+		return nil, wait, nil
 	}
 
 	resolved, err := podspec.ResolveForAgent(ctx, o.Live, pod, v1alpha1.NodeName(claim.Spec.Provider))
@@ -98,16 +95,33 @@ func (o *Orders) resolveIfDue(ctx context.Context, claim *v1alpha1.NodeClaim, po
 	if err != nil && !isMissing {
 		return nil, 0, err
 	}
-	now := resolution{podVersion: pod.ResourceVersion, at: o.Clock.Now(), failed: isMissing}
-	o.resolved.Store(claim.UID, now)
-	if !isMissing {
-		o.complete(resolved, claim)
-		return resolved, nextLook(now), nil
-	}
-	if !last.failed {
+	if isMissing && !last.failed {
 		o.Events.Eventf(pod, corev1.EventTypeWarning, "MissingReference", "%s; the Pod keeps the values that it has", missing)
 	}
-	return nil, nextLook(now), nil
+	now := resolution{version: pod.ResourceVersion, labels: pod.Labels, annotations: pod.Annotations, at: o.Clock.Now(), failed: isMissing}
+	o.resolved.Store(claim.UID, now)
+	wait, _ := o.nextLook(now, pod)
+
+	// Only an agent that has a whole Pod can do with a part of one.
+	if resolved == nil || isMissing && claim.Status.Workload.State == v1alpha1.WorkloadStartSent {
+		return nil, wait, nil
+	}
+	o.complete(resolved, claim)
+	return resolved, wait, nil
+}
+
+// nextLook returns a wait of zero if only a change of the Pod calls for another look.
+func (o *Orders) nextLook(last resolution, pod *corev1.Pod) (wait time.Duration, due bool) {
+	switch {
+	case last.at.IsZero() || !maps.Equal(last.labels, pod.Labels) || !maps.Equal(last.annotations, pod.Annotations):
+		return 0, true
+	case last.failed || last.version != pod.ResourceVersion || podspec.HasLiveFiles(pod):
+		// A restart changes the Pod, and the one after it gets new variables. An agent can restart often, so this waits too.
+		wait = o.Refresh - o.Clock.Since(last.at)
+		return wait, wait <= 0
+	default:
+		return 0, false
+	}
 }
 
 // complete adds what the claim knows of the Pod's run.

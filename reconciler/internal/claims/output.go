@@ -41,13 +41,23 @@ func NewOutput(provider *Provider, tails *runtime.Tails) *Output {
 // rescue saves the output of an instance that is about to be terminated, if that would be lost with it.
 // What a provider keeps of an agent's output lacks the times.
 func (o *Output) rescue(ctx context.Context, claim *v1alpha1.NodeClaim, pod *corev1.Pod) {
-	if o == nil || claim.Spec.Agent == nil && o.provider.Client.Capabilities().KeepsOutput {
+	if o == nil {
+		return
+	}
+	keepsOutput := o.provider.Client.Capabilities().KeepsOutput
+	if claim.Spec.Agent == nil && keepsOutput {
 		return
 	}
 	// An agent that still runs its Pod has more to print, which save gets from a provider that keeps it.
-	moreToCome := machine.UnderAgent(claim.Status) && o.provider.Client.Capabilities().KeepsOutput
+	moreToCome := machine.UnderAgent(claim.Status) && keepsOutput
 	ctx, cancel := context.WithTimeout(ctx, rescueTimeout)
 	defer cancel()
+	if claim.Spec.Agent != nil && !keepsOutput {
+		for _, run := range o.runsOf(claim, pod) {
+			// The fetch of the whole output follows, and reports any failure.
+			_ = o.tails.SaveLastLines(ctx, o.provider.Runtimes.Agent, pod.UID, run)
+		}
+	}
 	if !moreToCome {
 		o.fetch(ctx, claim, pod, o.runsOf(claim, pod))
 	}

@@ -12,9 +12,13 @@ import (
 	"testing"
 	"time"
 
+	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/google/go-containerregistry/pkg/name"
 	"github.com/google/go-containerregistry/pkg/registry"
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/google/go-containerregistry/pkg/v1/empty"
+	"github.com/google/go-containerregistry/pkg/v1/mutate"
 	"github.com/google/go-containerregistry/pkg/v1/random"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 	testingclock "k8s.io/utils/clock/testing"
@@ -165,5 +169,36 @@ func TestALinkLocalAddressIsNotDialled(t *testing.T) {
 		if err := refuseLinkLocal("tcp", address, nil); (err != nil) != refused {
 			t.Errorf("%s: got %v", address, err)
 		}
+	}
+}
+
+func TestTheAgentGetsTheConfigOfItsOwnArchitecture(t *testing.T) {
+	f := newFixture(t)
+	index := v1.ImageIndex(empty.Index)
+	for architecture, entrypoint := range map[string]string{"amd64": "serve", "arm64": "other", "huge": strings.Repeat("x", maxKeptBytes)} {
+		image, err := mutate.Config(empty.Image, v1.Config{Entrypoint: []string{entrypoint}, User: "app", Env: []string{"KEY=private", "HOME=/own"}})
+		f.ok(err)
+		platform := &v1.Platform{OS: "linux", Architecture: architecture}
+		index = mutate.AppendManifests(index, mutate.IndexAddendum{Add: image, Descriptor: v1.Descriptor{Platform: platform}})
+	}
+	tag, err := name.NewTag(f.image)
+	f.ok(err)
+	f.ok(remote.WriteIndex(tag, index, remote.WithAuth(login.Authenticator())))
+
+	request := f.request("train")
+	request.ConfigFor = "amd64"
+	want := &v1alpha1.ImageConfig{Entrypoint: []string{"serve"}, User: "app", Home: "/own"}
+	byTag, err := f.read(request)
+	f.ok(err)
+	request.Image = byTag.Pinned
+	byDigest, err := f.read(request)
+	f.ok(err)
+	if !cmp.Equal(byTag.Config, want) || !cmp.Equal(byDigest, byTag) {
+		t.Errorf("got %+v and %+v", byTag, byDigest)
+	}
+
+	request.ConfigFor = "huge"
+	if image, err := f.read(request); !errors.Is(err, errTooLarge) || image.Pinned != byTag.Pinned || image.Config != nil {
+		t.Errorf("got %+v, %v", image, err)
 	}
 }

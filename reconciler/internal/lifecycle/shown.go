@@ -77,14 +77,17 @@ func ResultsShown(pod *corev1.Pod) int32 {
 }
 
 // NextContainers returns the Pod's containers as they stand at the start of a new machine.
-// One that has succeeded for good is Terminated, and is not run again.
+// A main one that has succeeded for good is Terminated, and is not run again.
 func NextContainers(pod *corev1.Pod) []v1alpha1.ContainerStatus {
 	var next []v1alpha1.ContainerStatus
-	for _, spec := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
+	for i, spec := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
 		container := v1alpha1.ContainerStatus{Name: spec.Name, State: v1alpha1.ContainerWaiting}
 		if shown := Container(pod, spec.Name); shown != nil {
 			container.RestartCount = shown.RestartCount
 			switch {
+			case shown.State.Terminated != nil && i < len(pod.Spec.InitContainers) && AwaitsInstance(pod):
+				// What an init container has prepared is gone with its machine.
+				container.RestartCount++
 			case shown.State.Terminated != nil:
 				container.State = v1alpha1.ContainerTerminated
 			case shown.LastTerminationState.Terminated != nil:

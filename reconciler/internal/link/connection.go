@@ -19,6 +19,7 @@ var errBrokenOff = errors.New("the stream from the Pod's agent broke off")
 // connection is one SSH connection. An agent that leaves anything unanswered for too long loses it, which frees all that waits.
 type connection struct {
 	ssh.Conn
+	meter    *meter
 	clock    clock.WithDelayedExecution
 	patience time.Duration
 }
@@ -69,7 +70,12 @@ func (c *connection) open(ctx context.Context, kind string, extra []byte) (*stre
 
 	s := &stream{Channel: channel, connection: c, closed: make(chan struct{})}
 	stop := context.AfterFunc(ctx, func() { _ = s.Close() })
+	if kind != protocol.SessionChannel {
+		go s.refuseStderr()
+	}
+	restore := c.meter.liftFor(kind)
 	go func() {
+		defer restore()
 		defer stop()
 		defer close(s.closed)
 		for request := range requests {
@@ -77,9 +83,17 @@ func (c *connection) open(ctx context.Context, kind string, extra []byte) (*stre
 			if request.Type == protocol.ExitRequest && ssh.Unmarshal(request.Payload, &exit) == nil {
 				s.exit = &exit
 			}
+			_ = request.Reply(false, nil)
 		}
 	}()
 	return s, nil
+}
+
+// refuseStderr is for a stream that has no second half. What came there would stay in memory, as nobody reads it.
+func (s *stream) refuseStderr() {
+	if n, _ := s.Stderr().Read(make([]byte, 1)); n > 0 {
+		_ = s.connection.Close()
+	}
 }
 
 // Close never waits. The agent must confirm it in time.

@@ -145,24 +145,17 @@ func (l *Link) serve(ctx context.Context) error {
 
 	handshake := l.links.clock.AfterFunc(l.links.patience, func() { _ = socket.Close() })
 	defer handshake.Stop()
-	connection, err := l.secure(socket, signer, target.Boot)
+	connection, err := l.secure(newMeter(ctx, socket), signer, target.Boot)
 	if err != nil {
 		return err
 	}
-	watch, requests, err := connection.OpenChannel(protocol.WatchChannel, nil)
+	watch, err := connection.open(ctx, protocol.WatchChannel, nil)
 	if err != nil {
 		return err
 	}
-	go ssh.DiscardRequests(requests)
 
 	for {
-		if err := l.pace.Wait(ctx); err != nil {
-			return err
-		}
-		if _, err := watch.Write([]byte{0}); err != nil {
-			return err
-		}
-		status, err := ReadStatus(watch, target.Boot)
+		status, err := l.nextStatus(watch, target.Boot)
 		if err != nil {
 			return err
 		}
@@ -172,8 +165,18 @@ func (l *Link) serve(ctx context.Context) error {
 	}
 }
 
+// nextStatus asks when the pace allows. It reads meanwhile, as what an agent sent unasked would pile up.
+func (l *Link) nextStatus(watch *stream, boot string) (protocol.Status, error) {
+	ask := time.AfterFunc(l.pace.Reserve().Delay(), func() { _, _ = watch.Write([]byte{0}) })
+	status, err := ReadStatus(watch, boot)
+	if unasked := ask.Stop(); unasked && err == nil {
+		return protocol.Status{}, errors.New("the agent has sent a status that was not asked for")
+	}
+	return status, err
+}
+
 // secure makes the SSH handshake. Nothing is sent to a host whose key is not the boot's.
-func (l *Link) secure(socket net.Conn, signer ssh.Signer, boot string) (*connection, error) {
+func (l *Link) secure(socket *meter, signer ssh.Signer, boot string) (*connection, error) {
 	client, offers, requests, err := ssh.NewClientConn(socket, "", &ssh.ClientConfig{
 		User:              "manager",
 		Auth:              []ssh.AuthMethod{ssh.PublicKeys(signer)},
@@ -188,7 +191,7 @@ func (l *Link) secure(socket net.Conn, signer ssh.Signer, boot string) (*connect
 	if err != nil {
 		return nil, err
 	}
-	connection := &connection{Conn: client, clock: l.links.clock, patience: l.links.patience}
+	connection := &connection{Conn: client, meter: socket, clock: l.links.clock, patience: l.links.patience}
 	go connection.refuseAll(offers, requests)
 	return connection, nil
 }

@@ -26,13 +26,15 @@ func (l *Link) Logs(ctx context.Context, request protocol.LogRequest) (io.ReadCl
 	context.AfterFunc(ctx, func() { writer.CloseWithError(ctx.Err()) })
 	leave := l.readers.join()
 	go func() {
-		defer cancel()
-		defer leave()
 		_, err := io.Copy(writer, s)
 		if err == nil {
 			_, err = s.exitCode()
 		}
 		writer.CloseWithError(err)
+		cancel()
+		leave()
+		// What the agent sends until it confirms the close must not pile up.
+		_, _ = io.Copy(io.Discard, s)
 	}()
 	return reader, nil
 }

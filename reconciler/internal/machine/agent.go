@@ -18,11 +18,14 @@ type Link struct {
 	Boot    string
 	Address string
 	Up      bool
+	UpSince time.Time
 	// DownSince is when the link was lost, or first dialled. Error is empty until a dial has failed since.
 	DownSince time.Time
 	Error     string
 	// Unfit says why the handshake rules the machine out for this Pod.
 	Unfit string
+	// Finished means that the agent runs nothing and never will, whether or not it was given its Pod.
+	Finished bool
 	// StopBy is when the grace period ends. It is zero until this process has ordered the stop.
 	StopBy time.Time
 }
@@ -33,6 +36,7 @@ type Report struct {
 	Boot       string
 	Containers []v1alpha1.ContainerStatus
 	// Finished means that the workload runs no more. Reason is then empty if it was stopped from outside.
+	// Reason and ExitCode come earlier, while the sidecars are stopping.
 	Finished bool
 	Reason   v1alpha1.Reason
 	ExitCode *int32
@@ -86,11 +90,21 @@ func (t *transition) takeReport() {
 	status.Workload.State = v1alpha1.WorkloadStarted
 	status.Workload.StartedAt = cmp.Or(status.Workload.StartedAt, Stamp(t.now))
 	status.Workload.Containers = slices.Clone(report.Containers)
-	if !report.Finished {
-		return
+	if report.Finished {
+		t.takeResult()
 	}
+}
 
-	switch report.Reason {
+// takeLastWord is for a machine that has vanished while its sidecars were stopping.
+func (t *transition) takeLastWord() {
+	report := t.facts.Report
+	if report.Reason != "" && report.Boot == t.status.Agent.BootID && t.status.FinishedAt == nil {
+		t.takeResult()
+	}
+}
+
+func (t *transition) takeResult() {
+	switch report := t.facts.Report; report.Reason {
 	case v1alpha1.ReasonCompleted, v1alpha1.ReasonError, v1alpha1.ReasonStartError:
 		t.finish(report.Reason, "", report.ExitCode, t.now)
 	case v1alpha1.ReasonCrashLoop:
@@ -121,6 +135,19 @@ func (t *transition) agentless(instance providers.Instance) providers.Instance {
 		instance.Message = "the agent ended, and left no result"
 	}
 	return instance
+}
+
+// lacksCause reports whether something outside has stopped the agent, and only the provider can say what.
+func (t *transition) lacksCause() bool {
+	return t.hasAgent() && t.status.FinishedAt != nil && t.status.Reason == v1alpha1.ReasonLost
+}
+
+// takeCause is for a provider whose SIGTERM has reached the agent before its record has changed.
+func (t *transition) takeCause(instance providers.Instance) {
+	if t.lacksCause() && (instance.Cause == providers.CausePreempted || instance.Cause == providers.CauseTimeout) {
+		t.status.Reason = ""
+		t.status.Reason, t.status.Message = t.outcome(instance)
+	}
 }
 
 // rebooted reports whether the provider's record shows another boot than the one that was told to start.
@@ -181,7 +208,7 @@ func (t *transition) awaitsReceipt() bool {
 func (t *transition) graceLeft() time.Duration {
 	link := t.facts.Link
 	switch {
-	case !UnderAgent(t.status) || link.Boot == "" || Grace(t.status, t.facts.Pod) == 0 || t.facts.Answer.Kind == NotFound:
+	case !UnderAgent(t.status) || link.Boot == "" || link.Finished || Grace(t.status, t.facts.Pod) == 0 || t.facts.Answer.Kind == NotFound:
 		return 0
 	case link.StopBy.IsZero():
 		// The order goes out when this pass ends.
@@ -196,7 +223,7 @@ func (t *transition) graceLeft() time.Duration {
 
 // awaitGrace keeps an eye on the machine meanwhile, as it may end or restart.
 func (t *transition) awaitGrace() (Action, time.Duration) {
-	if t.facts.Answer.Kind == Unasked || t.rebooted() {
+	if kind := t.facts.Answer.Kind; kind == Unasked || kind == Listed && t.rebooted() {
 		return Get, 0
 	}
 	return Wait, waits.Soonest(t.graceLeft(), t.facts.Provider.PollInterval)

@@ -18,6 +18,7 @@ func (t *transition) record(record Record) {
 	if t.hasAgent() {
 		t.takeReport()
 		t.takeReboot()
+		t.takeCause(instance)
 		instance = t.agentless(instance)
 	} else {
 		t.recordWorkload(record)

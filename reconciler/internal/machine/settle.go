@@ -16,6 +16,7 @@ func (t *transition) settle(window time.Duration) (Action, time.Duration) {
 		return Wait, waits.Soonest(rest, t.facts.Provider.PollInterval)
 	}
 
+	t.takeLastWord()
 	status := &t.status
 	// Nobody saw how the workload ended, and the provider may have forgotten.
 	resultUnknown := status.FinishedAt == nil && (t.unobservedGap() || t.vanishedWhileStarting())

@@ -36,7 +36,12 @@ func (t *transition) awaitStart() (Action, time.Duration) {
 // startDeadline returns when the workload must have started, and what to say if it has not.
 func (t *transition) startDeadline() (time.Time, string) {
 	if billedSince := t.status.StartedAt; billedSince != nil {
-		return billedSince.Add(StartTimeout), "the workload did not start within " + StartTimeout.String()
+		deadline := billedSince.Add(StartTimeout)
+		if t.awaitsReceipt() {
+			// The start is sent again over each new link, which needs a moment.
+			deadline = latest(deadline, t.facts.Link.UpSince.Add(t.facts.HandshakeTimeout))
+		}
+		return deadline, "the workload did not start within " + StartTimeout.String()
 	}
 	// The queue counts from the instance's own creation, as the manager may have been down before it.
 	queuedSince := latest(t.facts.CreatedAt, t.facts.Answer.Record.Instance.CreatedAt)

@@ -64,8 +64,8 @@ func (t *transition) terminate() (Action, time.Duration) {
 		return Wait, t.facts.Provider.PollInterval
 	case !termination.Sent && t.graceLeft() > 0:
 		return t.awaitGrace()
-	case !termination.Sent && !Ran(t.status) && (answer.Kind == Unasked || answer.Kind == Listed):
-		// The workload may have started since the last look, and Terminate may remove all trace of that.
+	case !termination.Sent && (!Ran(t.status) || t.lacksCause()) && (answer.Kind == Unasked || answer.Kind == Listed):
+		// The workload may have started since the last look, or a preemption may show, and Terminate may remove all trace of that.
 		return Get, 0
 	case !termination.Sent:
 		return Terminate, 0

@@ -19,6 +19,7 @@ import (
 )
 
 // ResolveForAgent builds the Pod that an agent on the named node is to run. The caller adds what the claim knows.
+// With an UnresolvedError it may return a Pod all the same, which lacks each container and volume that has a missing reference.
 func ResolveForAgent(ctx context.Context, reader client.Reader, pod *corev1.Pod, node string) (*protocol.Pod, error) {
 	return newResolver(reader, pod, node).agentPod(ctx)
 }
@@ -34,20 +35,29 @@ func (r *resolver) agentPod(ctx context.Context) (*protocol.Pod, error) {
 	for _, alias := range spec.HostAliases {
 		resolved.Hosts = append(resolved.Hosts, alias.IP+"\t"+strings.Join(alias.Hostnames, "\t"))
 	}
+
+	var failures []error
 	for list, container := range containersOf(spec) {
 		one, err := r.agentContainer(ctx, list, container)
 		if err != nil {
-			return nil, err
+			failures = append(failures, err)
+			continue
 		}
 		resolved.Containers = append(resolved.Containers, one)
 	}
+	for _, volume := range userVolumes(spec) {
+		files, err := r.filesOf(ctx, asProjected(volume))
+		if err != nil {
+			failures = append(failures, err)
+			continue
+		}
+		resolved.Volumes = append(resolved.Volumes, protocol.Volume{Name: volume.Name, EmptyDir: isEmptyDir(volume), Files: files})
+	}
 
-	var err error
-	resolved.Volumes, err = r.volumes(ctx)
-	if err != nil {
+	if err := checkSize(resolved); err != nil {
 		return nil, err
 	}
-	return resolved, checkSize(resolved)
+	return resolved, cmp.Or(failures...)
 }
 
 // checkSize refuses a Pod that would not fit in an order, in which base64 takes a third more.

@@ -21,18 +21,6 @@ func HasLiveFiles(pod *corev1.Pod) bool {
 	return slices.ContainsFunc(userVolumes(&pod.Spec), func(volume corev1.Volume) bool { return !isEmptyDir(volume) && volume.DownwardAPI == nil })
 }
 
-func (r *resolver) volumes(ctx context.Context) ([]protocol.Volume, error) {
-	var volumes []protocol.Volume
-	for _, volume := range userVolumes(&r.pod.Spec) {
-		files, err := r.filesOf(ctx, asProjected(volume))
-		if err != nil {
-			return nil, err
-		}
-		volumes = append(volumes, protocol.Volume{Name: volume.Name, EmptyDir: isEmptyDir(volume), Files: files})
-	}
-	return volumes, nil
-}
-
 // asProjected writes each kind of volume in the one form that can say it all. An emptyDir has no sources.
 func asProjected(volume corev1.Volume) corev1.ProjectedVolumeSource {
 	var source corev1.VolumeProjection

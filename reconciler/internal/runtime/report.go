@@ -48,11 +48,11 @@ func isGone(boot string, instance providers.Instance) bool {
 
 func reportOf(status protocol.Status, containers []v1alpha1.ContainerStatus, gone bool) machine.Report {
 	report := machine.Report{Boot: status.Boot, Containers: containers}
-	// A machine that is lost while only its sidecars are left has its result all the same.
-	if status.End == "" || !status.Finished && !gone {
+	if status.End == "" {
 		return report
 	}
-	report.Finished = true
+	// A machine that is lost while only its sidecars are left has its result all the same.
+	report.Finished = status.Finished || gone
 	report.ExitCode = status.Code
 	switch status.End {
 	case protocol.Exited:
@@ -82,12 +82,12 @@ func reasonOfExit(status protocol.Status) v1alpha1.Reason {
 	}
 }
 
-// merged takes in what was reported of the known containers. An agent can add none, and can lower no restart count.
+// merged takes in what was reported of the known containers. An agent can add none, lower no restart count, and take back no end.
 func merged(known []v1alpha1.ContainerStatus, reported []protocol.ContainerStatus) []v1alpha1.ContainerStatus {
 	containers := slices.Clone(known)
 	for _, news := range reported {
 		at := slices.IndexFunc(containers, func(container v1alpha1.ContainerStatus) bool { return container.Name == news.Name })
-		if at < 0 {
+		if at < 0 || known[at].State == v1alpha1.ContainerTerminated && news.State != protocol.Terminated {
 			continue
 		}
 		containers[at] = v1alpha1.ContainerStatus{

@@ -1,6 +1,7 @@
 package runtime
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -58,6 +60,7 @@ func stem(container string, restartCount int32) string {
 }
 
 // Save keeps the end of a container's output, if the runtime has any. If the output breaks off, it keeps what came.
+// That is not so for an agent's link, which brings the oldest lines first: the provider's log or SaveLastLines has the newest.
 func (t *Tails) Save(ctx context.Context, from Runtime, pod types.UID, container Container) error {
 	output, name, err := openToSave(ctx, from, container)
 	if errors.Is(err, ErrNoLogs) {
@@ -72,13 +75,31 @@ func (t *Tails) Save(ctx context.Context, from Runtime, pod types.UID, container
 	defer stop()
 
 	tail, readErr := readTail(output)
-	if readErr != nil && len(tail) == 0 {
+	if readErr != nil && (len(tail) == 0 || form(filepath.Ext(name)) == stamped) {
 		return readErr
 	}
 	if readErr != nil {
 		tail = append(tail, BrokenOffMark...)
 	}
 	return errors.Join(readErr, t.write(pod, container, name, tail))
+}
+
+// SaveLastLines keeps as little of a run as even a slow link brings in a moment.
+func (t *Tails) SaveLastLines(ctx context.Context, from Agent, pod types.UID, container Container) error {
+	const lines = 200
+	output, err := from.Logs(ctx, container, LogOptions{Timestamps: true, LogOptions: providers.LogOptions{Tail: new(lines + 1)}})
+	if err != nil {
+		return err
+	}
+	defer output.Close()
+	tail, err := readTail(output)
+	if err != nil {
+		return err
+	}
+	if bytes.Count(tail, []byte("\n")) >= lines {
+		tail = slices.Concat([]byte(providers.CutMark), tail)
+	}
+	return t.write(pod, container, stem(container.Name, container.RestartCount)+string(stamped), tail)
 }
 
 // openToSave also returns the name for the file.

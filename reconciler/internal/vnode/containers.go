@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -76,8 +75,7 @@ func (s podStatus) showContainers(claim *v1alpha1.NodeClaim) {
 
 func (s podStatus) showContainer(shown *corev1.ContainerStatus, reported v1alpha1.ContainerStatus, claim *v1alpha1.NodeClaim) {
 	// Only the Pod's own status tells of a container that has succeeded on an earlier machine.
-	doneBefore := shown.State.Terminated != nil && !strings.HasPrefix(shown.ContainerID, containerID(claim)+"/")
-	if doneBefore && reported.State == v1alpha1.ContainerTerminated && reported.Exit == nil {
+	if s.isFinal(reported.Name) && isMain(s.pod, reported.Name) && reported.Exit == nil {
 		return
 	}
 
@@ -98,6 +96,10 @@ func (s podStatus) showContainer(shown *corev1.ContainerStatus, reported v1alpha
 	}
 
 	switch {
+	case s.isFinal(reported.Name) && (reported.Exit == nil || reported.Exit.Interrupted):
+		// This is an init container that runs again on a new machine.
+	case s.mayRunAgain(reported) && !lifecycle.Ended(claim):
+		// To show its exit code of 0 would make it final.
 	case reported.State == v1alpha1.ContainerRunning:
 		shown.State = corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: seconds(reported.StartedAt)}}
 	case reported.State == v1alpha1.ContainerTerminated && reported.Exit != nil:
@@ -143,54 +145,6 @@ func (s podStatus) cutShort(claim *v1alpha1.NodeClaim, container v1alpha1.Contai
 	result.ContainerID = runID(claim, container.Name, container.RestartCount)
 	result.StartedAt = seconds(cmp.Or(container.StartedAt, claim.Status.Workload.StartedAt))
 	return result
-}
-
-// awaitNewMachine shows that each container is to run again, but for those that have succeeded for good.
-func (s podStatus) awaitNewMachine(claim *v1alpha1.NodeClaim) {
-	var first *corev1.ContainerStatus
-	for _, shown := range lifecycle.Containers(s.pod) {
-		if s.isDone(shown, claim) {
-			continue
-		}
-		if shown.State.Terminated != nil {
-			shown.LastTerminationState = shown.State
-		}
-		first = cmp.Or(first, shown)
-		awaitInstance(shown)
-	}
-	first = cmp.Or(first, lifecycle.Containers(s.pod)[0])
-	if !lifecycle.Restarting(s.pod) {
-		// No container had its turn. The run still counts, so one of them shows its end.
-		first.LastTerminationState.Terminated = s.cutShort(claim, v1alpha1.ContainerStatus{Name: first.Name, RestartCount: first.RestartCount})
-		awaitInstance(first)
-	}
-	s.markNotReady("ContainersNotReady")
-}
-
-// isDone reports whether a container must not run on the Pod's next machine.
-func (s podStatus) isDone(shown *corev1.ContainerStatus, claim *v1alpha1.NodeClaim) bool {
-	interrupted := slices.ContainsFunc(claim.Status.Workload.Containers, func(container v1alpha1.ContainerStatus) bool {
-		return container.Name == shown.Name && container.Exit != nil && container.Exit.Interrupted
-	})
-	succeeded := shown.State.Terminated != nil && shown.State.Terminated.ExitCode == 0 && !interrupted
-	return succeeded && claim.Spec.Agent != nil && isMain(s.pod, shown.Name) && s.pod.Spec.RestartPolicy == corev1.RestartPolicyOnFailure
-}
-
-func awaitInstance(container *corev1.ContainerStatus) {
-	reason := containerCreating
-	if container.LastTerminationState.Terminated != nil {
-		reason = crashLoopBackOff
-	}
-	container.State = waitingFor(reason, lifecycle.AwaitingInstance)
-}
-
-// awaitFirstMachine is for a bound Pod whose machine has ended before it was told to start.
-func (s podStatus) awaitFirstMachine() {
-	s.addContainers()
-	for _, container := range lifecycle.Containers(s.pod) {
-		awaitInstance(container)
-	}
-	s.markNotReady("ContainersNotReady")
 }
 
 // showInitialized stays true once it is, as on a kubelet.

@@ -28,7 +28,7 @@ type moment struct {
 // the time after which that would change by itself. It is a pure function.
 func project(before *corev1.Pod, claims lifecycle.Claims, at moment) (*corev1.Pod, time.Duration) {
 	pod := before.DeepCopy()
-	status := podStatus{pod: pod, now: at.now}
+	status := podStatus{pod: pod, stored: before, now: at.now}
 	stop := lifecycle.Stop(pod, claims.Last(), at.now)
 	current := currentRun(pod, claims)
 	connected := claims.Connected(pod)
@@ -142,6 +142,11 @@ func showRun(status podStatus, claim *v1alpha1.NodeClaim, claims lifecycle.Claim
 		status.showDirect(claim, claims.Before(claim).Current(pod))
 	}
 	if !lifecycle.Ended(claim) {
+		return
+	}
+	if underAgent && status.workIsDone(claim) {
+		// The machine went before its agent could say so, as while a sidecar was stopping.
+		status.succeed()
 		return
 	}
 

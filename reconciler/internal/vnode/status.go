@@ -26,7 +26,9 @@ const (
 // podStatus edits a Pod's status in memory, as a kubelet would. It leaves alone what others wrote there.
 type podStatus struct {
 	pod *corev1.Pod
-	now time.Time
+	// stored is the Pod as the API server has it.
+	stored *corev1.Pod
+	now    time.Time
 }
 
 // beginRun makes the claim's run the Pod's current one.

@@ -17,6 +17,8 @@ const (
 	DropsLargeUploads
 	// MuteAfterLargeUpload lets such an order arrive, and from then on lets nothing come back.
 	MuteAfterLargeUpload
+	// MuteAfterLargeDownload lets the first megabyte of each connection come back, and no more.
+	MuteAfterLargeDownload
 )
 
 // LargeUpload is more than a manager sends on a link that carries no order.
@@ -102,7 +104,7 @@ func (n *Network) serve(client net.Conn) {
 	if err != nil {
 		return
 	}
-	go pass(client, server, func(int) (bool, bool) { return n.download(), true })
+	go pass(client, server, n.download)
 	pass(server, client, n.upload)
 }
 
@@ -134,8 +136,9 @@ func (n *Network) upload(total int) (deliver, goOn bool) {
 	return n.fault != Silent, !large || n.fault != DropsLargeUploads
 }
 
-func (n *Network) download() bool {
+func (n *Network) download(total int) (deliver, goOn bool) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	return n.fault != Silent && !n.muted
+	muted := n.muted || n.fault == MuteAfterLargeDownload && total > 1<<20
+	return n.fault != Silent && !muted, true
 }

@@ -1,0 +1,26 @@
+package runtime
+
+import (
+	"reflect"
+	"testing"
+
+	"github.com/nebula-gitops/nebula/agent/protocol"
+	"github.com/nebula-gitops/nebula/api/v1alpha1"
+	"github.com/nebula-gitops/nebula/providers"
+	"github.com/nebula-gitops/nebula/reconciler/internal/link"
+)
+
+func TestAReportTakesNothingBackAndAddsNoContainer(t *testing.T) {
+	known := []v1alpha1.ContainerStatus{
+		{Name: "done", State: v1alpha1.ContainerTerminated, Exit: &v1alpha1.ContainerExit{Reason: "Completed"}},
+		{Name: "restarted", State: v1alpha1.ContainerRunning, RestartCount: 3},
+	}
+	stale := &protocol.Status{Boot: "first", Started: true, Containers: []protocol.ContainerStatus{
+		{Name: "done", State: protocol.Running},
+		{Name: "restarted", State: protocol.Running, RestartCount: 1},
+		{Name: "invented", State: protocol.Running},
+	}}
+	if got := ReportOf(link.View{Status: stale}, providers.Instance{}, known).Containers; !reflect.DeepEqual(got, known) {
+		t.Errorf("got %+v", got)
+	}
+}
