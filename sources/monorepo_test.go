@@ -124,8 +124,9 @@ func TestNebulasOwnSecretsAreNeverSent(t *testing.T) {
 	h.commit(h.blob("a", "1"))
 	for name, kind := range map[string]corev1.SecretType{
 		"nebula-modal": "", "nebula-aws": "", "nebula-runpod": "", "nebula-admission-tls": "", "nebula-admission-ca": "", "nebula-hook-tls": "",
-		"manager-token": corev1.SecretTypeServiceAccountToken,
-		"nebula-git":    "",
+		v1alpha1.AgentKeysSecret: "",
+		"manager-token":          corev1.SecretTypeServiceAccountToken,
+		"nebula-git":             "",
 	} {
 		h.client.Cluster = fake.NewClientBuilder().WithObjects(&corev1.Secret{
 			ObjectMeta: metav1.ObjectMeta{Namespace: v1alpha1.Namespace, Name: name},
