@@ -46,6 +46,11 @@ func (f *explainFlags) run(cmd *cobra.Command, subject string) error {
 	if err != nil {
 		return err
 	}
+	parts := strings.SplitN(subject, "/", 3)
+	if _, isKind := explain.KindOf(parts[0]); isKind && len(parts) == 2 && f.namespace != "" {
+		// With the flag, the first part cannot be a namespace.
+		parts = slices.Insert(parts, 0, f.namespace)
+	}
 	if f.namespace == "" {
 		f.namespace, _, err = f.cluster.kubeconfig.Namespace()
 		if err != nil {
@@ -53,7 +58,7 @@ func (f *explainFlags) run(cmd *cobra.Command, subject string) error {
 		}
 	}
 
-	explanation, err := f.explain(cmd.Context(), cluster, strings.SplitN(subject, "/", 3))
+	explanation, err := f.explain(cmd.Context(), cluster, parts)
 	if err != nil {
 		return err
 	}

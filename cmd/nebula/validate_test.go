@@ -124,7 +124,7 @@ spec:
       labels: {nebula.inftyai.com/enabled: "true", nebula.inftyai.com/nodepool: training}
     spec:
       nodeSelector: {nvidia.com/gpu.product: NVIDIA-L4}
-      containers: [{name: main, image: trainer, command: [train]}]
+      containers: [{name: main, image: trainer, command: [train], resources: {limits: {nvidia.com/gpu: 1}}}]
 `
 	const (
 		service = "apiVersion: v1\nkind: Service\nmetadata: {name: train}\n"
@@ -148,7 +148,7 @@ spec:
 		{name: "nothing opts in", args: "validate --fleet fleet service.yaml", want: outcome{Err: refused,
 			Stdout: "no Pod or Pod template in these files has the label nebula.inftyai.com/enabled: \"true\"\n"}},
 		{name: "a label with no quotes", args: "validate --fleet fleet unquoted.yaml", want: outcome{Err: refused,
-			Stdout: "unquoted.yaml:5: Job train: would not run: metadata.labels must be text, and has a bool: put it in quotes\n"}},
+			Stdout: "unquoted.yaml:5: Job train: cannot work: metadata.labels must be text, and has a bool: put it in quotes\n"}},
 		{name: "no such file", args: "validate --fleet fleet absent.yaml", want: outcome{Err: refused, Stdout: "open absent.yaml: no such file or directory\n"}},
 	})
 

@@ -30,7 +30,11 @@ func judgeWorkloads(snapshot sources.Snapshot, files []string, stdin io.Reader) 
 
 	result := newValidateResult(sources.Snapshot{}, nil)
 	for _, object := range objects {
-		for _, template := range admission.TemplatesOf(object.Unstructured) {
+		templates := admission.TemplatesOf(object.Unstructured)
+		if len(templates) == 0 && admission.SeemsToOptIn(object.Unstructured) {
+			result.Warnings = append(result.Warnings, object.Fault("metadata.labels", "was not checked: it has Nebula's labels, and no Pod template"))
+		}
+		for _, template := range templates {
 			fleet.Pool = pools[template.Pod.Labels[v1alpha1.NodePoolLabel]]
 			fleet.Namespace = namespaceAmong(objects, cmp.Or(object.GetNamespace(), metav1.NamespaceDefault))
 			verdict := template.Judge(fleet)
@@ -41,7 +45,7 @@ func judgeWorkloads(snapshot sources.Snapshot, files []string, stdin io.Reader) 
 				}
 				return found
 			}
-			faults = slices.Concat(faults, at("would be refused: ", verdict.Refusals), at("would not run: ", verdict.Waits))
+			faults = slices.Concat(faults, at("cannot work: ", verdict.Faults), at("would be refused: ", verdict.Refusals), at("would not run: ", verdict.Waits))
 			result.Warnings = append(result.Warnings, at("", verdict.Notes)...)
 			result.Objects = append(result.Objects, inert.Name(object.ID()))
 		}

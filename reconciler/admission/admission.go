@@ -4,7 +4,9 @@ package admission
 
 import (
 	"fmt"
+	"maps"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -20,14 +22,20 @@ func Admit(pod *corev1.Pod, fleet Fleet) Verdict {
 	if !podspec.OptedIn(pod) || len(pod.Spec.Containers) == 0 {
 		return Verdict{}
 	}
-	verdict := Verdict{Notes: adaptSelectors(pod, fleet.Pool)}
+	wantsGPUNode := slices.ContainsFunc(requirementsOf(pod), func(r corev1.NodeSelectorRequirement) bool { return isWellKnown(r.Key) })
+	verdict := Verdict{Notes: slices.Concat(unknownLabels(pod), adaptSelectors(pod, fleet))}
 	_, shape, requestErr := podspec.Request(pod)
 	verdict.Refusals = linesOf(requestErr, checkNodeName(pod))
+
+	if wantsGPUNode && !requestsGPUs(&pod.Spec) {
+		verdict.Notes = append(verdict.Notes, fmt.Sprintf("the Pod selects a GPU node and has no %s in its limits, so the number of GPUs that it gets is %d",
+			v1alpha1.GPUResource, shape.Accelerator.Count))
+	}
 
 	if !lifecycle.Gated(pod) {
 		pod.Spec.SchedulingGates = append(pod.Spec.SchedulingGates, lifecycle.Gate())
 	}
-	if shape.Accelerator.Count > 0 {
+	if shape.Accelerator.Count > 0 && !requestsGPUs(&pod.Spec) {
 		defaultGPUCount(&pod.Spec)
 	}
 	addTolerations(&pod.Spec)
@@ -44,14 +52,27 @@ func checkNodeName(pod *corev1.Pod) error {
 	return fmt.Errorf("spec.nodeName would skip placement: remove it, and choose a provider with the nodeSelector %s", v1alpha1.ProviderLabel)
 }
 
-// defaultGPUCount requests one GPU for a Pod that names a GPU type but no count, so that a ResourceQuota counts it.
-func defaultGPUCount(spec *corev1.PodSpec) {
-	for _, container := range slices.Concat(spec.InitContainers, spec.Containers) {
-		if _, requested := container.Resources.Requests[v1alpha1.GPUResource]; requested {
-			return
+// unknownLabels warns of a slip that would leave the Pod with no GPU.
+func unknownLabels(pod *corev1.Pod) []string {
+	known := []string{v1alpha1.EnabledLabel, v1alpha1.NodePoolLabel, v1alpha1.AcceleratorLabel}
+	var warnings []string
+	for _, key := range slices.Sorted(maps.Keys(pod.Labels)) {
+		if strings.HasPrefix(key, v1alpha1.Group+"/") && !slices.Contains(known, key) {
+			warnings = append(warnings, fmt.Sprintf("the label %s does nothing: a Pod's labels are %s", key, strings.Join(known, ", ")))
 		}
 	}
+	return warnings
+}
 
+func requestsGPUs(spec *corev1.PodSpec) bool {
+	return slices.ContainsFunc(slices.Concat(spec.InitContainers, spec.Containers), func(container corev1.Container) bool {
+		_, requested := container.Resources.Requests[v1alpha1.GPUResource]
+		return requested
+	})
+}
+
+// defaultGPUCount requests one GPU for a Pod that names a GPU type but no count, so that a ResourceQuota counts it.
+func defaultGPUCount(spec *corev1.PodSpec) {
 	resources := &spec.Containers[0].Resources
 	resources.Requests = withOneGPU(resources.Requests)
 	resources.Limits = withOneGPU(resources.Limits)

@@ -83,9 +83,9 @@ func (c *Cluster) warnWorkload(ctx context.Context, request admission.Request) a
 	return admission.Allowed("").WithWarnings(warnings...)
 }
 
-// warnings has the waits first, as the API server drops what is past its limit.
+// warnings has the notes last, as the API server drops what is past its limit.
 func (v Verdict) warnings(willWait string) []string {
-	return slices.Concat(prefixed(willWait+": ", v.Waits), prefixed("", v.Notes))
+	return slices.Concat(prefixed("it cannot work: ", v.Faults), prefixed(willWait+": ", v.Waits), prefixed("", v.Notes))
 }
 
 func prefixed(prefix string, lines []string) []string {

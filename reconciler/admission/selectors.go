@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"maps"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -22,6 +21,7 @@ var gpuTypeKeys = []string{
 	"cloud.google.com/gke-accelerator",
 	"doks.digitalocean.com/gpu-model",
 	"eks.amazonaws.com/instance-gpu-name",
+	"gpu",
 	"gpu.nvidia.com/class",
 	"gpu.nvidia.com/model",
 	"k8s.amazonaws.com/accelerator",
@@ -39,11 +39,13 @@ var gpuNodeKeys = []string{
 	"eks.amazonaws.com/instance-gpu-count",
 	"eks.amazonaws.com/instance-gpu-manufacturer",
 	"feature.node.kubernetes.io/pci-*10de.present",
+	"gpu.nvidia.com/count",
 	"karpenter.azure.com/sku-gpu-count",
 	"karpenter.azure.com/sku-gpu-manufacturer",
 	"karpenter.k8s.aws/instance-gpu-count",
 	"karpenter.k8s.aws/instance-gpu-manufacturer",
 	"kubernetes.azure.com/accelerator",
+	"node-role.kubernetes.io/gpu",
 	"nvidia.com/cuda.*",
 	"nvidia.com/gpu",
 	"nvidia.com/gpu.count",
@@ -84,18 +86,19 @@ func hasForeignKeys(pod *corev1.Pod) bool {
 	})
 }
 
-// adaptSelectors removes what was written for another cluster, and returns a warning for each removal. The pool may be nil.
+// adaptSelectors removes what was written for another cluster, and returns a warning for each removal.
 // It must happen now, as a gated Pod's selectors can be added to and never taken away.
-func adaptSelectors(pod *corev1.Pod, pool *v1alpha1.NodePool) []string {
+func adaptSelectors(pod *corev1.Pod, fleet Fleet) []string {
+	pool := fleet.Pool
 	var warnings, removed []string
 	for _, requirement := range requirementsOf(pod) {
 		key := requirement.Key
 		var why string
 		switch {
 		case matches(gpuTypeKeys, key):
-			why = takeGPUType(pod, requirement)
+			why = takeGPUType(pod, requirement, fleet)
 		case matches(gpuNodeKeys, key):
-			why = "it only asks for a GPU node or a driver, which the cloud brings"
+			why = "it only describes a GPU node or its driver, and the Pod gets the GPUs that it requests"
 		case pool != nil && matches(pool.Spec.IgnoreNodeSelectors, key) && !matches(ownKeys, key):
 			why = fmt.Sprintf("NodePool %q ignores it", pool.Name)
 		default:
@@ -113,37 +116,6 @@ func adaptSelectors(pod *corev1.Pod, pool *v1alpha1.NodePool) []string {
 		metav1.SetMetaDataAnnotation(&pod.ObjectMeta, v1alpha1.RemovedSelectorsAnnotation, strings.Join(removed, "; "))
 	}
 	return warnings
-}
-
-// takeGPUType gives the Pod the type that a requirement names, if it has none. It says what became of the requirement.
-func takeGPUType(pod *corev1.Pod, requirement corev1.NodeSelectorRequirement) string {
-	if pod.Labels[v1alpha1.AcceleratorLabel] == "" && requirement.Operator == corev1.NodeSelectorOpIn && len(requirement.Values) > 0 {
-		if gpuType := gpuTypeOf(requirement.Values[0]); gpuType != "" {
-			pod.Labels[v1alpha1.AcceleratorLabel] = gpuType
-		}
-	}
-	if gpuType := pod.Labels[v1alpha1.AcceleratorLabel]; gpuType != "" {
-		return fmt.Sprintf("the label %s=%s chooses the GPU", v1alpha1.AcceleratorLabel, gpuType)
-	}
-	return "it names no type of GPU"
-}
-
-var (
-	wordSeparators = regexp.MustCompile(`[-_. ]+`)
-	memorySize     = regexp.MustCompile(`^\d+gb?$`)
-	// otherWords name a maker, a board or a way of sharing, or are no name at all.
-	otherWords = regexp.MustCompile(`^(nvidia|tesla|geforce|sxm\d*|pcie|nvlink|nvl|hbm\w*|mega|shared|blackwell|server|edition|gpu|true|yes|)$`)
-)
-
-// gpuTypeOf turns a name such as NVIDIA-A100-SXM4-80GB or nvidia-tesla-t4 into the catalog's. It is empty if the name has no type.
-func gpuTypeOf(name string) string {
-	name, _, _ = strings.Cut(strings.ToLower(name), "-mig-")
-	words := slices.DeleteFunc(wordSeparators.Split(name, -1), otherWords.MatchString)
-	if !slices.Contains(words, "a100") {
-		// Only the A100 is sold in two sizes.
-		words = slices.DeleteFunc(words, memorySize.MatchString)
-	}
-	return strings.Join(words, "-")
 }
 
 // removeKey may leave a term empty, which lifecycle.Confine then fills.

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	kjson "sigs.k8s.io/json"
@@ -19,16 +20,12 @@ import (
 	"github.com/nebula-gitops/nebula/reconciler/internal/podspec"
 )
 
-// severalNodes are the kinds whose Pods work together over the network.
-var severalNodes = []string{"LeaderWorkerSet", "MPIJob", "RayCluster", "RayJob", "RayService"}
-
 // Template is a Pod that a workload would create.
 type Template struct {
 	// Path is where the workload has it, as in spec.template. It is empty for a Pod.
-	Path string
-	Pod  *corev1.Pod
-	// Faults are those of the template as written, or of its workload. Any of them means that it cannot work.
-	Faults []string
+	Path   string
+	Pod    *corev1.Pod
+	faults []string
 }
 
 // TemplatesOf finds the Pod templates anywhere in an object of any kind, and returns those that opt in, or seem meant to.
@@ -42,24 +39,19 @@ func TemplatesOf(workload *unstructured.Unstructured) []Template {
 		if !hasOurLabel(found[path]) && !hasOurLabel(workload.Object) {
 			continue
 		}
-		template.Pod, template.Faults = podOf(workload, found[path])
-		if !podspec.OptedIn(template.Pod) && len(template.Faults) == 0 {
-			template.Faults = []string{fmt.Sprintf(`the Pod itself needs the label %s: "true"`, v1alpha1.EnabledLabel)}
+		template.Pod, template.faults = podOf(workload, found[path])
+		if !podspec.OptedIn(template.Pod) && len(template.faults) == 0 {
+			template.faults = []string{fmt.Sprintf(`the Pod itself needs the label %s: "true"`, v1alpha1.EnabledLabel)}
 		}
-		if spansNodes(workload, len(found)) {
-			template.Faults = append(template.Faults, podspec.SeveralNodes)
+		if namespace := workload.GetNamespace(); namespace == metav1.NamespaceSystem || namespace == v1alpha1.Namespace {
+			template.faults = append(template.faults, "Pods in "+namespace+" cannot opt in: use another namespace")
+		}
+		if spansNodes(workload, template.Pod) {
+			template.faults = append(template.faults, podspec.SeveralNodes)
 		}
 		templates = append(templates, template)
 	}
 	return templates
-}
-
-func spansNodes(workload *unstructured.Unstructured, templates int) bool {
-	if workload.GetKind() != "PyTorchJob" {
-		return slices.Contains(severalNodes, workload.GetKind())
-	}
-	workers, set, _ := unstructured.NestedFieldNoCopy(workload.Object, "spec", "pytorchReplicaSpecs", "Worker", "replicas")
-	return templates > 1 || set && fmt.Sprint(workers) != "1"
 }
 
 func findTemplates(value any, path string, found map[string]map[string]any) {
@@ -69,7 +61,10 @@ func findTemplates(value any, path string, found map[string]map[string]any) {
 			findTemplates(item, fmt.Sprintf("%s[%d]", path, i), found)
 		}
 	case map[string]any:
-		if _, isTemplate, _ := unstructured.NestedFieldNoCopy(value, "spec", "containers"); isTemplate {
+		_, hasContainers, _ := unstructured.NestedFieldNoCopy(value, "spec", "containers")
+		// A slip in the word containers must not hide a template.
+		seemsOne := value["kind"] == "Pod" || strings.HasSuffix(path, ".template")
+		if hasContainers || seemsOne && hasOurLabel(value) {
 			found[strings.TrimPrefix(path, ".")] = value
 			return
 		}
@@ -78,6 +73,9 @@ func findTemplates(value any, path string, found map[string]map[string]any) {
 		}
 	}
 }
+
+// SeemsToOptIn reports whether an object itself has one of Nebula's labels.
+func SeemsToOptIn(object *unstructured.Unstructured) bool { return hasOurLabel(object.Object) }
 
 // hasOurLabel leaves out an object that says in so many words that it does not opt in.
 func hasOurLabel(object map[string]any) bool {
@@ -118,13 +116,25 @@ func podOf(workload *unstructured.Unstructured, template map[string]any) (*corev
 	return pod, faults
 }
 
-// explainDecoding leaves Go's types out of the commonest slip: a number or a true where Kubernetes wants text.
+// explainDecoding leaves Go's types and regular expressions out of the commonest slips.
 func explainDecoding(err error) string {
+	if errors.Is(err, resource.ErrFormatWrong) || errors.Is(err, resource.ErrSuffix) {
+		return "an amount under resources, or a sizeLimit, has a unit that Kubernetes does not know: write it as in 16Gi, 16G or 500m"
+	}
 	slip, isSlip := errors.AsType[*json.UnmarshalTypeError](err)
-	if !isSlip || slip.Type.Kind() != reflect.String {
+	if !isSlip {
 		return err.Error()
 	}
-	return fmt.Sprintf("%s must be text, and has a %s: put it in quotes", slip.Field, slip.Value)
+	switch slip.Type.Kind() {
+	case reflect.String:
+		return fmt.Sprintf("%s must be text, and has a %s: put it in quotes", slip.Field, slip.Value)
+	case reflect.Int32, reflect.Int64:
+		return fmt.Sprintf("%s must be a whole number with no quotes, and has a %s", slip.Field, slip.Value)
+	case reflect.Slice:
+		return fmt.Sprintf("%s must be a list, and has a %s", slip.Field, slip.Value)
+	default:
+		return err.Error()
+	}
 }
 
 // addClaimTemplates gives the Pod the volumes that a StatefulSet would.
@@ -142,6 +152,6 @@ func addClaimTemplates(pod *corev1.Pod, workload *unstructured.Unstructured) {
 // Judge gives the verdict that each of the template's Pods would get.
 func (t Template) Judge(fleet Fleet) Verdict {
 	verdict := Admit(t.Pod.DeepCopy(), fleet)
-	verdict.Waits = slices.Concat(t.Faults, verdict.Waits)
+	verdict.Faults = t.faults
 	return verdict
 }

@@ -28,6 +28,8 @@ type Verdict struct {
 	Refusals []string
 	// Waits keep it from being placed.
 	Waits []string
+	// Faults are those of a template as written, or of its workload. Any of them means that it cannot work.
+	Faults []string
 	// Notes say what was changed, and where the Pod will run other than on a kubelet.
 	Notes []string
 }
@@ -57,10 +59,12 @@ func (v *Verdict) judge(pod *corev1.Pod, shape catalog.Shape, fleet Fleet) {
 	switch {
 	case fleet.Prices == nil:
 		v.Notes = append(v.Notes, "Nebula could not read the pool's offers just now; if the Pod waits, `nebula explain` says why")
-	case fleet.Pool == nil && poolName != "":
-		v.wait("NodePool %q does not exist: create it, or change the label %s", poolName, v1alpha1.NodePoolLabel)
+	case fleet.Pool == nil:
+		if poolName != "" {
+			v.wait("NodePool %q does not exist: create it, or change the label %s", poolName, v1alpha1.NodePoolLabel)
+		}
 		v.judgeSelectors(pod, slices.Collect(maps.Values(fleet.Nodes)))
-	case fleet.Pool != nil:
+	default:
 		v.judgePool(fleet)
 		v.judgeProviders(pod, request, fleet)
 	}
@@ -106,6 +110,9 @@ func (v *Verdict) judgeProviders(pod *corev1.Pod, request ranking.Request, fleet
 
 	var against []string
 	for _, entry := range pool.Providers {
+		if node := fleet.Nodes[entry.Name]; node != nil && !selects(pod, node) {
+			continue
+		}
 		fit := ranking.FitOf(request, pool, entry, state)
 		reasons := obstacles(pod, request, entry, fit, fleet, state)
 		if len(reasons) == 0 {
@@ -142,7 +149,7 @@ func obstacles(pod *corev1.Pod, request ranking.Request, entry v1alpha1.PoolProv
 	alone.Egress = nil
 	candidates := ranking.Rank(ranking.Request{Shape: request.Shape}, alone, fleet.Prices, state)
 	if len(candidates) > 0 && !ranking.AnyUsable(candidates) {
-		reasons = append(reasons, candidates[0].Rejection+": ask for another size or "+v1alpha1.AcceleratorLabel+", or change the pool")
+		reasons = append(reasons, candidates[0].Rejection+" (`nebula price` lists the offers: ask for one of them, or change the pool)")
 	}
 	return reasons
 }
@@ -157,10 +164,7 @@ func remedy(fit ranking.Fit) string {
 // judgeSelectors reports whether one of the Nodes fits the Pod's selectors. If none does, it names each requirement that none meets.
 func (v *Verdict) judgeSelectors(pod *corev1.Pod, nodes []*corev1.Node) bool {
 	fitsAny := func(pod *corev1.Pod) bool {
-		return slices.ContainsFunc(nodes, func(node *corev1.Node) bool {
-			fits, _ := nodeaffinity.GetRequiredNodeAffinity(pod).Match(node)
-			return fits
-		})
+		return slices.ContainsFunc(nodes, func(node *corev1.Node) bool { return selects(pod, node) })
 	}
 	if len(nodes) == 0 || fitsAny(pod) {
 		return true
@@ -185,6 +189,11 @@ func (v *Verdict) judgeSelectors(pod *corev1.Pod, nodes []*corev1.Node) bool {
 		v.wait("no Node of the pool matches the Pod's node selectors together, or its matchFields: remove them")
 	}
 	return false
+}
+
+func selects(pod *corev1.Pod, node *corev1.Node) bool {
+	fits, _ := nodeaffinity.GetRequiredNodeAffinity(pod).Match(node)
+	return fits
 }
 
 // linesOf splits an error that errors.Join has made.

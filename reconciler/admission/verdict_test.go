@@ -50,7 +50,11 @@ func TestOtherClustersNamesForAGPU(t *testing.T) {
 		"nvidia-a100-80gb":                  "a100-80gb",
 		"NVIDIA-A100-SXM4-40GB":             "a100-40gb",
 		"NVIDIA-A100-SXM4-80GB-MIG-1g.10gb": "a100-80gb",
-		"A100_PCIE_80GB":                    "a100-80gb",
+		"A100_PCIE_80GB":                    "a100-80gb-pcie a100-80gb",
+		"NVIDIA-H100-NVL":                   "h100-nvl",
+		"nvidia-tesla-t4-vws":               "t4",
+		"none":                              "",
+		"1":                                 "",
 		"nvidia-h100-mega-80gb":             "h100",
 		"NVIDIA-H100-80GB-HBM3":             "h100",
 		"nvidia-h200-141gb":                 "h200",
@@ -61,7 +65,7 @@ func TestOtherClustersNamesForAGPU(t *testing.T) {
 		"nvidia": "",
 		"true":   "",
 	} {
-		if got := gpuTypeOf(name); got != want {
+		if got := strings.Join(gpuTypesOf(name), " "); got != want {
 			t.Errorf("%s: got %q, want %q", name, got, want)
 		}
 	}
@@ -86,7 +90,7 @@ spec:
 	verdict := Admit(pod, fleet)
 	expectLines(t, "the notes", verdict.Notes,
 		"gke-accelerator=nvidia-l4 was removed: the label nebula.inftyai.com/accelerator-type=l4 chooses",
-		"gke-gpu-driver-version=latest was removed: it only asks",
+		"gke-gpu-driver-version=latest was removed: it only describes",
 		`gke-nodepool=big was removed: NodePool "training" ignores it`,
 		"nvidia.com/gpu.product In (Tesla-T4,NVIDIA-A10G) was removed: the label nebula.inftyai.com/accelerator-type=l4 chooses",
 		"pci-10de.present (Exists) was removed")
@@ -104,6 +108,35 @@ spec:
 	}
 	delete(pod.Spec.NodeSelector, "topology.kubernetes.io/region")
 	expectLines(t, "the waits once that is gone", Admit(pod, fleet).Waits)
+}
+
+func TestASelectorSuppliesTheFirstTypeThatThePoolOffers(t *testing.T) {
+	for values, want := range map[string]string{
+		"[Tesla-V100, NVIDIA-L4, NVIDIA-H100]": "l4",
+		"[NVIDIA-H100-PCIe]":                   "h100",
+		"[Tesla-V100-PCIE-16GB, Tesla-P4]":     "v100",
+	} {
+		pod := podWith(t, `spec: {affinity: {nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: {nodeSelectorTerms: [
+  {matchExpressions: [{key: nvidia.com/gpu.product, operator: In, values: `+values+`}]}]}}}}`)
+		Admit(pod, fleetWith(t, ""))
+		if got := pod.Labels[v1alpha1.AcceleratorLabel]; got != want {
+			t.Errorf("%s: got %q, want %q", values, got, want)
+		}
+	}
+}
+
+func TestAPodThatWouldGetAnotherMachineThanItMeantIsWarned(t *testing.T) {
+	for manifest, want := range map[string][]string{
+		`metadata: {labels: {nebula.inftyai.com/accelerator: h100}}`:                                                     {"the label nebula.inftyai.com/accelerator does nothing"},
+		`spec: {nodeSelector: {nvidia.com/gpu.present: "true"}}`:                                                         {"was removed", "the number of GPUs that it gets is 0"},
+		`spec: {nodeSelector: {nvidia.com/gpu.count: "8", gpu: l4}}`:                                                     {"was removed", "was removed", "the number of GPUs that it gets is 1"},
+		`spec: {serviceAccountName: reads-a-bucket}`:                                                                     {"no token of its service account"},
+		`spec: {serviceAccountName: a, automountServiceAccountToken: false}`:                                             nil,
+		`spec: {containers: [{name: main, resources: {requests: {ephemeral-storage: 200Gi}}}]}`:                          {"ephemeral-storage does not set"},
+		`spec: {volumes: [{name: a}], containers: [{name: main, volumeMounts: [{name: a, mountPath: /a, subPath: b}]}]}`: {"may be a symbolic link"},
+	} {
+		expectLines(t, manifest, Admit(podWith(t, manifest), fleetWith(t, "")).Notes, want...)
+	}
 }
 
 func TestAPodWhosePoolDoesNotExistLosesOnlyTheWellKnownKeys(t *testing.T) {
@@ -188,16 +221,25 @@ func TestATemplateIsJudgedAsItsPodsWouldBe(t *testing.T) {
 		limitGPU = `{metadata: {` + labels + `}, spec: {containers: [{name: main, resources: {limits: {nvidia.com/gpu: 1}}}]}}`
 	)
 	for manifest, want := range map[string][]string{
-		`{kind: Job, spec: {template: ` + plain + `}}`:                                                        nil,
-		`{kind: Job, spec: {template: ` + unopted + `}}`:                                                      nil,
-		`{kind: Job, metadata: {` + labels + `}, spec: {template: ` + unopted + `}}`:                          {"the Pod itself needs the label"},
-		`{kind: CronJob, spec: {jobTemplate: {spec: {template: ` + limitGPU + `}}}}`:                          {"with no GPU type"},
-		`{kind: DaemonSet, spec: {template: ` + plain + `}}`:                                                  {"a DaemonSet cannot buy machines"},
-		`{kind: StatefulSet, spec: {volumeClaimTemplates: [{metadata: {name: d}}], template: ` + plain + `}}`: {"spec.volumes[d].persistentVolumeClaim"},
-		`{kind: LeaderWorkerSet, spec: {leaderWorkerTemplate: {workerTemplate: ` + plain + `}}}`:              {"several nodes"},
-		`{kind: PyTorchJob, spec: {pytorchReplicaSpecs: {Master: {template: ` + plain + `}}}}`:                nil,
-		`{kind: PyTorchJob, spec: {pytorchReplicaSpecs: {Worker: {replicas: 2, template: ` + plain + `}}}}`:   {"several nodes"},
-		`{kind: Pod, metadata: {` + labels + `}, spec: {containers: [{name: main, comand: [a]}]}}`:            {`unknown field "spec.containers[0].comand"`},
+		`{kind: Job, spec: {template: ` + plain + `}}`:                                                                           nil,
+		`{kind: Job, spec: {template: ` + unopted + `}}`:                                                                         nil,
+		`{kind: Job, metadata: {` + labels + `}, spec: {template: ` + unopted + `}}`:                                             {"the Pod itself needs the label"},
+		`{kind: CronJob, spec: {jobTemplate: {spec: {template: ` + limitGPU + `}}}}`:                                             {"with no GPU type"},
+		`{kind: DaemonSet, spec: {template: ` + plain + `}}`:                                                                     {"a DaemonSet cannot buy machines"},
+		`{kind: StatefulSet, spec: {volumeClaimTemplates: [{metadata: {name: d}}], template: ` + plain + `}}`:                    {"spec.volumes[d].persistentVolumeClaim"},
+		`{kind: LeaderWorkerSet, spec: {leaderWorkerTemplate: {size: 2, workerTemplate: ` + plain + `}}}`:                        {"several nodes"},
+		`{kind: LeaderWorkerSet, spec: {leaderWorkerTemplate: {workerTemplate: ` + plain + `}}}`:                                 nil,
+		`{kind: TFJob, spec: {tfReplicaSpecs: {PS: {template: ` + unopted + `}, Worker: {template: ` + plain + `}}}}`:            {"several nodes"},
+		`{kind: PyTorchJob, spec: {pytorchReplicaSpecs: {Master: {template: ` + plain + `}, Worker: {replicas: 0}}}}`:            nil,
+		`{kind: Job, spec: {parallelism: 2, template: ` + plain + `}}`:                                                           nil,
+		`{kind: Job, spec: {parallelism: 2, template: ` + strings.Replace(plain, "spec: {", "spec: {subdomain: ddp, ", 1) + `}}`: {"several nodes"},
+		`{kind: Job, metadata: {namespace: kube-system}, spec: {template: ` + plain + `}}`:                                       {"Pods in kube-system cannot opt in"},
+		`{kind: Job, spec: {template: ` + strings.Replace(plain, "containers", "container", 1) + `}}`:                            {`unknown field "spec.container"`, "spec.containers is empty"},
+		`{kind: Job, spec: {template: ` + strings.Replace(limitGPU, "nvidia.com/gpu: 1", "memory: 16GB", 1) + `}}`:               {"write it as in 16Gi"},
+		`{kind: Job, spec: {template: ` + strings.Replace(plain, "main", "main, args: train it", 1) + `}}`:                       {"args must be a list"},
+		`{kind: PyTorchJob, spec: {pytorchReplicaSpecs: {Master: {template: ` + plain + `}}}}`:                                   nil,
+		`{kind: PyTorchJob, spec: {pytorchReplicaSpecs: {Worker: {replicas: 2, template: ` + plain + `}}}}`:                      {"several nodes"},
+		`{kind: Pod, metadata: {` + labels + `}, spec: {containers: [{name: main, comand: [a]}]}}`:                               {`unknown field "spec.containers[0].comand"`},
 	} {
 		workload := &unstructured.Unstructured{}
 		if err := yaml.Unmarshal([]byte(manifest), &workload.Object); err != nil {
@@ -206,7 +248,7 @@ func TestATemplateIsJudgedAsItsPodsWouldBe(t *testing.T) {
 		var got []string
 		for _, template := range TemplatesOf(workload) {
 			verdict := template.Judge(fleetWith(t, ""))
-			got = slices.Concat(got, verdict.Refusals, verdict.Waits)
+			got = slices.Concat(got, verdict.Faults, verdict.Refusals, verdict.Waits)
 		}
 		expectLines(t, manifest, got, want...)
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -42,8 +43,9 @@ func Workload(ctx context.Context, cluster client.Reader, kind schema.GroupVersi
 	if err != nil {
 		return Explanation{}, err
 	}
-	if len(pods) == 0 {
-		return explainTemplate(ctx, cluster, workload)
+	verdict, optsIn, err := judgeTemplate(ctx, cluster, workload)
+	if err != nil || len(pods) == 0 {
+		return Explanation{Summary: whyNoPod(workload, verdict, optsIn)}, err
 	}
 
 	pod := slices.MaxFunc(pods, func(a, b corev1.Pod) int {
@@ -51,6 +53,10 @@ func Workload(ctx context.Context, cluster client.Reader, kind schema.GroupVersi
 	})
 	explanation, err := Pod(ctx, cluster, client.ObjectKeyFromObject(&pod))
 	explanation.Summary = fmt.Sprintf("Pod %s (1 of %d): %s", pod.Name, len(pods), explanation.Summary)
+	if len(verdict.Refusals) > 0 {
+		// The Pods that exist are from before a rollout that is stuck.
+		explanation.Summary = "Each new Pod is refused: " + strings.Join(verdict.Refusals, "; ") + ". " + explanation.Summary
+	}
 	return explanation, err
 }
 
@@ -78,22 +84,34 @@ func podsOf(ctx context.Context, cluster client.Reader, workload *unstructured.U
 	}
 	var pods corev1.PodList
 	err = cluster.List(ctx, &pods, client.InNamespace(workload.GetNamespace()), client.MatchingLabelsSelector{Selector: selector})
-	return pods.Items, err
+	return slices.DeleteFunc(pods.Items, func(pod corev1.Pod) bool { return !belongsTo(&pod, workload) }), err
 }
 
-func explainTemplate(ctx context.Context, cluster client.Reader, workload *unstructured.Unstructured) (Explanation, error) {
+// belongsTo tells apart workloads that share a selector. It goes by a ReplicaSet's name, so the user need not be able to read that.
+func belongsTo(pod *corev1.Pod, workload *unstructured.Unstructured) bool {
+	owner := metav1.GetControllerOf(pod)
+	replicaSet := workload.GetName() + "-" + pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey]
+	return owner != nil && (owner.UID == workload.GetUID() || owner.Name == replicaSet)
+}
+
+func judgeTemplate(ctx context.Context, cluster client.Reader, workload *unstructured.Unstructured) (verdict admission.Verdict, optsIn bool, err error) {
 	templates := admission.TemplatesOf(workload)
 	if len(templates) == 0 {
-		return Explanation{Summary: fmt.Sprintf("Not Nebula's: the Pod template lacks the label %s=true.", v1alpha1.EnabledLabel)}, nil
+		return admission.Verdict{}, false, nil
 	}
 	fleet, err := admission.NewCluster(cluster, cluster).FleetOf(ctx, templates[0].Pod)
-	verdict := templates[0].Judge(fleet)
+	return templates[0].Judge(fleet), true, err
+}
+
+func whyNoPod(workload *unstructured.Unstructured, verdict admission.Verdict, optsIn bool) string {
 	switch {
+	case !optsIn:
+		return fmt.Sprintf("Not Nebula's: the Pod template lacks the label %s=true.", v1alpha1.EnabledLabel)
 	case len(verdict.Refusals) > 0:
-		return Explanation{Summary: "No Pod, as each is refused: " + strings.Join(verdict.Refusals, "; ") + "."}, err
-	case len(verdict.Waits) > 0:
-		return Explanation{Summary: "No Pod, and one would wait: " + strings.Join(verdict.Waits, "; ") + "."}, err
+		return "No Pod, as each is refused: " + strings.Join(verdict.Refusals, "; ") + "."
+	case len(verdict.Faults)+len(verdict.Waits) > 0:
+		return "No Pod, and one would not run: " + strings.Join(slices.Concat(verdict.Faults, verdict.Waits), "; ") + "."
 	default:
-		return Explanation{Summary: "No Pod, and Nebula would refuse none; `kubectl describe` shows what the " + workload.GetKind() + " does."}, err
+		return "No Pod, and Nebula would refuse none; `kubectl describe` shows what the " + workload.GetKind() + " does."
 	}
 }

@@ -62,15 +62,21 @@ func TestTheAnswerComesAtApply(t *testing.T) {
 	e.said(e.workloads(unrunnable)["Deployment"])
 	e.Until("the Deployment's Pod", func() error { return check.Want(len(e.Pods()) == 1, e.Pods()) })
 	e.Contains(e.CLI("explain", e.Namespace+"/deploy/train"), "(1 of 1): Waiting:", "local cannot honour:\n- spec.volumes[drivers].hostPath\n")
+
+	e.Log("another Deployment with the same selector, and then a rollout whose Pods are refused")
+	e.said(strings.Replace(e.workloads(unrunnable)["Deployment"], "{name: train}", "{name: other}", 1))
+	e.Until("its Pod", func() error { return check.Want(len(e.Pods()) == 2, e.Pods()) })
+	e.said(e.workloads("")["Deployment"])
+	e.Contains(e.CLI("explain", e.Namespace+"/deploy/train"), "Each new Pod is refused: nvidia.com/gpu is 1 with no GPU type", "(1 of 1): Waiting:")
 }
 
 func TestAWorkloadOverSeveralNodesIsToldSo(t *testing.T) {
 	e := pooled(t)
 	e.said(anyCRD("leaderworkerset.x-k8s.io", "LeaderWorkerSet", "leaderworkersets"))
 	e.kubectl("wait", "--for=condition=Established", "crd/leaderworkersets.leaderworkerset.x-k8s.io")
-	e.Contains(e.said(`{apiVersion: leaderworkerset.x-k8s.io/v1, kind: LeaderWorkerSet, metadata: {name: serve}, spec: {leaderWorkerTemplate: {workerTemplate: {
+	e.Contains(e.said(`{apiVersion: leaderworkerset.x-k8s.io/v1, kind: LeaderWorkerSet, metadata: {name: serve}, spec: {leaderWorkerTemplate: {size: 2, workerTemplate: {
   metadata: {labels: {nebula.inftyai.com/enabled: "true", nebula.inftyai.com/nodepool: `+e.Namespace+`}}, spec: {containers: [{name: main, command: [a]}]}}}}}`,
-		"--dry-run=server"), "a job over several nodes cannot work")
+		"--dry-run=server"), "it cannot work: Pods cannot reach each other")
 }
 
 func TestAJobFromAnotherClusterRunsOnceItsPoolIgnoresItsSelectors(t *testing.T) {
@@ -96,9 +102,9 @@ func TestAWorkloadIsCreatedWhileNebulaIsDown(t *testing.T) {
 func TestAPodInANamespaceCalledJobIsStillExplained(t *testing.T) {
 	e := pooled(t)
 	e.OK(e.CreateNamespace(e.Ctx(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "job"}}))
-	e.pod("train", "true", func(pod *corev1.Pod) {
+	e.pod("bare", "true", func(pod *corev1.Pod) {
 		pod.Namespace = "job"
 		pod.Labels = nil
 	})
-	e.Contains(e.CLI("explain", "job/train"), "Not Nebula's: the Pod was not created")
+	e.Contains(e.CLI("explain", "job/bare"), "Not Nebula's: the Pod was not created")
 }

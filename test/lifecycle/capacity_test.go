@@ -65,6 +65,11 @@ func requests(name corev1.ResourceName, quantity string) func(*corev1.Pod) {
 func (w *world) highPriority() func(*corev1.Pod) {
 	class := &schedulingv1.PriorityClass{ObjectMeta: metav1.ObjectMeta{Name: w.Namespace}, Value: 1000}
 	w.Create(class)
+	w.Until("the API server's admission to know the class", func() error {
+		trial := &corev1.Pod{ObjectMeta: w.Meta("trial")}
+		trial.Spec = corev1.PodSpec{PriorityClassName: class.Name, Containers: []corev1.Container{{Name: "main", Image: stack.Image}}}
+		return w.Client.Create(w.Ctx(), trial, client.DryRunAll)
+	})
 	return func(pod *corev1.Pod) { pod.Spec.PriorityClassName = class.Name }
 }
 

@@ -38,8 +38,12 @@ func bindingFaults(pod *corev1.Pod, requests corev1.ResourceList) []error {
 		faults = append(faults, bindingFault("spec.schedulerName", "remove it"))
 	}
 	for _, name := range slices.Sorted(maps.Keys(requests)) {
+		remedy := "no machine has that much of it"
+		if maxRequest(name) == 0 {
+			remedy = "remove it, as a machine has only cpu, memory, ephemeral-storage and " + string(v1alpha1.GPUResource)
+		}
 		if exceeds(requests[name], maxRequest(name)) {
-			faults = append(faults, bindingFault("the request for "+string(name), "no machine has that much of it"))
+			faults = append(faults, bindingFault("the request for "+string(name), remedy))
 		}
 	}
 	return faults

@@ -7,13 +7,14 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	resourcehelper "k8s.io/component-helpers/resource"
 	"k8s.io/utils/ptr"
 
 	"github.com/nebula-gitops/nebula/agent/protocol"
 )
 
 // SeveralNodes is what to tell a workload whose Pods expect to talk to each other.
-const SeveralNodes = "Pods cannot reach each other, so a job over several nodes cannot work; ask for all its GPUs in one Pod"
+const SeveralNodes = "Pods cannot reach each other, as those of a job over several nodes must; ask for all its GPUs in one Pod"
 
 // Caveats names each way in which the Pod would run, but not as on a kubelet, even under the agent.
 func Caveats(pod *corev1.Pod) []string {
@@ -28,6 +29,29 @@ func Caveats(pod *corev1.Pod) []string {
 	}
 	if spec.Subdomain != "" {
 		caveats = append(caveats, "spec.subdomain gives the Pod no name: "+SeveralNodes)
+	}
+	ownAccount := spec.ServiceAccountName != "" && spec.ServiceAccountName != "default"
+	if ptr.Deref(spec.AutomountServiceAccountToken, ownAccount) {
+		caveats = append(caveats, "the Pod gets no token of its service account, and so no identity in the cluster or at a cloud: use a Secret")
+	}
+	if _, asked := resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{})[corev1.ResourceEphemeralStorage]; asked {
+		caveats = append(caveats, "ephemeral-storage does not set the size of the machine's disk, which is a setting of each provider")
+	}
+	return slices.Concat(caveats, volumeCaveats(spec))
+}
+
+func volumeCaveats(spec *corev1.PodSpec) fields {
+	var caveats fields
+	firstPath := map[string]string{}
+	for _, container := range containersOf(spec) {
+		for _, mount := range userMounts(spec, container) {
+			isLink := isEmptyDir(volumeNamed(spec, mount.Name))
+			if mount.SubPath == "" && mount.SubPathExpr == "" {
+				firstPath[mount.Name] = cmp.Or(firstPath[mount.Name], mountPath(mount))
+				isLink = firstPath[mount.Name] != mountPath(mount)
+			}
+			caveats.addIf(isLink, "spec.volumes["+mount.Name+"] has a subPath or several paths, so a mountPath may be a symbolic link")
+		}
 	}
 	for _, volume := range spec.Volumes {
 		dir := volume.EmptyDir

@@ -71,7 +71,8 @@ func (n *needs) addMounts(spec *corev1.PodSpec) {
 			taken[at] = mount
 
 			wholeEmptyDir := isEmptyDir(volumeNamed(spec, mount.Name)) && mount.SubPath == "" && mount.SubPathExpr == ""
-			n.never(isReserved(at) || at == protocol.SharedMemory && !wholeEmptyDir, named, "the machine needs that path, so choose another")
+			n.never(at == protocol.SharedMemory && !wholeEmptyDir, named, "mount a whole emptyDir with medium: Memory there")
+			n.never(isReserved(at), named, "the machine needs that path, so choose another")
 			propagates := ptr.Deref(mount.MountPropagation, corev1.MountPropagationNone) != corev1.MountPropagationNone
 			n.never(propagates, named+".mountPropagation", "remove it, as nothing can be mounted in the machine")
 		}
