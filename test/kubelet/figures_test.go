@@ -99,11 +99,13 @@ func measurePortForward(t *testing.T) {
 		size   = 512 << 20
 	)
 	sides := []*side{onKubelet(t), onNebula(t, v1alpha1.AgentAlways)}
-	for _, s := range sides {
-		s.awaitLog(s.running(`containers: [{name: main, image: servers, command: [podtool, zeros, "9000"]}]`), "listening")
+	pods := make([]*corev1.Pod, len(sides))
+	for i, s := range sides {
+		pods[i] = s.running(`containers: [{name: main, image: servers, command: [podtool, zeros, "9000"]}]`)
+		s.awaitLog(pods[i], "listening")
 	}
 	rates := make([][]float64, len(sides))
-	for range rounds {
+	for round := range rounds {
 		for i, s := range sides {
 			connection := s.dial(s.forward(9000))
 			began := time.Now()
@@ -111,6 +113,8 @@ func measurePortForward(t *testing.T) {
 			s.OK(err)
 			rates[i] = append(rates[i], size/1e6/time.Since(began).Seconds())
 			s.OK(connection.Close())
+			// Until then the stream goes on, and would slow the next.
+			s.awaitLog(pods[i], strings.Repeat("a client has gone\n", round+1))
 		}
 	}
 	median := func(values []float64) float64 { return slices.Sorted(slices.Values(values))[rounds/2] }

@@ -170,15 +170,19 @@ func (s *side) dial(address string) *net.TCPConn {
 
 func (s *side) usePortForward() {
 	pod := s.running(`containers: [{name: main, image: servers, command: [sh, -c,
-  'echo hello >/tmp/index.html; httpd -p 8080 -h /tmp; exec podtool count 9000']}]`)
-	s.awaitLog(pod, "listening")
+  'echo hello >/tmp/index.html; httpd -p 8080 -h /tmp; podtool zeros 9002 & exec podtool count 9000']}]`)
+	s.awaitLog(pod, "listening\nlistening")
 	page, err := stack.Get(s.Context(), http.DefaultClient, "http://"+s.forward(8080))
 	s.OK(err)
 	check.Equal(s.T, "the page", page, "hello\n")
 	answer, _ := io.ReadAll(s.dial(s.forward(9001)))
 	check.Equal(s.T, "the answer of a closed port", string(answer), "")
+	endless := s.dial(s.forward(9002))
+	_, err = endless.Read(make([]byte, 1))
+	s.OK(errors.Join(err, endless.Close()))
+	s.awaitLog(pod, "a client has gone")
 	if s.pool == nil {
-		// containerd ends a connection when the client closes its half.
+		// containerd ends a connection a second after the client has closed its half, which is too soon to count on.
 		return
 	}
 

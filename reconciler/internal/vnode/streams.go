@@ -15,8 +15,13 @@ import (
 	"github.com/nebula-gitops/nebula/reconciler/internal/runtime"
 )
 
-// streamIdleTimeout is a kubelet's default.
-const streamIdleTimeout = 4 * time.Hour
+const (
+	// streamIdleTimeout is a kubelet's default.
+	streamIdleTimeout = 4 * time.Hour
+	// halfCloseTimeout is how long a server may go on once its client has stopped sending. kubectl shows a client that
+	// has gone in just the same way, and would then take and drop all that comes.
+	halfCloseTimeout = 5 * time.Second
+)
 
 func (k *Kubelet) exec(ctx context.Context, namespace, pod, container string, args []string, streams vkapi.AttachIO) error {
 	if len(args) == 0 {
@@ -81,7 +86,24 @@ func (k *Kubelet) servePortForward(w http.ResponseWriter, r *http.Request) {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(r.Context()))
 	defer cancel()
 	forward := func(_ context.Context, _, _ string, port int32, client io.ReadWriteCloser) error {
-		return target.runtime.Forward(ctx, target.container.Machine, port, client)
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		watched := endWatcher{ReadWriter: client, atEnd: func() { time.AfterFunc(halfCloseTimeout, cancel) }}
+		return target.runtime.Forward(ctx, target.container.Machine, port, watched)
 	}
 	vkapi.HandlePortForward(forward, vkapi.WithPortForwardStreamIdleTimeout(streamIdleTimeout))(w, r)
+}
+
+// endWatcher calls a function when a read fails, or is at the end.
+type endWatcher struct {
+	io.ReadWriter
+	atEnd func()
+}
+
+func (w endWatcher) Read(buffer []byte) (int, error) {
+	n, err := w.ReadWriter.Read(buffer)
+	if err != nil {
+		w.atEnd()
+	}
+	return n, err
 }

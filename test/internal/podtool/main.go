@@ -77,6 +77,7 @@ func serveZeros(listener net.Listener) error {
 	return serveEach(listener, func(client net.Conn) {
 		for {
 			if _, err := client.Write(zeros); err != nil {
+				fmt.Println("a client has gone")
 				return
 			}
 		}
