@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
+	"github.com/nebula-gitops/nebula/agent/batch"
 	"github.com/nebula-gitops/nebula/agent/protocol"
 )
 
@@ -138,7 +139,7 @@ func forward(offer ssh.NewChannel) {
 		<-ctx.Done()
 		_ = server.Close()
 	}()
-	if _, err := io.Copy(client, server); err == nil {
+	if batch.Copy(client, server) == nil {
 		_ = client.CloseWrite()
 		<-received
 	}

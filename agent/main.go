@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 	"os/signal"
+	"runtime"
 	"strconv"
 	"syscall"
 	"time"
@@ -66,6 +67,8 @@ func serveCommand(args []string) error {
 	if err != nil {
 		return fmt.Errorf("--key: %w", err)
 	}
+	// One thread leaves the machine's cores to the workload, and moves a stream in larger pieces than two would.
+	runtime.GOMAXPROCS(1)
 	// A provider's log that goes away must not end the Pod.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE, syscall.SIGHUP)
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
+	"github.com/nebula-gitops/nebula/agent/batch"
 	"github.com/nebula-gitops/nebula/agent/internal/pod"
 	"github.com/nebula-gitops/nebula/agent/protocol"
 )
@@ -58,12 +59,14 @@ func (s *server) accept(listener net.Listener) {
 func (s *server) serveLink(caller *stranger) {
 	defer caller.Close()
 	_ = caller.SetDeadline(time.Now().Add(handshakeTimeout))
-	_, channels, requests, err := ssh.NewServerConn(caller, s.config)
+	socket := batch.NewConn(caller)
+	_, channels, requests, err := ssh.NewServerConn(socket, s.config)
 	s.strangers.remove(caller)
 	if err != nil {
 		return
 	}
 	_ = caller.SetDeadline(time.Time{})
+	socket.JoinWrites()
 
 	// To refuse a request answers it, which is all that a keep-alive needs.
 	go ssh.DiscardRequests(requests)

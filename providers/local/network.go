@@ -2,11 +2,11 @@ package local
 
 import (
 	"errors"
-	"io"
 	"net"
 	"strconv"
 	"time"
 
+	"github.com/nebula-gitops/nebula/agent/batch"
 	"github.com/nebula-gitops/nebula/agent/protocol"
 )
 
@@ -54,7 +54,7 @@ func (n *network) dialAgent() (net.Conn, error) {
 
 // pipe ends both directions when one ends, as SSH never closes only a half.
 func pipe(to, from net.Conn) {
-	_, _ = io.Copy(to, from)
+	_ = batch.Copy(to, from)
 	_ = to.Close()
 	_ = from.Close()
 }

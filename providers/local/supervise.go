@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -42,6 +43,8 @@ type supervisor struct {
 // Supervise runs the command of the instance in dir, and records how it ended.
 // It must be all that its process does. The command is killed if the context ends.
 func Supervise(ctx context.Context, dir string, clock clock.WithDelayedExecution) error {
+	// A second thread would only hand each piece of the published port's traffic back and forth.
+	runtime.GOMAXPROCS(1)
 	syscall.CloseOnExec(controlFD)
 	syscall.CloseOnExec(startedFD)
 	started := os.NewFile(startedFD, "started")

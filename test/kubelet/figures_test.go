@@ -95,7 +95,7 @@ func measureStart(t *testing.T) {
 // measurePortForward takes turns between the two, so that both meet the same noise.
 func measurePortForward(t *testing.T) {
 	const (
-		rounds = 5
+		rounds = 9
 		size   = 512 << 20
 	)
 	sides := []*side{onKubelet(t), onNebula(t, v1alpha1.AgentAlways)}

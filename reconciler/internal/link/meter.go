@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/nebula-gitops/nebula/agent/batch"
 	"github.com/nebula-gitops/nebula/agent/protocol"
 )
 
@@ -19,18 +20,19 @@ const (
 // meter is a socket that reads slowly unless a client is waiting for data. So an agent alone cannot keep the manager busy.
 type meter struct {
 	net.Conn
-	wait func(bytes int) error
+	ahead batch.Reader
+	wait  func(bytes int) error
 	// clients counts the open streams that carry a container's output or a port's.
 	clients atomic.Int32
 }
 
 func newMeter(ctx context.Context, socket net.Conn) *meter {
 	limiter := rate.NewLimiter(bytesPerSecond, burstBytes)
-	return &meter{Conn: socket, wait: func(bytes int) error { return limiter.WaitN(ctx, bytes) }}
+	return &meter{Conn: socket, ahead: batch.Reader{From: socket}, wait: func(bytes int) error { return limiter.WaitN(ctx, bytes) }}
 }
 
 func (m *meter) Read(buffer []byte) (int, error) {
-	n, err := m.Conn.Read(buffer)
+	n, err := m.ahead.Read(buffer)
 	if err == nil && m.clients.Load() == 0 {
 		err = m.wait(n)
 	}

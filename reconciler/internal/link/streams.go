@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
+	"github.com/nebula-gitops/nebula/agent/batch"
 	"github.com/nebula-gitops/nebula/agent/protocol"
 )
 
@@ -124,8 +125,7 @@ func (l *Link) Forward(ctx context.Context, port int32, client io.ReadWriter) er
 		_, _ = io.Copy(s, client)
 		_ = s.CloseWrite()
 	}()
-	_, err = io.Copy(client, s)
-	return err
+	return batch.Copy(client, s)
 }
 
 // Usage asks what the Pod's containers use. The names and numbers are the agent's own word.

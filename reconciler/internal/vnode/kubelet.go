@@ -14,6 +14,7 @@ import (
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/nebula-gitops/nebula/agent/batch"
 	"github.com/nebula-gitops/nebula/internal/serve"
 	"github.com/nebula-gitops/nebula/reconciler/internal/runtime"
 )
@@ -51,7 +52,7 @@ func (k *Kubelet) Start(ctx context.Context) error {
 	// `nebula doctor` asks for /healthz through the API server.
 	serve.AnswerProbes(routes)
 
-	listener := tls.NewListener(k.Listener, &tls.Config{
+	listener := tls.NewListener(batch.Listener{Listener: k.Listener}, &tls.Config{
 		GetCertificate: k.Certificate,
 		ClientAuth:     tls.RequestClientCert,
 		MinVersion:     tls.VersionTLS12,

@@ -3,8 +3,6 @@ package vnode
 import (
 	"context"
 	"fmt"
-	"io"
-	"net/http"
 	"time"
 
 	vkapi "github.com/virtual-kubelet/virtual-kubelet/node/api"
@@ -15,13 +13,8 @@ import (
 	"github.com/nebula-gitops/nebula/reconciler/internal/runtime"
 )
 
-const (
-	// streamIdleTimeout is a kubelet's default.
-	streamIdleTimeout = 4 * time.Hour
-	// halfCloseTimeout is how long a server may go on once its client has stopped sending. kubectl shows a client that
-	// has gone in just the same way, and would then take and drop all that comes.
-	halfCloseTimeout = 5 * time.Second
-)
+// streamIdleTimeout is a kubelet's default.
+const streamIdleTimeout = 4 * time.Hour
 
 func (k *Kubelet) exec(ctx context.Context, namespace, pod, container string, args []string, streams vkapi.AttachIO) error {
 	if len(args) == 0 {
@@ -73,37 +66,4 @@ func sizesOf(ctx context.Context, streams vkapi.AttachIO) <-chan protocol.Size {
 		}
 	}()
 	return sizes
-}
-
-// servePortForward does without virtual-kubelet's route, which swaps the two timeouts and never cancels a forward.
-func (k *Kubelet) servePortForward(w http.ResponseWriter, r *http.Request) {
-	target, err := k.findLive(r.Context(), r.PathValue("namespace"), r.PathValue("pod"), "")
-	if err != nil {
-		http.Error(w, err.Error(), http.StatusBadRequest)
-		return
-	}
-	// The handler returns when the client has gone.
-	ctx, cancel := context.WithCancel(context.WithoutCancel(r.Context()))
-	defer cancel()
-	forward := func(_ context.Context, _, _ string, port int32, client io.ReadWriteCloser) error {
-		ctx, cancel := context.WithCancel(ctx)
-		defer cancel()
-		watched := endWatcher{ReadWriter: client, atEnd: func() { time.AfterFunc(halfCloseTimeout, cancel) }}
-		return target.runtime.Forward(ctx, target.container.Machine, port, watched)
-	}
-	vkapi.HandlePortForward(forward, vkapi.WithPortForwardStreamIdleTimeout(streamIdleTimeout))(w, r)
-}
-
-// endWatcher calls a function when a read fails, or is at the end.
-type endWatcher struct {
-	io.ReadWriter
-	atEnd func()
-}
-
-func (w endWatcher) Read(buffer []byte) (int, error) {
-	n, err := w.ReadWriter.Read(buffer)
-	if err != nil {
-		w.atEnd()
-	}
-	return n, err
 }
