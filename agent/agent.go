@@ -87,5 +87,5 @@ func sizeOf(path string) int64 {
 	if stat.Blocks == 0 || stat.Blocks > unlimited/uint64(stat.Bsize) {
 		return unlimited
 	}
-	return int64(stat.Blocks) * int64(stat.Bsize)
+	return int64(stat.Blocks * uint64(stat.Bsize))
 }

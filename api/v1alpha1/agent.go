@@ -15,7 +15,7 @@ const (
 	AgentNever AgentPolicy = "Never"
 )
 
-// AgentKeysSecret, in Namespace, holds the seeds from which the key of each claim's agent derives.
+// AgentKeysSecret is the Secret in Namespace that holds the seeds from which the key of each claim's agent derives.
 const AgentKeysSecret = "nebula-agent-keys"
 
 // AgentReachableCondition is false of a Pod while the manager has no link to its agent.

@@ -225,7 +225,7 @@ func TestTheEndOfALogIsSavedOverALinkThatIsTooSlowForAllOfIt(t *testing.T) {
 func (w *world) holdBinding(pod *corev1.Pod) (uncordon func()) {
 	w.Helper()
 	first := w.host(0)
-	uncordon = w.cordon("alpha")
+	uncordon = w.cordonAlpha()
 	first.Fail(host.None)
 	w.Await(pod, "to lose its gate", func() bool { return len(pod.Spec.SchedulingGates) == 0 })
 	check.Equal(w.T, "what has run", len(w.ran()), 0)

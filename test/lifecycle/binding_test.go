@@ -20,9 +20,9 @@ func ownedBy(owner *corev1.ConfigMap) func(*corev1.Pod) {
 	}
 }
 
-func (w *world) cordon(provider string) (uncordon func()) {
-	w.Patch(w.node(provider), `{"spec":{"unschedulable":true}}`)
-	uncordon = func() { w.Patch(w.node(provider), `{"spec":{"unschedulable":false}}`) }
+func (w *world) cordonAlpha() (uncordon func()) {
+	w.Patch(w.node("alpha"), `{"spec":{"unschedulable":true}}`)
+	uncordon = func() { w.Patch(w.node("alpha"), `{"spec":{"unschedulable":false}}`) }
 	w.Cleanup(uncordon)
 	return uncordon
 }
@@ -43,7 +43,7 @@ func TestThePodsOwnSelectorsChooseTheProvider(t *testing.T) {
 
 func TestACordonedOrUntoleratedNodeIsNoCandidate(t *testing.T) {
 	w := newWorld(t)
-	uncordon := w.cordon("alpha")
+	uncordon := w.cordonAlpha()
 	_, err := w.Kubectl("taint", "node", "nebula-beta", "reserved:NoSchedule")
 	w.OK(err)
 	t.Cleanup(func() { _, _ = w.Kubectl("taint", "node", "nebula-beta", "reserved-") })
@@ -83,7 +83,7 @@ func TestAPodThatDoesNotBindFailsAndLosesItsInstance(t *testing.T) {
 	w.alpha.on(launch, w.alpha.queue)
 	pod := w.pod("train")
 	w.awaitStates(w.alpha, queued)
-	w.cordon("alpha")
+	w.cordonAlpha()
 	w.alpha.edit(0, (*machine).start)
 	w.Ended(pod, corev1.PodFailed)
 	w.Contains(pod.Status.Reason+": "+pod.Status.Message, "BindTimeout: the Pod did not bind to Node nebula-alpha", "unschedulable")

@@ -162,7 +162,7 @@ func TestASchedulerThatHasNotSeenTheNodeGrowWaitsAndPreemptsNothing(t *testing.T
 	w.alpha.on(launch, w.alpha.queue)
 	urgent := w.pod("urgent", w.highPriority(), requests("cpu", "24"))
 	w.awaitStates(w.alpha, running, queued)
-	uncordon := w.cordon("alpha")
+	uncordon := w.cordonAlpha()
 	w.alpha.edit(1, (*machine).start)
 	w.Event(urgent, "were unschedulable")
 	w.manager.Kill()

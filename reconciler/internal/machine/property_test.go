@@ -265,6 +265,8 @@ func (s *simulation) pass(t *testing.T, shuttingDown bool) time.Duration {
 			return poll
 		}
 		switch action {
+		case machine.PrepareStart:
+			panic("a claim with no agent has no start to prepare")
 		case machine.Prepare:
 			facts.Preparation.Done = true
 			if s.fault(15) {

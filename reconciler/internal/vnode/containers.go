@@ -154,7 +154,8 @@ func (s podStatus) showInitialized() {
 	}
 	var incomplete []string
 	for _, container := range s.pod.Status.InitContainerStatuses {
-		if !container.Ready && !(isSidecar(s.pod, container.Name) && ptr.Deref(container.Started, false)) {
+		startedSidecar := isSidecar(s.pod, container.Name) && ptr.Deref(container.Started, false)
+		if !container.Ready && !startedSidecar {
 			incomplete = append(incomplete, container.Name)
 		}
 	}
