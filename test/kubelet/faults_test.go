@@ -118,7 +118,7 @@ func TestAWorkloadThatFillsTheDiskGoesOnAndHasItsResult(t *testing.T) {
 	smallDisk(t)
 	s := onNebula(t, v1alpha1.AgentAlways)
 	pod := s.running(`containers: [{name: main, livenessProbe: {exec: {command: ["true"]}, periodSeconds: 1, timeoutSeconds: 30}, command: [sh, -c,
-  'cat /dev/zero >/fill; seq 200000; cat /dev/zero >>/fill; until test -f /dev/shm/done; do sleep 0.1; done; exit 5']}]`)
+  'exec 2>&1; cat /dev/zero >/fill; seq 200000; cat /dev/zero >>/fill; until test -f /dev/shm/done; do sleep 0.1; done; exit 5']}]`)
 	s.awaitLog(pod, "\n200000\n")
 	s.Contains(s.kubectl("exec", "main", "--", "df", "/"), "100%")
 	_, _ = s.Kubectl("exec", "main", "--", "touch", "/dev/shm/done")

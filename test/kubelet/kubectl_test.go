@@ -134,15 +134,24 @@ func (s *side) useTerminal() {
 }
 
 func (s *side) useAttach() {
-	pod := s.running(`containers: [{name: main, stdin: true, command: [sh, -c, 'read name; echo "hello $name"; echo aside >&2']}]`)
+	pod := s.running(`containers: [{name: main, stdin: true, command: [sh, -c, 'read name; echo "hello $name"; echo aside >&2; read rest']}]`)
 	cmd := s.Command(s.Context(), s.Tool("kubectl"), "attach", "--namespace", s.Namespace, "-i", "--quiet", "main")
 	keyboard, err := cmd.StdinPipe()
 	s.OK(err)
+	stdout, err := cmd.StdoutPipe()
+	s.OK(err)
+	stderr, err := cmd.StderrPipe()
+	s.OK(errors.Join(err, cmd.Start()))
 	_, err = io.WriteString(keyboard, "world\n")
 	s.OK(err)
-	output, err := cmd.CombinedOutput()
-	s.OK(err)
-	s.Contains(string(output), "hello world\n", "aside\n")
+	// containerd may drop what a container prints just before its exit, so that waits for a second line.
+	for want, stream := range map[string]io.Reader{"hello world\n": stdout, "aside\n": stderr} {
+		line, err := bufio.NewReader(stream).ReadString('\n')
+		s.OK(err)
+		check.Equal(s.T, "the line", line, want)
+	}
+	_, err = io.WriteString(keyboard, "\n")
+	s.OK(errors.Join(err, cmd.Wait()))
 	s.Ended(pod, corev1.PodSucceeded)
 }
 
