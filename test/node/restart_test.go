@@ -144,8 +144,9 @@ func (u *user) checkLedger(jobs ...string) {
 		if run.seconds < ran-0.002 || run.seconds > ran+0.002 {
 			u.Errorf("%s ran for %.3f s, and is booked for %.3f s", jobs[i], ran, run.seconds)
 		}
-		if rate := run.dollars / run.seconds * 3600; math.Abs(rate-t4USDPerHour) > 0.001 {
-			u.Errorf("%s is booked at $%.9f, which is $%.4f an hour", jobs[i], run.dollars, rate)
+		// It keeps money to the nanodollar, which is a visible share of a run that lasts a millisecond.
+		if want := run.seconds / 3600 * t4USDPerHour; math.Abs(run.dollars-want) > 2e-9 {
+			u.Errorf("%s is booked at $%.9f, and should cost $%.9f", jobs[i], run.dollars, want)
 		}
 	}
 }
