@@ -21,3 +21,14 @@ func Copy(to io.Writer, from io.Reader) error {
 	_, err := io.CopyBuffer(struct{ io.Writer }{to}, struct{ io.Reader }{from}, buffer[:])
 	return err
 }
+
+// Join copies between two connections in the background. Both end when one direction does, as SSH never closes only a half.
+func Join(a, b io.ReadWriteCloser) {
+	pipe := func(to, from io.ReadWriteCloser) {
+		_ = Copy(to, from)
+		_ = to.Close()
+		_ = from.Close()
+	}
+	go pipe(a, b)
+	go pipe(b, a)
+}

@@ -2,6 +2,7 @@ package protocol
 
 import (
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -17,6 +18,9 @@ const (
 	// DefaultPath is a container runtime's $PATH, for an image that sets none.
 	DefaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 )
+
+// LoopbackAddress is where the agent listens, as seen from inside its machine.
+func LoopbackAddress() string { return "127.0.0.1:" + strconv.Itoa(Port) }
 
 // DefaultCapabilities are those that a cloud's container has.
 func DefaultCapabilities() []string {

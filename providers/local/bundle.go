@@ -26,7 +26,7 @@ const (
 	agentMemory = 32 << 20
 )
 
-// writeBundle writes what a runtime needs beside the image's files. The network is the path of a namespace.
+// writeBundle writes what a runtime needs beside the image's files. The network is the path of a namespace, or empty for a new one.
 func writeBundle(f folder, main process, image v1.Config, network string) error {
 	c := main.Container
 	hostname := f.containerID()
@@ -79,7 +79,11 @@ func containerProcess(main process, image v1.Config) *specs.Process {
 		Capabilities: &specs.LinuxCapabilities{Bounding: capabilities, Effective: capabilities, Permitted: capabilities},
 	}
 	if launch := main.Container.Launch; launch != nil {
-		p.Args = slices.Concat([]string{agentPath, "init", "--", agentPath}, launch.Args())
+		init := []string{agentPath, "init"}
+		if main.Container.usesDoor() {
+			init = append(init, "--door")
+		}
+		p.Args = slices.Concat(init, []string{"--", agentPath}, launch.Args())
 		return p
 	}
 

@@ -77,13 +77,16 @@ type container struct {
 func (c Containers) commandLine(f folder, args ...string) []string {
 	line := []string{c.Runtime, "--root", f.path(runtimeDir)}
 	if c.isSandbox() {
-		// The "host" network is the instance's own namespace. A memory limit would end the whole sandbox, agent and all.
-		line = append(line, "--network=host", "--ignore-cgroups")
+		// A memory limit would end the whole sandbox, agent and all.
+		line = append(line, "--network=none", "--ignore-cgroups")
 	}
 	return append(line, args...)
 }
 
 func (c Containers) isSandbox() bool { return filepath.Base(c.Runtime) == runsc }
+
+// usesDoor reports whether the container's init must let connections in to an agent.
+func (c container) usesDoor() bool { return c.isSandbox() && c.Launch != nil }
 
 func (c Containers) command(ctx context.Context, f folder, args ...string) *exec.Cmd {
 	line := c.commandLine(f, args...)

@@ -3,22 +3,33 @@ package local
 import (
 	"errors"
 	"net"
-	"strconv"
+	"os"
 	"time"
 
 	"github.com/nebula-gitops/nebula/agent/batch"
-	"github.com/nebula-gitops/nebula/agent/protocol"
+	"github.com/nebula-gitops/nebula/agent/door"
 )
 
-// network is an instance's network namespace.
+// network is an instance's own, and has loopback only.
 type network struct {
+	// path is that of its namespace. It is empty if the runtime makes the network.
 	path string
-	// calls are run inside it.
-	calls chan func()
+	// door is the standard input of a sandbox's init.
+	door      *os.File
+	dialAgent func() (net.Conn, error)
+}
+
+// newNetwork leaves a sandbox to gVisor's own stack. On the host's, Debian 12's gVisor fails a read that should block.
+func (c Containers) newNetwork() (network, error) {
+	if !c.isSandbox() {
+		return newNamespace()
+	}
+	ours, theirs, err := door.New()
+	return network{door: theirs, dialAgent: ours.Dial}, err
 }
 
 // publish passes each connection on to the agent's port, until the listener is closed.
-func (n *network) publish(listener net.Listener) {
+func (n network) publish(listener net.Listener) {
 	for {
 		outside, err := listener.Accept()
 		if errors.Is(err, net.ErrClosed) {
@@ -35,26 +46,6 @@ func (n *network) publish(listener net.Listener) {
 			_ = outside.Close()
 			continue
 		}
-		go pipe(inside, outside)
-		go pipe(outside, inside)
+		batch.Join(inside, outside)
 	}
-}
-
-func (n *network) dialAgent() (net.Conn, error) {
-	var connection net.Conn
-	dialled := make(chan error)
-	n.calls <- func() {
-		var err error
-		connection, err = (&net.Dialer{Timeout: time.Second}).Dial("tcp4", "127.0.0.1:"+strconv.Itoa(protocol.Port))
-		dialled <- err
-	}
-	err := <-dialled
-	return connection, err
-}
-
-// pipe ends both directions when one ends, as SSH never closes only a half.
-func pipe(to, from net.Conn) {
-	_ = batch.Copy(to, from)
-	_ = to.Close()
-	_ = from.Close()
 }

@@ -2,26 +2,47 @@ package local
 
 import (
 	"fmt"
+	"net"
 	"os"
 	"runtime"
+	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/nebula-gitops/nebula/agent/protocol"
 )
 
-// newNetwork makes a network namespace that has loopback only. One thread of this process stays in it.
-func newNetwork() (*network, error) {
-	n := &network{calls: make(chan func())}
+// namespace takes calls to run inside a network namespace.
+type namespace chan func()
+
+// newNamespace makes a network namespace that has loopback only. One thread of this process stays in it.
+func newNamespace() (network, error) {
+	calls := make(namespace)
+	n := network{dialAgent: calls.dialAgent}
 	entered := make(chan error)
 	go func() {
 		// The thread is never unlocked, so no other goroutine runs in the namespace.
 		runtime.LockOSThread()
 		n.path = fmt.Sprintf("/proc/%d/task/%d/ns/net", os.Getpid(), unix.Gettid())
 		entered <- enterNewNetwork()
-		for call := range n.calls {
+		for call := range calls {
 			call()
 		}
 	}()
-	return n, <-entered
+	err := <-entered
+	return n, err
+}
+
+func (n namespace) dialAgent() (net.Conn, error) {
+	var connection net.Conn
+	dialled := make(chan error)
+	n <- func() {
+		var err error
+		connection, err = (&net.Dialer{Timeout: time.Second}).Dial("tcp4", protocol.LoopbackAddress())
+		dialled <- err
+	}
+	err := <-dialled
+	return connection, err
 }
 
 func enterNewNetwork() error {

@@ -4,4 +4,4 @@ package local
 
 import "errors"
 
-func newNetwork() (*network, error) { return nil, errors.New("containers need Linux") }
+func newNamespace() (network, error) { return network{}, errors.New("containers need Linux") }

@@ -24,7 +24,7 @@ func (s *supervisor) runContainer(ctx context.Context) error {
 	c := s.main.Container
 	defer s.clock.AfterFunc(launchPatience, s.release).Stop()
 	defer os.RemoveAll(s.folder.path(bundleDir))
-	network, err := newNetwork()
+	network, err := c.newNetwork()
 	if err != nil {
 		return err
 	}
@@ -64,10 +64,10 @@ func (s *supervisor) runContainer(ctx context.Context) error {
 		s.instance.Starting = true
 		return err
 	}
-	return s.runBundle(ctx)
+	return s.runBundle(ctx, network)
 }
 
-func (s *supervisor) runBundle(ctx context.Context) error {
+func (s *supervisor) runBundle(ctx context.Context, network network) error {
 	c := s.main.Container
 	id := s.folder.containerID()
 	guard, err := newGuard(c.commandLine(s.folder, "delete", "--force", id))
@@ -76,6 +76,9 @@ func (s *supervisor) runBundle(ctx context.Context) error {
 	}
 	pidFile := s.folder.path(bundleDir + "/pid")
 	cmd := c.command(ctx, s.folder, "run", "--bundle", s.folder.path(bundleDir), "--pid-file", pidFile, id)
+	if c.usesDoor() {
+		cmd.Stdin = network.door
+	}
 	awaitConsole, err := s.connectOutput(cmd)
 	if err == nil {
 		err = cmd.Run()

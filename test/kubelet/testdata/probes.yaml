@@ -139,6 +139,12 @@
       volumeMounts: *work
     - {name: second, command: [sh, -c, 'cat /work/hook; touch /work/second'], volumeMounts: *work}
   want: ["phase Succeeded", "log of second:\nhook"]
+- name: a read on a socket waits for the answer
+  sample: true
+  spec:
+    containers:
+    - {name: main, command: [sh, -c, 'httpd -p 8080 -h /srv; wget -q -O - http://127.0.0.1:8080/']}
+  want: ["phase Succeeded", "log of main:\nhello"]
 - name: a daemon that postStart leaves goes on
   spec:
     containers:
