@@ -3,17 +3,21 @@
 package kubelet_test
 
 import (
+	"bufio"
 	"encoding/base64"
 	"errors"
 	"io/fs"
+	"net"
 	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/clock"
 
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
 	"github.com/nebula-gitops/nebula/providers"
@@ -40,6 +44,37 @@ func TestWhatAWorkloadCanDoToItsMachine(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestThousandsOfStrangersAtThePublishedPortDoNotHarmTheRun(t *testing.T) {
+	for _, runtime := range []string{"runc", "runsc"} {
+		useRuntime(t, runtime)
+		s := onNebula(t, v1alpha1.AgentAlways)
+		pod := s.running(`containers: [{name: main, command: [sh, -c, 'until test -f /tmp/done; do sleep 0.1; done']}]`)
+		address := s.instance(pod).Agent.Address
+		var last net.Conn
+		for range 3000 {
+			stranger, err := new(net.Dialer).DialContext(s.Ctx(), "tcp", address)
+			s.OK(err)
+			t.Cleanup(func() { _ = stranger.Close() })
+			last = stranger
+		}
+		s.OK(last.SetReadDeadline(time.Now().Add(patience)))
+		greeting, err := bufio.NewReader(last).ReadString('\n')
+		s.OK(err)
+		s.Contains(greeting, "SSH-2.0")
+
+		_, _ = s.Kubectl("exec", "main", "--", "touch", "/tmp/done")
+		s.Ended(pod, corev1.PodSucceeded)
+	}
+}
+
+// instance is the provider's record of a Pod's machine.
+func (s *side) instance(pod *corev1.Pod) providers.Instance {
+	provider := local.New(filepath.Join(s.DataDir(), local.Name), nil, local.Containers{}, clock.RealClock{})
+	instance, err := provider.Get(s.Ctx(), providers.Ref{Claim: s.Claim(pod).Key()})
+	s.OK(err)
+	return instance
 }
 
 // folder is where the provider keeps all that it knows of a Pod's machine.

@@ -13,12 +13,9 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/utils/clock"
 
 	"github.com/nebula-gitops/nebula/agent/reap"
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
-	"github.com/nebula-gitops/nebula/providers"
-	"github.com/nebula-gitops/nebula/providers/local"
 	"github.com/nebula-gitops/nebula/test/internal/check"
 	"github.com/nebula-gitops/nebula/test/internal/stack"
 )
@@ -73,7 +70,6 @@ func measureIdleAgent(t *testing.T) {
 // measureStart goes from the call of runc to the first line that the container prints.
 func measureStart(t *testing.T) {
 	const runs = 21
-	provider := local.New(filepath.Join(cluster.DataDir(), local.Name), nil, local.Containers{}, clock.RealClock{})
 	var lengths []float64
 	for range runs {
 		s := onNebula(t, v1alpha1.AgentAlways)
@@ -82,9 +78,7 @@ func measureStart(t *testing.T) {
 		stamp, _, _ := strings.Cut(s.logs(pod, corev1.PodLogOptions{Timestamps: true}), " ")
 		printedAt, err := time.Parse(time.RFC3339Nano, stamp)
 		s.OK(err)
-		instance, err := provider.Get(s.Ctx(), providers.Ref{Claim: s.Claim(pod).Key()})
-		s.OK(err)
-		lengths = append(lengths, float64(printedAt.Sub(instance.ContainerStartedAt).Milliseconds()))
+		lengths = append(lengths, float64(printedAt.Sub(s.instance(pod).ContainerStartedAt).Milliseconds()))
 		s.cleanUp()
 	}
 	slices.Sort(lengths)
