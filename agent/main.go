@@ -15,9 +15,9 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
-	"github.com/nebula-gitops/nebula/agent/door"
 	"github.com/nebula-gitops/nebula/agent/internal/process"
 	"github.com/nebula-gitops/nebula/agent/protocol"
+	"github.com/nebula-gitops/nebula/agent/tunnel"
 )
 
 const usage = `Nebula starts this program in a machine. It is not meant to be run by hand.
@@ -86,12 +86,17 @@ func initCommand(args []string) int {
 	user := flags.String("user", "", "the user, as in a Dockerfile")
 	home := flags.String("home", "", "$HOME, if it is not the user's")
 	dir := flags.String("dir", ".", "the working directory")
-	hasDoor := flags.Bool("door", false, "pass the connections that come through standard input on to the agent")
+	hasTunnel := flags.Bool("tunnel", false, "pass the connections that come through standard input on to the agent")
 	_ = flags.Parse(args)
-	if *hasDoor {
-		// The Pod goes on without a door, as it does without a link.
-		go func() { _ = door.Serve(os.Stdin, protocol.LoopbackAddress()) }()
+	if *hasTunnel {
+		go serveTunnel()
 	}
 	env := protocol.Override(os.Environ(), "HOME="+*home)
 	return int(process.Init(process.Spec{Args: flags.Args(), Env: env, Dir: *dir, ImageUser: *user}))
+}
+
+// serveTunnel only reports a failure, because a Pod that has lost its link must run on.
+func serveTunnel() {
+	err := tunnel.Serve(os.Stdin, protocol.LoopbackAddress())
+	fmt.Fprintln(os.Stderr, "the tunnel to the agent has failed:", err)
 }

@@ -10,7 +10,7 @@ import (
 // size is how much goes in one call at most.
 const size = 256 << 10
 
-// buffers are shared, so that an idle connection holds none.
+// buffers are shared, so that an idle link holds none.
 var buffers = sync.Pool{New: func() any { return new([size]byte) }}
 
 // Copy is io.Copy in large pieces.

@@ -20,6 +20,8 @@ import (
 const (
 	// agentPath is where the container has nebula-agent.
 	agentPath = protocol.Dir + "/agent"
+	// tunnelFlag makes an init take its standard input for a tunnel.
+	tunnelFlag = "--tunnel"
 	// defaultSharedMemory is a container runtime's.
 	defaultSharedMemory = 64 << 20
 	// agentMemory comes on top of a Pod's memory limit.
@@ -80,8 +82,8 @@ func containerProcess(main process, image v1.Config) *specs.Process {
 	}
 	if launch := main.Container.Launch; launch != nil {
 		init := []string{agentPath, "init"}
-		if main.Container.usesDoor() {
-			init = append(init, "--door")
+		if main.Container.usesTunnel() {
+			init = append(init, tunnelFlag)
 		}
 		p.Args = slices.Concat(init, []string{"--", agentPath}, launch.Args())
 		return p
@@ -103,7 +105,9 @@ func initOf(f folder) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	return spec.Process.Args[:slices.Index(spec.Process.Args, "--")+1], nil
+	init := spec.Process.Args[:slices.Index(spec.Process.Args, "--")+1]
+	// Only the container's first process has the tunnel.
+	return slices.DeleteFunc(init, func(arg string) bool { return arg == tunnelFlag }), nil
 }
 
 func bind(source, target, access string) specs.Mount {

@@ -77,7 +77,7 @@ type container struct {
 func (c Containers) commandLine(f folder, args ...string) []string {
 	line := []string{c.Runtime, "--root", f.path(runtimeDir)}
 	if c.isSandbox() {
-		// A memory limit would end the whole sandbox, agent and all.
+		// newNetwork says why there is no network. A memory limit would end the whole sandbox, agent and all.
 		line = append(line, "--network=none", "--ignore-cgroups")
 	}
 	return append(line, args...)
@@ -85,8 +85,8 @@ func (c Containers) commandLine(f folder, args ...string) []string {
 
 func (c Containers) isSandbox() bool { return filepath.Base(c.Runtime) == runsc }
 
-// usesDoor reports whether the container's init must let connections in to an agent.
-func (c container) usesDoor() bool { return c.isSandbox() && c.Launch != nil }
+// usesTunnel reports whether the container's init must let connections in to an agent.
+func (c container) usesTunnel() bool { return c.isSandbox() && c.Launch != nil }
 
 func (c Containers) command(ctx context.Context, f folder, args ...string) *exec.Cmd {
 	line := c.commandLine(f, args...)

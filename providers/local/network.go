@@ -7,25 +7,29 @@ import (
 	"time"
 
 	"github.com/nebula-gitops/nebula/agent/batch"
-	"github.com/nebula-gitops/nebula/agent/door"
+	"github.com/nebula-gitops/nebula/agent/tunnel"
 )
 
 // network is an instance's own, and has loopback only.
 type network struct {
 	// path is that of its namespace. It is empty if the runtime makes the network.
 	path string
-	// door is the standard input of a sandbox's init.
-	door      *os.File
+	// tunnel is the standard input of a sandbox's init. It is nil unless the container uses one.
+	tunnel    *os.File
 	dialAgent func() (net.Conn, error)
 }
 
-// newNetwork leaves a sandbox to gVisor's own stack. On the host's, Debian 12's gVisor fails a read that should block.
-func (c Containers) newNetwork() (network, error) {
+// newNetwork leaves a sandbox to gVisor's own stack. With --network=host, gVisor 20221219 returns EAGAIN
+// from a read on a blocking socket. Its own stack on a veth pair would not start on a recent kernel.
+func (c container) newNetwork() (network, error) {
 	if !c.isSandbox() {
 		return newNamespace()
 	}
-	ours, theirs, err := door.New()
-	return network{door: theirs, dialAgent: ours.Dial}, err
+	if !c.usesTunnel() {
+		return network{}, nil
+	}
+	ours, theirs, err := tunnel.New()
+	return network{tunnel: theirs, dialAgent: ours.Dial}, err
 }
 
 // publish passes each connection on to the agent's port, until the listener is closed.
@@ -40,7 +44,7 @@ func (n network) publish(listener net.Listener) {
 			time.Sleep(followInterval)
 			continue
 		}
-		// To dial before the next accept keeps a flood from taking more here than the agent lets it.
+		// To dial before the next accept makes a flood wait for the machine, and not pile up here.
 		inside, err := n.dialAgent()
 		if err != nil {
 			_ = outside.Close()

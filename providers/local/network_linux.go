@@ -12,20 +12,20 @@ import (
 	"github.com/nebula-gitops/nebula/agent/protocol"
 )
 
-// namespace takes calls to run inside a network namespace.
-type namespace chan func()
+// namespaceThread takes calls to run inside a network namespace.
+type namespaceThread chan func()
 
 // newNamespace makes a network namespace that has loopback only. One thread of this process stays in it.
 func newNamespace() (network, error) {
-	calls := make(namespace)
-	n := network{dialAgent: calls.dialAgent}
+	thread := make(namespaceThread)
+	n := network{dialAgent: thread.dialAgent}
 	entered := make(chan error)
 	go func() {
 		// The thread is never unlocked, so no other goroutine runs in the namespace.
 		runtime.LockOSThread()
 		n.path = fmt.Sprintf("/proc/%d/task/%d/ns/net", os.Getpid(), unix.Gettid())
 		entered <- enterNewNetwork()
-		for call := range calls {
+		for call := range thread {
 			call()
 		}
 	}()
@@ -33,10 +33,10 @@ func newNamespace() (network, error) {
 	return n, err
 }
 
-func (n namespace) dialAgent() (net.Conn, error) {
+func (t namespaceThread) dialAgent() (net.Conn, error) {
 	var connection net.Conn
 	dialled := make(chan error)
-	n <- func() {
+	t <- func() {
 		var err error
 		connection, err = (&net.Dialer{Timeout: time.Second}).Dial("tcp4", protocol.LoopbackAddress())
 		dialled <- err

@@ -76,8 +76,8 @@ func (s *supervisor) runBundle(ctx context.Context, network network) error {
 	}
 	pidFile := s.folder.path(bundleDir + "/pid")
 	cmd := c.command(ctx, s.folder, "run", "--bundle", s.folder.path(bundleDir), "--pid-file", pidFile, id)
-	if c.usesDoor() {
-		cmd.Stdin = network.door
+	if network.tunnel != nil {
+		cmd.Stdin = network.tunnel
 	}
 	awaitConsole, err := s.connectOutput(cmd)
 	if err == nil {

@@ -46,27 +46,36 @@ func TestWhatAWorkloadCanDoToItsMachine(t *testing.T) {
 	}
 }
 
-func TestThousandsOfStrangersAtThePublishedPortDoNotHarmTheRun(t *testing.T) {
+func TestThousandsOfStrangersAtThePublishedPortDropNeitherTheRunNorItsLink(t *testing.T) {
 	for _, runtime := range []string{"runc", "runsc"} {
-		useRuntime(t, runtime)
-		s := onNebula(t, v1alpha1.AgentAlways)
-		pod := s.running(`containers: [{name: main, command: [sh, -c, 'until test -f /tmp/done; do sleep 0.1; done']}]`)
-		address := s.instance(pod).Agent.Address
-		var last net.Conn
-		for range 3000 {
-			stranger, err := new(net.Dialer).DialContext(s.Ctx(), "tcp", address)
-			s.OK(err)
-			t.Cleanup(func() { _ = stranger.Close() })
-			last = stranger
-		}
-		s.OK(last.SetReadDeadline(time.Now().Add(patience)))
-		greeting, err := bufio.NewReader(last).ReadString('\n')
-		s.OK(err)
-		s.Contains(greeting, "SSH-2.0")
+		t.Run(runtime, func(t *testing.T) {
+			useRuntime(t, runtime)
+			s := onNebula(t, v1alpha1.AgentAlways)
+			pod := s.start(`containers: [{name: main, command: [sh, -c, 'echo up; until test -f /tmp/done; do sleep 0.1; done; echo done']}]`)
+			followed := s.follow(pod)
+			address := s.instance(pod).Agent.Address
+			for range 3000 {
+				s.connect(address)
+			}
+			s.eventually("a newcomer to be greeted", func() error {
+				greeting, err := bufio.NewReader(s.connect(address)).ReadString('\n')
+				return errors.Join(err, check.Want(strings.HasPrefix(greeting, "SSH-2.0"), greeting))
+			})
 
-		_, _ = s.Kubectl("exec", "main", "--", "touch", "/tmp/done")
-		s.Ended(pod, corev1.PodSucceeded)
+			_, _ = s.Kubectl("exec", "main", "--", "touch", "/tmp/done")
+			check.Equal(s.T, "the output, over the link from before the flood", followed(), "up\ndone\n")
+			s.Ended(pod, corev1.PodSucceeded)
+		})
 	}
+}
+
+// connect opens a connection that stays open until the test ends.
+func (s *side) connect(address string) net.Conn {
+	connection, err := new(net.Dialer).DialContext(s.Ctx(), "tcp", address)
+	s.OK(err)
+	s.Cleanup(func() { _ = connection.Close() })
+	s.OK(connection.SetReadDeadline(time.Now().Add(patience)))
+	return connection
 }
 
 // instance is the provider's record of a Pod's machine.

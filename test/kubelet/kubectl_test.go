@@ -144,7 +144,7 @@ func (s *side) useAttach() {
 	s.OK(errors.Join(err, cmd.Start()))
 	_, err = io.WriteString(keyboard, "world\n")
 	s.OK(err)
-	// containerd may drop what a container prints just before its exit, so that waits for a second line.
+	// containerd may drop what a container prints just before its exit, so the container waits for a second line.
 	for want, stream := range map[string]io.Reader{"hello world\n": stdout, "aside\n": stderr} {
 		line, err := bufio.NewReader(stream).ReadString('\n')
 		s.OK(err)

@@ -30,12 +30,14 @@ func TestWhatCannotStartBuysNothing(t *testing.T) {
 }
 
 func TestAMachineHasLoopbackOnlyAndCannotMount(t *testing.T) {
-	useRuntime(t, "runc")
-	s := onNebula(t, v1alpha1.AgentAlways)
-	pod := s.start(`containers: [{name: main, command: [sh, -c,
-  'ls /sys/class/net; mount -t tmpfs none /srv 2>/dev/null || echo no mount; cat /proc/self/oom_score_adj; tr "\0" " " </proc/1/cmdline | cut -d" " -f2']}]`)
-	s.Ended(pod, corev1.PodSucceeded)
-	check.Equal(s.T, "the output", s.kubectl("logs", "main"), "lo\nno mount\n1000\ninit\n")
+	for _, runtime := range []string{"runc", "runsc"} {
+		useRuntime(t, runtime)
+		s := onNebula(t, v1alpha1.AgentAlways)
+		pod := s.start(`containers: [{name: main, command: [sh, -c,
+  'grep -o "[a-z0-9]*:" /proc/net/dev; mount -t tmpfs none /srv 2>/dev/null || echo no mount; cat /proc/self/oom_score_adj; tr "\0" " " </proc/1/cmdline | cut -d" " -f2']}]`)
+		s.Ended(pod, corev1.PodSucceeded)
+		check.Equal(s.T, "the output under "+runtime, s.kubectl("logs", "main"), "lo:\nno mount\n1000\ninit\n")
+	}
 }
 
 func TestAPlainPodRunsItsImageWithoutTheAgent(t *testing.T) {

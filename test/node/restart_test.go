@@ -144,7 +144,7 @@ func (u *user) checkLedger(jobs ...string) {
 		if run.seconds < ran-0.002 || run.seconds > ran+0.002 {
 			u.Errorf("%s ran for %.3f s, and is booked for %.3f s", jobs[i], ran, run.seconds)
 		}
-		// It keeps money to the nanodollar, which is a visible share of a run that lasts a millisecond.
+		// The ledger keeps money to the nanodollar, which is a visible share of a run that lasts a millisecond.
 		if want := run.seconds / 3600 * t4USDPerHour; math.Abs(run.dollars-want) > 2e-9 {
 			u.Errorf("%s is booked at $%.9f, and should cost $%.9f", jobs[i], run.dollars, want)
 		}

@@ -1,11 +1,11 @@
-package door_test
+package tunnel_test
 
 import (
 	"io"
 	"net"
 	"testing"
 
-	"github.com/nebula-gitops/nebula/agent/door"
+	"github.com/nebula-gitops/nebula/agent/tunnel"
 )
 
 func TestAConnectionEndsAsItsServerDoes(t *testing.T) {
@@ -22,11 +22,11 @@ func TestAConnectionEndsAsItsServerDoes(t *testing.T) {
 		_, _ = io.CopyN(connection, connection, int64(len("hello")))
 		_ = connection.Close()
 	}()
-	host, sandbox, err := door.New()
+	host, sandbox, err := tunnel.New()
 	if err != nil {
 		t.Fatal(err)
 	}
-	go func() { _ = door.Serve(sandbox, listener.Addr().String()) }()
+	go func() { _ = tunnel.Serve(sandbox, listener.Addr().String()) }()
 
 	if answer := ask(t, host, "hello"); answer != "hello" {
 		t.Errorf("the server's answer is %q", answer)
@@ -37,7 +37,7 @@ func TestAConnectionEndsAsItsServerDoes(t *testing.T) {
 }
 
 // ask returns once the connection has ended.
-func ask(t *testing.T, host *door.Door, question string) string {
+func ask(t *testing.T, host *tunnel.Tunnel, question string) string {
 	t.Helper()
 	connection, err := host.Dial()
 	if err != nil {

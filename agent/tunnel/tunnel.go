@@ -1,6 +1,6 @@
-// Package door lets a host reach the agent in a sandbox that has a network stack of its own, with loopback only.
-// The door is a Unix socket, which the sandbox's init has as its standard input. Each connection is a socket passed through it.
-package door
+// Package tunnel lets a host reach the agent in a sandbox that has a network stack of its own, with loopback only.
+// The tunnel is a Unix socket, which the sandbox's init has as its standard input. Each connection is a socket passed through it.
+package tunnel
 
 import (
 	"errors"
@@ -12,41 +12,45 @@ import (
 	"github.com/nebula-gitops/nebula/agent/batch"
 )
 
-// Door is the host's end.
-type Door struct {
+// dialTimeout keeps a side that has stalled from holding up the other for ever.
+const dialTimeout = time.Second
+
+// Tunnel is the host's end.
+type Tunnel struct {
 	socket *net.UnixConn
 }
 
 // New also returns the sandbox's end, for Serve.
-func New() (*Door, *os.File, error) {
+func New() (*Tunnel, *os.File, error) {
 	ours, theirs, err := socketPair()
-	return &Door{socket: ours}, theirs, err
+	return &Tunnel{socket: ours}, theirs, err
 }
 
-// Dial returns a connection to the address that the sandbox serves. If nothing listens there, the connection ends at once.
-func (d *Door) Dial() (net.Conn, error) {
+// Dial returns a connection to the address that the sandbox serves. It stays silent until Serve takes it, and ends if nothing listens there.
+func (t *Tunnel) Dial() (net.Conn, error) {
 	ours, theirs, err := socketPair()
 	if err != nil {
 		return nil, err
 	}
 	defer theirs.Close()
+	_ = t.socket.SetWriteDeadline(time.Now().Add(dialTimeout))
 	// A descriptor can only travel with some data.
-	if _, _, err := d.socket.WriteMsgUnix([]byte{0}, syscall.UnixRights(int(theirs.Fd())), nil); err != nil {
+	if _, _, err := t.socket.WriteMsgUnix([]byte{0}, syscall.UnixRights(int(theirs.Fd())), nil); err != nil {
 		return nil, errors.Join(err, ours.Close())
 	}
 	return ours, nil
 }
 
-// Serve joins each connection that comes through the door to a TCP address, until the host has gone.
+// Serve joins each connection that comes through the tunnel to a TCP address, until a read from the tunnel fails.
 func Serve(end *os.File, address string) error {
-	door, err := unixConn(end)
+	tunnel, err := unixConn(end)
 	if err != nil {
 		return err
 	}
-	defer door.Close()
+	defer tunnel.Close()
 	for {
 		rights := make([]byte, syscall.CmsgSpace(4))
-		_, size, _, _, err := door.ReadMsgUnix(make([]byte, 1), rights)
+		_, size, _, _, err := tunnel.ReadMsgUnix(make([]byte, 1), rights)
 		if err != nil {
 			return err
 		}
@@ -72,7 +76,7 @@ func unpack(rights []byte) (net.Conn, error) {
 }
 
 func forward(outside net.Conn, address string) {
-	inside, err := (&net.Dialer{Timeout: time.Second}).Dial("tcp", address)
+	inside, err := (&net.Dialer{Timeout: dialTimeout}).Dial("tcp", address)
 	if err != nil {
 		_ = outside.Close()
 		return
