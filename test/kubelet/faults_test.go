@@ -7,14 +7,12 @@ import (
 	"encoding/base64"
 	"errors"
 	"io/fs"
-	"net"
 	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/clock"
@@ -55,10 +53,10 @@ func TestThousandsOfStrangersAtThePublishedPortDropNeitherTheRunNorItsLink(t *te
 			followed := s.follow(pod)
 			address := s.instance(pod).Agent.Address
 			for range 3000 {
-				s.connect(address)
+				s.dial(address)
 			}
 			s.eventually("a newcomer to be greeted", func() error {
-				greeting, err := bufio.NewReader(s.connect(address)).ReadString('\n')
+				greeting, err := bufio.NewReader(s.dial(address)).ReadString('\n')
 				return errors.Join(err, check.Want(strings.HasPrefix(greeting, "SSH-2.0"), greeting))
 			})
 
@@ -67,15 +65,6 @@ func TestThousandsOfStrangersAtThePublishedPortDropNeitherTheRunNorItsLink(t *te
 			s.Ended(pod, corev1.PodSucceeded)
 		})
 	}
-}
-
-// connect opens a connection that stays open until the test ends.
-func (s *side) connect(address string) net.Conn {
-	connection, err := new(net.Dialer).DialContext(s.Ctx(), "tcp", address)
-	s.OK(err)
-	s.Cleanup(func() { _ = connection.Close() })
-	s.OK(connection.SetReadDeadline(time.Now().Add(patience)))
-	return connection
 }
 
 // instance is the provider's record of a Pod's machine.
