@@ -7,6 +7,8 @@ RUN go mod download
 COPY . .
 ARG TARGETOS TARGETARCH
 RUN CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH go build -trimpath -ldflags='-s -w' -o /out/ ./cmd/...
+# Every cloud runs the agent for amd64.
+RUN [ "$TARGETARCH" = amd64 ] || CGO_ENABLED=0 GOOS=linux GOARCH=amd64 go build -trimpath -ldflags='-s -w' -o /out/nebula-agent-amd64 ./cmd/nebula-agent
 
 # The programs need no base image: they are static, and nebula has the time zones and the CA roots in it.
 FROM scratch

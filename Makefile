@@ -1,7 +1,7 @@
 # Programs that the demo, the tests and the linters need, pinned and kept in .tools.
 CONDA_PACKAGES := kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd=3.4.16 gitea=1.25.5
 NODE_PACKAGES  := kubernetes-node=1.34.3
-AWS_PACKAGES   := moto=5.1.22 awscli=2.36.47 python=3.12
+AWS_PACKAGES   := moto=5.1.22 awscli=2.36.47 python=3.12 curl=8
 LINTERS        := golangci-lint=2.12.2 actionlint=1.7.12
 CONTROLLER_GEN := v0.22.0
 GCC            := gcc=14
@@ -38,6 +38,7 @@ help: ## List the targets
 build: need-go ## Write bin/nebula, and bin/nebula-agent for Linux
 	@go build -o bin/nebula ./cmd/nebula
 	@GOOS=linux go build -ldflags='-s -w' -o bin/nebula-agent ./cmd/nebula-agent
+	@[ "$$(go env GOARCH)" = amd64 ] || GOOS=linux GOARCH=amd64 go build -ldflags='-s -w' -o bin/nebula-agent-amd64 ./cmd/nebula-agent
 
 bin/demo: need-git $(STACK)
 	@go build -o $@ ./test/demo
@@ -75,7 +76,7 @@ node-programs: need-root need-git build image $(STACK) $(NODE)
 
 test-node: node-programs ## Run the image on a real kubelet, and compare the agent with it; FULL=1 compares every case; needs root
 	go test -count=1 -timeout 20m -tags node ./test/node
-	go test -count=1 -tags node -run Containers ./providers/local
+	go test -count=1 -tags node -run 'Containers|Downloader' ./providers/local ./providers/runpod
 	go test -count=1 -timeout 60m -parallel 8 -tags node ./test/kubelet $(if $(filter-out 0,$(FULL)),-full)
 
 chaos: need-git build $(STACK) $(AWS) ## Kill the manager KILLS (200) times under random work and faults; SEED repeats a run
@@ -87,9 +88,10 @@ chaos-broken: need-git build $(STACK) $(AWS) ## Break safety rules on purpose, a
 test-dist: need-go bin/demo ## Play the demo with the binary from an archive, and from a clone
 	hack/test-dist
 
-test-live: need-go ## Run the provider suite on the real accounts of PROVIDERS; each spends up to LIVE_CAP_USD (1)
+test-live: build ## Run the provider suite on the real accounts of PROVIDERS; each spends up to LIVE_CAP_USD (1)
 	@[ -n "$(PROVIDERS)" ] || { echo "name the accounts to spend from, as in PROVIDERS='modal runpod aws'" >&2; exit 1; }
-	go test -count=1 -v -timeout 180m -tags live -run '^TestLive$$' $(addprefix ./providers/,$(PROVIDERS))
+	LIVE_AGENT=$(CURDIR)/bin/nebula-agent$$([ "$$(go env GOARCH)" = amd64 ] || echo -amd64) \
+		go test -count=1 -v -timeout 180m -tags live -run '^TestLive$$' $(addprefix ./providers/,$(PROVIDERS))
 
 bench: bench-manager bench-agent ## Measure everything: bench-manager and bench-agent
 

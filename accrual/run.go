@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"maps"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -31,6 +32,8 @@ type Run struct {
 	AcceleratorID string
 	MachineGPUs   int
 	InstanceID    string
+	// GPUTypes has all that the Pod would have taken, with commas, if there were several. The shape has the one that was bought.
+	GPUTypes string
 
 	Billing
 	// Disk and Address are parts of Rate. The rest is the machine's.
@@ -82,6 +85,7 @@ func RunOf(claim *v1alpha1.NodeClaim, now time.Time) (Run, error) {
 		AcceleratorID: spec.AcceleratorID,
 		MachineGPUs:   catalog.GPUsOf(spec),
 		InstanceID:    status.InstanceID,
+		GPUTypes:      strings.Join(spec.AcceleratorTypes, ","),
 		ListRate:      listRate,
 		PriceSource:   spec.PriceSource,
 		PriceDate:     spec.PriceDate,

@@ -8,7 +8,6 @@ import (
 	"context"
 	"crypto/ed25519"
 	"errors"
-	"io"
 	"net"
 	"os"
 	"path/filepath"
@@ -36,7 +35,7 @@ type settings struct {
 
 // serve returns when the machine is of no more use, which ends its bill where the cloud allows that.
 // When the context ends, the Pod gets its grace period first.
-func serve(ctx context.Context, listener net.Listener, stdout io.Writer, settings settings) error {
+func serve(ctx context.Context, listener net.Listener, console *output.Console, settings settings) error {
 	if err := os.MkdirAll(filepath.Join(settings.root, protocol.Dir), 0o755); err != nil {
 		return err
 	}
@@ -50,7 +49,6 @@ func serve(ctx context.Context, listener net.Listener, stdout io.Writer, setting
 		return err
 	}
 
-	console := output.NewConsole(stdout)
 	board := pod.NewBoard(protocol.Status{
 		Version:           protocol.Version,
 		Boot:              ssh.FingerprintSHA256(hostKey.PublicKey()),

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"io"
 	"net"
 	"os"
 	"os/signal"
@@ -15,6 +16,7 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
+	"github.com/nebula-gitops/nebula/agent/internal/output"
 	"github.com/nebula-gitops/nebula/agent/internal/process"
 	"github.com/nebula-gitops/nebula/agent/protocol"
 	"github.com/nebula-gitops/nebula/agent/tunnel"
@@ -57,6 +59,7 @@ func serveCommand(args []string) error {
 	flags.TextVar(&startBy, "start-by", s.startBy, "exit at this time if no Pod has come")
 	flags.DurationVar(&s.linger, "linger", 5*time.Minute, "exit this long after the Pod has ended")
 	flags.StringVar(&s.root, "root", "/", "the folder that stands for the root of the Pod's paths")
+	noticeFile := flags.String("notice-file", "", "a file to keep the Pod's latest status in, once it has started")
 	// A bad flag ends the process.
 	_ = flags.Parse(args)
 	if startBy.Before(s.startBy) {
@@ -78,7 +81,11 @@ func serveCommand(args []string) error {
 	if err != nil {
 		return err
 	}
-	return serve(ctx, listener, os.Stdout, s)
+	var notices io.Writer = os.Stderr
+	if *noticeFile != "" {
+		notices = noticeKeeper{Writer: os.Stderr, path: *noticeFile}
+	}
+	return serve(ctx, listener, output.NewConsole(os.Stdout, notices), s)
 }
 
 func initCommand(args []string) int {

@@ -34,6 +34,11 @@ func (c *Catalog) Search(provider string, shape Shape, extras Extras, regions []
 	if !extras.Known() {
 		extras = DefaultExtras(provider)
 	}
+	extras, err := extras.withDisk(provider, shape)
+	if err != nil {
+		return nil, err
+	}
+
 	card := c.cards[provider]
 	areas := regions
 	if len(areas) == 0 {

@@ -64,12 +64,14 @@ type Shape struct {
 	Accelerator Accelerator
 	CPUMillis   int64
 	MemoryBytes int64
+	// DiskBytes comes on top of the machine's default disk.
+	DiskBytes int64
 }
 
 // ShapeOf returns the shape that a claim asks for.
 func ShapeOf(claim v1alpha1.NodeClaimSpec) (Shape, error) {
 	accelerator, err := ParseAccelerator(claim.Accelerator)
-	return Shape{Accelerator: accelerator, CPUMillis: claim.CPUMillis, MemoryBytes: claim.MemoryBytes}, err
+	return Shape{Accelerator: accelerator, CPUMillis: claim.CPUMillis, MemoryBytes: claim.MemoryBytes, DiskBytes: claim.DiskBytes}, err
 }
 
 // Check refuses a shape that is out of range, or has a GPU count with no type.
@@ -80,6 +82,8 @@ func (s Shape) Check() error {
 		return fmt.Errorf("the CPU must be from 0 to %d", MaxCPU)
 	case s.MemoryBytes < 0 || s.MemoryBytes > MaxBytes:
 		return errors.New("the memory must be from 0 to 64Ti")
+	case s.DiskBytes < 0 || s.DiskBytes > MaxBytes:
+		return errors.New("the disk must be from 0 to 64Ti")
 	case gpus.Type == "" && gpus.Count != 0:
 		return errors.New("a GPU count needs a GPU type")
 	case gpus.Type != "" && (gpus.Count < 1 || gpus.Count > MaxGPUs):

@@ -1,6 +1,7 @@
 package providers
 
 import (
+	"slices"
 	"time"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
@@ -24,6 +25,12 @@ type AgentLaunch struct {
 // Args returns the agent's command line, without the program.
 func (a AgentLaunch) Args() []string {
 	return []string{"serve", "--key", a.PublicKey, "--start-by", a.StartBy.UTC().Format(time.RFC3339)}
+}
+
+// Command returns the command of a cloud's container that has the agent at protocol.Program.
+// The init keeps the agent from being process 1, and ends all that is left when the agent dies.
+func (a AgentLaunch) Command() []string {
+	return slices.Concat([]string{protocol.Program, "init", "--", protocol.Program}, a.Args())
 }
 
 // AgentRecord is what a provider knows of the agent on a machine. It is zero if the launch had no agent.

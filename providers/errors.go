@@ -40,6 +40,8 @@ const (
 	Throttled = RefusalKind(v1alpha1.ReasonThrottled)
 	// BadWorkload blocks nothing: the fault is in this Pod, and other Pods may succeed.
 	BadWorkload = RefusalKind(v1alpha1.ReasonBadWorkload)
+	// Outdated blocks nothing: the provider's settings have changed since the offer was chosen, so the Pod is placed afresh.
+	Outdated = RefusalKind(v1alpha1.ReasonSuperseded)
 )
 
 // Refusal is a definite failure: the call changed nothing at the provider. Any other

@@ -54,6 +54,10 @@ const (
 	CauseTimeout Cause = "Timeout"
 	// CauseTerminated means that someone asked for the end.
 	CauseTerminated Cause = "Terminated"
+	// CauseAgentNotFetched means that the machine could not download the agent, which any other Pod would meet too.
+	CauseAgentNotFetched Cause = "AgentNotFetched"
+	// CauseUnfitImage means that the image lacks what the provider needs to start the agent in it.
+	CauseUnfitImage Cause = "UnfitImage"
 )
 
 // Instance is a provider's record of a machine. A time is zero if it has not
@@ -83,6 +87,8 @@ type Instance struct {
 	// stopped, or it may have been billed though its container never started.
 	Unsure bool `json:"unsure,omitempty"`
 
+	// AcceleratorID is set if the provider says which GPU or machine it is, in the catalog's words.
+	AcceleratorID string `json:"acceleratorID,omitempty"`
 	// Rate is set if the provider says what the machine costs, without its extras. It then replaces the catalog's rate.
 	Rate catalog.Rate `json:"-"`
 	// Extras are set if the provider bills for a disk, and knows this instance's. They then replace those that were quoted.
@@ -94,6 +100,7 @@ type Instance struct {
 	// Agent is set from the launch on, if the machine runs the agent.
 	Agent AgentRecord `json:"agent,omitzero"`
 
+	// Cause is CausePreempted from the provider's notice on, while the container still runs.
 	Cause Cause `json:"cause,omitempty"`
 	// ExitCode is nil when unknown.
 	ExitCode *int32 `json:"exitCode,omitempty"`

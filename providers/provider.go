@@ -43,6 +43,8 @@ type Capabilities struct {
 	KeepsOutput bool
 	// Graceful means that Terminate sends SIGTERM, and waits for the grace period.
 	Graceful bool
+	// ListsNotices means that List has each of an agent's notices. Otherwise it has the boot, and only Get has the later ones.
+	ListsNotices bool
 	// Idempotent means that a second Launch for a claim returns the first one's
 	// instance, for as long as Get would.
 	Idempotent bool

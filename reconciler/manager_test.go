@@ -16,7 +16,7 @@ import (
 
 func TestAShutdownOutlastsAnyLaunchAndFitsThePodsGracePeriod(t *testing.T) {
 	wall := clock.RealClock{}
-	for _, provider := range []providers.Provider{aws.New(nil, wall), modal.New(nil, wall), runpod.New(nil, wall)} {
+	for _, provider := range []providers.Provider{aws.New(nil, providers.AgentProgram{}, wall), modal.New(nil, providers.AgentProgram{}, wall), runpod.New(nil, providers.AgentProgram{}, wall)} {
 		if call := provider.Capabilities().CallTimeout; call+10*time.Second > shutdownTimeout {
 			t.Errorf("a launch at %s may take %s, which leaves no time to store its outcome", provider.Name(), call)
 		}

@@ -73,7 +73,7 @@ func (w *wiring) addVirtualNodes(context.Context) error {
 	if err := nodes.SetupWithManager(w.mgr); err != nil {
 		return err
 	}
-	if err := w.start(&vnode.ExtrasPublisher{Client: w.cached, Providers: w.providers, Clock: w.Clock}); err != nil {
+	if err := w.start(&vnode.SettingsPublisher{Client: w.cached, Providers: w.providers, Clock: w.Clock}); err != nil {
 		return err
 	}
 	statuses := &vnode.StatusController{

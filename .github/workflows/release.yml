@@ -18,6 +18,6 @@ jobs:
       env:
         REGISTRY_USER: ${{ github.actor }}
         REGISTRY_PASSWORD: ${{ github.token }}
-    - run: gh release create "$GITHUB_REF_NAME" dist/*.tar.gz dist/checksums.txt --generate-notes --verify-tag
+    - run: gh release create "$GITHUB_REF_NAME" dist/*.tar.gz dist/nebula-agent-amd64 dist/checksums.txt --generate-notes --verify-tag
       env:
         GH_TOKEN: ${{ github.token }}

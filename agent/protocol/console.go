@@ -9,6 +9,7 @@ import (
 
 // The agent's own output becomes the provider's log. It has two kinds of line: notices, and copies of
 // what the containers print. Each copy begins with its container's name, so none can pass for a notice.
+// Notices go to standard error, so that a provider which keeps the streams apart need not read the copies to find them.
 
 // noticeMark begins a notice.
 const noticeMark = "nebula-agent: "

@@ -11,10 +11,14 @@ const (
 	Port = 10277
 	// Dir is the agent's own folder in its machine.
 	Dir = "/.nebula"
-	// ImageFile holds the Image as JSON, on a machine whose host can read the image.
+	// Program is where a machine has nebula-agent.
+	Program = Dir + "/agent"
+	// ImageFile holds the image's config as OCI defines it, on a machine whose host can read the image.
 	ImageFile = Dir + "/image.json"
 	// SharedMemory is where a machine has its tmpfs.
 	SharedMemory = "/dev/shm"
+	// Memory comes on top of a Pod's memory limit, for the agent and its init.
+	Memory = 32 << 20
 	// DefaultPath is a container runtime's $PATH, for an image that sets none.
 	DefaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 )

@@ -33,6 +33,9 @@ const (
 // RemovedSelectorsAnnotation on a Pod lists what admission has taken out of its nodeSelector and its node affinity.
 const RemovedSelectorsAnnotation = Group + "/removed-selectors"
 
+// AcceleratorTypesAnnotation on a Pod lists, with commas, the types of GPU that would do, the best first.
+const AcceleratorTypesAnnotation = Group + "/accelerator-types"
+
 // PublicPortsAnnotation on a Pod lists the container ports, by name or number, to open to the internet.
 const PublicPortsAnnotation = Group + "/public-ports"
 
@@ -50,6 +53,8 @@ const (
 	CapacityRevisionLabel = Group + "/capacity-revision"
 	// FeaturesAnnotation lists the optional features that the provider honours.
 	FeaturesAnnotation = Group + "/features"
+	// NoAgentAnnotation is set while a provider that could run the agent is not set up for it, and says why.
+	NoAgentAnnotation = Group + "/no-agent"
 	// ApproveSweepAnnotation lets one sweep end up to this many orphans.
 	ApproveSweepAnnotation = Group + "/approve-sweep"
 	// NodeFinalizer keeps Kubernetes from collecting the Pods of a deleted Node.

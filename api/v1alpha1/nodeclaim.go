@@ -69,6 +69,9 @@ type NodeClaimSpec struct {
 	// Tried lists the offers of this round of failover, this claim's included.
 	// +listType=atomic
 	Tried []string `json:"tried,omitempty"`
+	// UnfitFor lists the providers that could not start the agent in the Pod's image, in the attempts before this one.
+	// +listType=atomic
+	UnfitFor []string `json:"unfitFor,omitempty"`
 
 	Provider     string       `json:"provider"`
 	CapacityType CapacityType `json:"capacityType"`
@@ -77,6 +80,9 @@ type NodeClaimSpec struct {
 	// Accelerator is the GPU type and count, as in H100:8. Empty means CPU only.
 	// +kubebuilder:validation:Pattern=`^[^:]+:[1-9][0-9]{0,3}$`
 	Accelerator string `json:"accelerator,omitempty"`
+	// AcceleratorTypes lists all that the Pod would have taken, if that is more than one. A restart chooses among them again.
+	// +listType=atomic
+	AcceleratorTypes []string `json:"acceleratorTypes,omitempty"`
 	// AcceleratorID is the provider's own name for the GPU or the machine.
 	AcceleratorID string `json:"acceleratorID,omitempty"`
 	// GPUs is how many the machine has, which can be more than Accelerator asks for. The pool's limit counts these.
@@ -86,6 +92,9 @@ type NodeClaimSpec struct {
 	CPUMillis int64 `json:"cpuMillis,omitempty"`
 	// +kubebuilder:validation:Minimum=0
 	MemoryBytes int64 `json:"memoryBytes,omitempty"`
+	// DiskBytes is what the Pod asks for on top of the machine's default disk.
+	// +kubebuilder:validation:Minimum=0
+	DiskBytes int64 `json:"diskBytes,omitempty"`
 	// MinCUDAVersion is the pool's, for this provider.
 	MinCUDAVersion string `json:"minCudaVersion,omitempty"`
 	// Image is the container's image by its digest. It is empty if the launch goes by the tag.

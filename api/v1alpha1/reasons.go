@@ -41,8 +41,10 @@ const (
 	ReasonBadWorkload   Reason = "BadWorkload"
 	// ReasonOverLimit means that the machine would cost more than was quoted, and that the pool has no room for that.
 	ReasonOverLimit Reason = "OverLimit"
-	// ReasonAgentUnreachable means that the machine's agent was up, and that the manager got no handshake from it.
+	// ReasonAgentUnreachable means that the machine could not download the agent, or that the manager got no handshake from it.
 	ReasonAgentUnreachable Reason = "AgentUnreachable"
+	// ReasonUnfitImage means that the provider cannot start the agent in the Pod's image.
+	ReasonUnfitImage Reason = "UnfitImage"
 	// ReasonNeverStarted means that no instance appeared, or that it ended while queued.
 	ReasonNeverStarted Reason = "NeverStarted"
 )

@@ -6,7 +6,7 @@ package v1alpha1
 
 import (
 	"github.com/fluxcd/pkg/apis/meta"
-	"k8s.io/apimachinery/pkg/apis/meta/v1"
+	v1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/intstr"
 )
@@ -667,6 +667,16 @@ func (in *NodeClaimSpec) DeepCopyInto(out *NodeClaimSpec) {
 	out.PodRef = in.PodRef
 	if in.Tried != nil {
 		in, out := &in.Tried, &out.Tried
+		*out = make([]string, len(*in))
+		copy(*out, *in)
+	}
+	if in.UnfitFor != nil {
+		in, out := &in.UnfitFor, &out.UnfitFor
+		*out = make([]string, len(*in))
+		copy(*out, *in)
+	}
+	if in.AcceleratorTypes != nil {
+		in, out := &in.AcceleratorTypes, &out.AcceleratorTypes
 		*out = make([]string, len(*in))
 		copy(*out, *in)
 	}

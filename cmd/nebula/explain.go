@@ -106,6 +106,9 @@ type explainResult struct {
 	Candidates []candidateRow `json:"candidates"`
 	// Lacking lists, by provider, what it cannot do of what the Pod and its pool ask for.
 	Lacking map[string][]providers.Feature `json:"lacking"`
+
+	// severalTypes gives the table a column for the accelerator.
+	severalTypes bool
 }
 
 // candidateRow is one place where the Pod could run, or the reason why it cannot run there.
@@ -113,7 +116,9 @@ type candidateRow struct {
 	Provider     string                `json:"provider"`
 	Region       string                `json:"region,omitempty"`
 	CapacityType v1alpha1.CapacityType `json:"capacityType,omitempty"`
-	USDPerHour   catalog.Rate          `json:"usdPerHour,omitempty"`
+	// Accelerator is the type and the count, as in H100:8.
+	Accelerator string       `json:"accelerator,omitempty"`
+	USDPerHour  catalog.Rate `json:"usdPerHour,omitempty"`
 	// Rejection is absent if the candidate can be launched.
 	Rejection string `json:"rejection,omitempty"`
 }
@@ -125,11 +130,13 @@ func newExplainResult(summary string, candidates []ranking.Candidate, lacking ma
 			Provider:     inert.Name(candidate.Provider),
 			Region:       inert.Name(candidate.Region),
 			CapacityType: candidate.CapacityType,
+			Accelerator:  inert.Name(candidate.Shape.Accelerator.String()),
 			USDPerHour:   candidate.Rate,
 			Rejection:    inert.Message(candidate.Rejection),
 		})
 	}
-	return explainResult{Summary: inert.Message(summary), Candidates: rows, Lacking: lacking}
+	severalTypes := slices.ContainsFunc(candidates, func(candidate ranking.Candidate) bool { return candidate.GPUType != "" })
+	return explainResult{Summary: inert.Message(summary), Candidates: rows, Lacking: lacking, severalTypes: severalTypes}
 }
 
 func (r explainResult) print(out io.Writer, output *outputFormat) error {
@@ -172,6 +179,14 @@ func (r explainResult) rows(format string) [][]string {
 
 		verdict := cmp.Or(candidate.Rejection, fmt.Sprintf("choice %d", i+1))
 		rows = append(rows, []string{candidate.Provider, region, string(candidate.CapacityType), price, verdict})
+	}
+
+	if r.severalTypes {
+		const place = 3
+		rows[0] = slices.Insert(rows[0], place, "accelerator")
+		for i, candidate := range r.Candidates {
+			rows[i+1] = slices.Insert(rows[i+1], place, candidate.Accelerator)
+		}
 	}
 	return rows
 }

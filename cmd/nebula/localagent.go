@@ -6,6 +6,9 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/google/go-containerregistry/pkg/authn"
+
+	"github.com/nebula-gitops/nebula/internal/container"
 	"github.com/nebula-gitops/nebula/providers/local"
 )
 
@@ -43,7 +46,7 @@ func findAgent(ctx context.Context, dataDir, image string) (string, error) {
 		return "", err
 	}
 	defer os.RemoveAll(unpacked)
-	if _, err := local.Pull(ctx, image, nil, unpacked); err != nil {
+	if _, err := container.Pull(ctx, image, authn.Anonymous, unpacked); err != nil {
 		return "", fmt.Errorf("--image: %w", err)
 	}
 	kept, err := filepath.Abs(filepath.Join(dataDir, agentName))

@@ -36,10 +36,12 @@ func providersFlag(cmd *cobra.Command, names *[]string) {
 	_ = cmd.RegisterFlagCompletionFunc("providers", cobra.FixedCompletions(providerNames(), cobra.ShellCompDirectiveNoFileComp))
 }
 
-// localHost is what the provider local needs. Only the manager, which launches, needs the path of the agent.
+// localHost is what providers need of the host that this program runs on. Only the manager, which launches, needs the agents.
 type localHost struct {
 	dataDir string
-	agent   string
+	// agent is the path of the one for this host's architecture.
+	agent      string
+	cloudAgent providers.AgentProgram
 }
 
 // newProviders returns the named providers, sorted by name. Their credentials come from
@@ -76,13 +78,16 @@ func providerSecret(cluster client.Reader, provider string) providers.Secret {
 }
 
 func newProvider(name string, host localHost, secret providers.Secret) (providers.Provider, error) {
+	agent := host.cloudAgent
+	agent.DefaultURL = releasedAgentURL()
+
 	switch name {
 	case modal.Name:
-		return modal.New(secret, clock.RealClock{}), nil
+		return modal.New(secret, agent, clock.RealClock{}), nil
 	case runpod.Name:
-		return runpod.New(secret, clock.RealClock{}), nil
+		return runpod.New(secret, agent, clock.RealClock{}), nil
 	case aws.Name:
-		return aws.New(secret, clock.RealClock{}), nil
+		return aws.New(secret, agent, clock.RealClock{}), nil
 	case fake.Name:
 		return fake.New(clock.RealClock{}), nil
 	case local.Name:

@@ -140,7 +140,7 @@ func (f *runFlags) manage(ctx context.Context) error {
 }
 
 func (f *runFlags) newProviders(ctx context.Context, cluster client.Reader) ([]providers.Provider, error) {
-	host := localHost{dataDir: f.dataDir}
+	host := localHost{dataDir: f.dataDir, cloudAgent: cloudAgent()}
 	if slices.Contains(f.providers, local.Name) {
 		var err error
 		host.agent, err = localAgent(ctx, f.dataDir, f.image)

@@ -42,7 +42,7 @@ func tarGzip(entries ...tarEntry) ([]byte, error) {
 	return archive.Bytes(), nil
 }
 
-// writeArchives writes an archive for each binary, and their checksums in the format of sha256sum.
+// writeArchives writes an archive for each binary, the agent that clouds download, and their checksums in the format of sha256sum.
 func writeArchives(outDir string, binaries []binary) error {
 	licence, err := os.ReadFile("LICENSE")
 	if err != nil {
@@ -51,11 +51,7 @@ func writeArchives(outDir string, binaries []binary) error {
 
 	var checksums bytes.Buffer
 	for _, program := range binaries {
-		archive, err := tarGzip(
-			tarEntry{name: "nebula", mode: 0o755, content: program.content},
-			tarEntry{name: "nebula-agent", mode: 0o755, content: program.agent},
-			tarEntry{name: "LICENSE", mode: 0o644, content: licence},
-		)
+		archive, err := tarGzip(append(program.programs(""), tarEntry{name: "LICENSE", mode: 0o644, content: licence})...)
 		if err != nil {
 			return err
 		}
@@ -66,6 +62,12 @@ func writeArchives(outDir string, binaries []binary) error {
 		}
 		fmt.Fprintf(&checksums, "%x  %s\n", sha256.Sum256(archive), name)
 	}
+
+	agent := binaries[0].cloudAgent
+	if err := os.WriteFile(filepath.Join(outDir, cloudAgentName), agent, 0o755); err != nil {
+		return err
+	}
+	fmt.Fprintf(&checksums, "%x  %s\n", sha256.Sum256(agent), cloudAgentName)
 
 	fmt.Print(checksums.String())
 	return os.WriteFile(filepath.Join(outDir, "checksums.txt"), checksums.Bytes(), 0o644)

@@ -20,14 +20,10 @@ import (
 	"github.com/nebula-gitops/nebula/clusters"
 )
 
-// newImage returns the same image as the Dockerfile's last stage: the two programs alone, run by a user who is not root.
+// newImage returns the same image as the Dockerfile's last stage: the programs alone, run by a user who is not root.
 func newImage(program binary) (v1.Image, error) {
-	archive, err := tarGzip(
-		tarEntry{name: "usr/", mode: 0o755},
-		tarEntry{name: "usr/bin/", mode: 0o755},
-		tarEntry{name: "usr/bin/nebula", mode: 0o755, content: program.content},
-		tarEntry{name: "usr/bin/nebula-agent", mode: 0o755, content: program.agent},
-	)
+	folders := []tarEntry{{name: "usr/", mode: 0o755}, {name: "usr/bin/", mode: 0o755}}
+	archive, err := tarGzip(append(folders, program.programs("usr/bin/")...)...)
 	if err != nil {
 		return nil, err
 	}

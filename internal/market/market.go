@@ -15,9 +15,9 @@ import (
 	"github.com/nebula-gitops/nebula/internal/ranking"
 )
 
-// ProviderOf reads a provider's features and extras from its virtual Node.
+// ProviderOf reads what a provider can do, and what its settings give, from its virtual Node.
 func ProviderOf(node *corev1.Node) ranking.Provider {
-	var provider ranking.Provider
+	provider := ranking.Provider{NoAgent: node.Annotations[v1alpha1.NoAgentAnnotation]}
 	// An annotation that is missing or mangled declares nothing.
 	_ = json.Unmarshal([]byte(node.Annotations[v1alpha1.FeaturesAnnotation]), &provider.Features)
 	_ = json.Unmarshal([]byte(node.Annotations[v1alpha1.ExtrasAnnotation]), &provider.Extras)

@@ -10,7 +10,7 @@ import (
 	"github.com/nebula-gitops/nebula/providers"
 )
 
-// candidatesOf returns a provider's best offer in each region and capacity type, or else one candidate that says why it has none.
+// candidatesOf returns a provider's best offer in each region and capacity type for each type of GPU, or else one candidate that says why it has none.
 func candidatesOf(
 	entry v1alpha1.PoolProvider, request Request, pool v1alpha1.NodePoolSpec, prices *catalog.Catalog, state State,
 ) []Candidate {
@@ -28,19 +28,37 @@ func candidatesOf(
 	if len(fit.Missing) > 0 {
 		return ruledOut(fit.Rejection())
 	}
-	offers, err := prices.Search(entry.Name, request.Shape, provider.Extras, entry.Regions)
-	if err != nil {
-		return ruledOut(err.Error())
-	}
+	var candidates []Candidate
+	for _, shape := range request.Shapes() {
+		wanted := Candidate{Offer: catalog.Offer{Provider: entry.Name}, Shape: shape, Agent: fit.Agent}
+		if len(request.GPUTypes) > 0 {
+			wanted.GPUType = shape.Accelerator.Type
+		}
 
+		offers, err := prices.Search(entry.Name, shape, provider.Extras, entry.Regions)
+		if err != nil {
+			wanted.Rejection = err.Error()
+			candidates = append(candidates, wanted)
+			continue
+		}
+		candidates = append(candidates, bestOf(offers, wanted, pool, state)...)
+	}
+	return candidates
+}
+
+// bestOf completes a candidate with the best of one shape's offers in each region and capacity type.
+func bestOf(offers []catalog.Offer, wanted Candidate, pool v1alpha1.NodePoolSpec, state State) []Candidate {
 	var candidates []Candidate
 	for _, offer := range offers {
 		rival := slices.IndexFunc(candidates, func(c Candidate) bool { return c.SameMarket(offer) })
 		if rival >= 0 && candidates[rival].GPUs <= offer.GPUs {
 			continue
 		}
-		candidate := Candidate{Offer: offer, Agent: fit.Agent, Rejection: rejection(offer, request, pool, state)}
-		candidate = candidate.withinLimits(request, pool, state.Used)
+
+		candidate := wanted
+		candidate.Offer = offer
+		candidate.Rejection = rejection(offer, wanted.Shape, pool, state)
+		candidate = candidate.withinLimits(pool, state.Used)
 		if rival < 0 {
 			candidates = append(candidates, candidate)
 			continue
@@ -54,7 +72,7 @@ func candidatesOf(
 }
 
 // rejection says why an offer cannot be used, whatever the pool's limits. It is empty if the offer can.
-func rejection(offer catalog.Offer, request Request, pool v1alpha1.NodePoolSpec, state State) string {
+func rejection(offer catalog.Offer, shape catalog.Shape, pool v1alpha1.NodePoolSpec, state State) string {
 	if !slices.Contains(pool.CapacityTypes, offer.CapacityType) {
 		return "not among the pool's capacityTypes"
 	}
@@ -62,7 +80,7 @@ func rejection(offer catalog.Offer, request Request, pool v1alpha1.NodePoolSpec,
 		return "marked unavailable in the catalog"
 	}
 	for _, block := range state.Blocks {
-		if covers(block, offer, request) {
+		if covers(block, offer, shape) {
 			why := fmt.Sprintf("%s blocked (%s): %s", strings.ToLower(string(block.Scope)), block.Reason, block.Message)
 			return strings.TrimSuffix(why, ": ")
 		}
@@ -74,7 +92,7 @@ func rejection(offer catalog.Offer, request Request, pool v1alpha1.NodePoolSpec,
 	return ""
 }
 
-func covers(block v1alpha1.Block, offer catalog.Offer, request Request) bool {
+func covers(block v1alpha1.Block, offer catalog.Offer, shape catalog.Shape) bool {
 	switch {
 	case block.Provider != offer.Provider || block.Scope == v1alpha1.BlockAgent:
 		return false
@@ -85,6 +103,6 @@ func covers(block v1alpha1.Block, offer catalog.Offer, request Request) bool {
 	case block.Scope == v1alpha1.BlockRegion:
 		return true
 	default:
-		return block.CapacityType == offer.CapacityType && block.Accelerator == request.Shape.Accelerator.String()
+		return block.CapacityType == offer.CapacityType && block.Accelerator == shape.Accelerator.String()
 	}
 }

@@ -54,6 +54,12 @@ func whyNoAgent(request Request, pool v1alpha1.NodePoolSpec, provider string, st
 		return "the pool has agent: Never"
 	case !slices.Contains(native, providers.Agent):
 		return "the provider has no agent"
+	case state.Providers[provider].NoAgent != "":
+		return state.Providers[provider].NoAgent
+	case slices.Contains(request.UnfitFor, provider):
+		return "the image lacks a shell or a downloader, with which the provider fetches the agent"
+	case blocksEgress(pool) && !needsAgent(request, pool, native):
+		return "the pool blocks egress, and the agent's way in would let DNS queries out"
 	case request.ImageUnread && !slices.Contains(native, providers.ImageFile):
 		return "the agent needs the image's entrypoint, and its registry does not answer the manager"
 	}
@@ -63,6 +69,17 @@ func whyNoAgent(request Request, pool v1alpha1.NodePoolSpec, provider string, st
 		}
 	}
 	return ""
+}
+
+func blocksEgress(pool v1alpha1.NodePoolSpec) bool {
+	return pool.Egress != nil && pool.Egress.Mode == v1alpha1.EgressBlocked
+}
+
+// needsAgent reports whether a request would not run without the agent, at a provider with these features.
+func needsAgent(request Request, pool v1alpha1.NodePoolSpec, native []providers.Feature) bool {
+	return pool.Agent == v1alpha1.AgentAlways || slices.ContainsFunc(request.Needs, func(need providers.Need) bool {
+		return need.Agent && !need.Optional && !slices.Contains(native, need.Feature)
+	})
 }
 
 // Rejection says why the provider is ruled out, if anything is Missing.

@@ -2,6 +2,7 @@ package ranking
 
 import (
 	"fmt"
+	"math"
 
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
 	"github.com/nebula-gitops/nebula/catalog"
@@ -55,7 +56,7 @@ func (u Usage) exceededLimit(limits v1alpha1.Limits) string {
 }
 
 // withinLimits rejects a candidate that the pool has no room for, now or ever.
-func (c Candidate) withinLimits(request Request, pool v1alpha1.NodePoolSpec, used Usage) Candidate {
+func (c Candidate) withinLimits(pool v1alpha1.NodePoolSpec, used Usage) Candidate {
 	if c.Rejection != "" {
 		return c
 	}
@@ -71,10 +72,22 @@ func (c Candidate) withinLimits(request Request, pool v1alpha1.NodePoolSpec, use
 		c.Rejection = own.NoRoom(used, pool.Limits)
 		c.NoRoom = c.Rejection != ""
 	}
-	if c.Rejection != "" && pool.Limits.GPUs != nil && c.GPUs > request.Shape.Accelerator.Count {
+	if c.Rejection != "" && pool.Limits.GPUs != nil && c.GPUs > c.Shape.Accelerator.Count {
 		c.Rejection += fmt.Sprintf(" (the machine has %d GPUs)", c.GPUs)
 	}
 	return c
+}
+
+// MostAtOnce returns how many of a candidate an empty pool holds.
+func (c Candidate) MostAtOnce(limits v1alpha1.Limits) int {
+	most := math.MaxInt
+	if limits.GPUs != nil && c.GPUs > 0 {
+		most = int(*limits.GPUs) / c.GPUs
+	}
+	if limits.USDPerHour != nil && c.Rate.Priced() {
+		most = min(most, int(catalog.MoneyOf(*limits.USDPerHour)/catalog.Money(c.Rate)))
+	}
+	return most
 }
 
 // fitsBetterThan reports whether the candidate can be launched sooner than another: now rather than later, or later rather than never.

@@ -9,6 +9,7 @@ import (
 	"math"
 	"path"
 	"slices"
+	"strings"
 
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
 	"github.com/nebula-gitops/nebula/catalog"
@@ -17,12 +18,30 @@ import (
 
 // Request is what a workload asks of a pool.
 type Request struct {
+	// Shape has one of the GPUTypes.
 	Shape catalog.Shape
-	Needs []providers.Need
+	// GPUTypes has all that would do, the best first. It is empty unless there are several.
+	GPUTypes []string
+	Needs    []providers.Need
 	// ImageUnread means that the Pod needs its image's entrypoint, and that the registry has not told the manager.
 	ImageUnread bool
+	// UnfitFor lists the providers that cannot start the agent in the Pod's image.
+	UnfitFor []string
 	// Seed makes a Weighted draw repeatable. It is the Pod's UID.
 	Seed string
+}
+
+// Shapes returns each shape that would do, the best first.
+func (r Request) Shapes() []catalog.Shape {
+	if len(r.GPUTypes) == 0 {
+		return []catalog.Shape{r.Shape}
+	}
+	shapes := make([]catalog.Shape, len(r.GPUTypes))
+	for i, gpuType := range r.GPUTypes {
+		shapes[i] = r.Shape
+		shapes[i].Accelerator.Type = gpuType
+	}
+	return shapes
 }
 
 // State is what is true now, beside the pool and the catalog.
@@ -39,6 +58,8 @@ type Provider struct {
 	Features []providers.Feature
 	// Extras are what its settings give each instance. If they are not known, its defaults apply.
 	Extras catalog.Extras
+	// NoAgent says why the request cannot have the agent there, though the provider has that feature.
+	NoAgent string
 	// Obstacle says why the request cannot go there, whatever the offer.
 	Obstacle string
 }
@@ -46,6 +67,10 @@ type Provider struct {
 // Candidate is an offer, or a provider that has none.
 type Candidate struct {
 	catalog.Offer
+	// Shape is what would be bought. It is zero if the provider is ruled out whatever the type of GPU.
+	Shape catalog.Shape
+	// GPUType is the shape's, if the request has several.
+	GPUType string
 	// Agent means that the machine would run the agent.
 	Agent bool
 	// Rejection is empty if the candidate can be launched.
@@ -56,8 +81,19 @@ type Candidate struct {
 	OverLimit bool
 }
 
-// String names the candidate, as in aws/us-east-1/Spot.
-func (c Candidate) String() string { return OfferName(c.Provider, c.Region, c.CapacityType) }
+// String names the candidate, as in aws/us-east-1/Spot. One of several types of GPU follows, as in aws/us-east-1/Spot/H100.
+func (c Candidate) String() string {
+	return path.Join(OfferName(c.Provider, c.Region, c.CapacityType), c.GPUType)
+}
+
+// NameOf names the candidate that a claim was made for.
+func NameOf(claim v1alpha1.NodeClaimSpec) string {
+	candidate := Candidate{Offer: catalog.Offer{Provider: claim.Provider, Region: claim.Region, CapacityType: claim.CapacityType}}
+	if len(claim.AcceleratorTypes) > 0 {
+		candidate.GPUType, _, _ = strings.Cut(claim.Accelerator, ":")
+	}
+	return candidate.String()
+}
 
 // OfferName names a place to buy, as in aws/us-east-1/Spot.
 func OfferName(provider, region string, capacityType v1alpha1.CapacityType) string {
@@ -87,13 +123,14 @@ func Rank(request Request, pool v1alpha1.NodePoolSpec, prices *catalog.Catalog, 
 	// The sort is stable, so what it leaves alone is in the pool's own order. That is the strategy Ordered.
 	slices.SortStableFunc(accepted, func(a, b Candidate) int {
 		tier := cmp.Compare(slices.Index(pool.CapacityTypes, a.CapacityType), slices.Index(pool.CapacityTypes, b.CapacityType))
+		written := cmp.Compare(slices.Index(request.GPUTypes, a.GPUType), slices.Index(request.GPUTypes, b.GPUType))
 		switch pool.Strategy {
 		case v1alpha1.LowestPrice:
-			return cmp.Or(tier, a.Rate.Compare(b.Rate))
+			return cmp.Or(tier, a.Rate.Compare(b.Rate), written)
 		case v1alpha1.Weighted:
-			return cmp.Or(tier, cmp.Compare(draws[a.Provider], draws[b.Provider]))
+			return cmp.Or(tier, written, cmp.Compare(draws[a.Provider], draws[b.Provider]))
 		default:
-			return tier
+			return cmp.Or(tier, written)
 		}
 	})
 	return append(accepted, rejected...)

@@ -86,6 +86,7 @@ var meanings = map[v1alpha1.Reason]Meaning{
 	v1alpha1.ReasonThrottled:        {Origin: FailedLaunch},
 	v1alpha1.ReasonBadWorkload:      {Origin: FailedLaunch, Waste: FailedStart},
 	v1alpha1.ReasonAgentUnreachable: {Origin: FailedLaunch, Blocks: v1alpha1.BlockAgent, Waste: FailedStart},
+	v1alpha1.ReasonUnfitImage:       {Origin: FailedLaunch, NewRound: true, Waste: FailedStart},
 	v1alpha1.ReasonOverLimit:        {Origin: FailedLaunch},
 
 	v1alpha1.ReasonOrphan:   {Origin: LedgerOnly},

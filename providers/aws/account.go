@@ -17,6 +17,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/sts"
 	"k8s.io/utils/clock"
 
+	"github.com/nebula-gitops/nebula/providers"
 	"github.com/nebula-gitops/nebula/providers/internal/settings"
 )
 
@@ -32,6 +33,7 @@ const (
 	keyImages     = "NEBULA_AWS_AMI"
 	keyProfile    = "NEBULA_AWS_INSTANCE_PROFILE"
 	keyDisk       = "NEBULA_AWS_DISK_GIB"
+	keyAgentCIDRs = "NEBULA_AWS_AGENT_CIDRS"
 )
 
 const (
@@ -53,6 +55,8 @@ type account struct {
 	images         []string
 	profile        string
 	diskGiB        int32
+	download       settings.Download
+	agentCallers   callers
 
 	// clients caches a *region by its name.
 	clients sync.Map
@@ -91,7 +95,8 @@ func (p *provider) signIn(ctx context.Context, values settings.Values) (*account
 
 // newAccount reads and validates the settings. It makes no call to AWS.
 func (p *provider) newAccount(values settings.Values) (*account, error) {
-	err := values.Check(keyID, keySecret, keyToken, keyHomeRegion, keyRegions, keySubnets, keyGroups, keyImages, keyProfile, keyDisk)
+	err := values.Check(keyID, keySecret, keyToken, keyHomeRegion, keyRegions, keySubnets, keyGroups, keyImages, keyProfile, keyDisk,
+		keyAgentCIDRs, providers.AgentURLSetting)
 	if err != nil {
 		return nil, err
 	}
@@ -106,6 +111,11 @@ func (p *provider) newAccount(values settings.Values) (*account, error) {
 		}
 	}
 
+	agentCallers, err := parseCallers(values.List(keyAgentCIDRs))
+	if err != nil {
+		return nil, err
+	}
+
 	return &account{
 		clock:          p.clock,
 		regions:        regions,
@@ -114,6 +124,8 @@ func (p *provider) newAccount(values settings.Values) (*account, error) {
 		images:         values.List(keyImages),
 		profile:        cmp.Or(values.Text(keyProfile), defaultProfile),
 		diskGiB:        diskGiB,
+		download:       values.AgentDownload(p.program),
+		agentCallers:   agentCallers,
 	}, nil
 }
 

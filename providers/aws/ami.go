@@ -51,8 +51,17 @@ func (r *region) imageIDs(ctx context.Context) ([]string, error) {
 	return []string{sdk.ToString(parameter.Value)}, nil
 }
 
+// defaultRootGiB is the size in the settings, or the AMI's own if that is larger.
+func defaultRootGiB(image types.Image, configured int32) int32 {
+	for _, device := range image.BlockDeviceMappings {
+		if device.Ebs != nil && sdk.ToString(device.DeviceName) == sdk.ToString(image.RootDeviceName) {
+			return max(configured, sdk.ToInt32(device.Ebs.VolumeSize))
+		}
+	}
+	return configured
+}
+
 // volumesFor returns the AMI's EBS volumes, each encrypted and deleted with the instance.
-// The root volume is at least rootGiB in size.
 func volumesFor(image types.Image, rootGiB int32) []types.BlockDeviceMapping {
 	var volumes []types.BlockDeviceMapping
 	for _, device := range image.BlockDeviceMappings {
@@ -62,7 +71,7 @@ func volumesFor(image types.Image, rootGiB int32) []types.BlockDeviceMapping {
 		volume := &types.EbsBlockDevice{DeleteOnTermination: new(true), Encrypted: new(true)}
 		if sdk.ToString(device.DeviceName) == sdk.ToString(image.RootDeviceName) {
 			volume.VolumeType = types.VolumeTypeGp3
-			volume.VolumeSize = new(max(rootGiB, sdk.ToInt32(device.Ebs.VolumeSize)))
+			volume.VolumeSize = &rootGiB
 		}
 		volumes = append(volumes, types.BlockDeviceMapping{DeviceName: device.DeviceName, Ebs: volume})
 	}

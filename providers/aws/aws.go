@@ -9,6 +9,7 @@ import (
 	"context"
 	"time"
 
+	sdk "github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	"k8s.io/utils/clock"
@@ -27,15 +28,16 @@ const (
 	callTimeout  = time.Minute
 )
 
-// provider implements providers.Provider, Keeper, Pricer and Logger on EC2.
+// provider implements providers.Provider, Keeper, Pricer, Logger and AgentChecker on EC2.
 type provider struct {
 	account settings.Session[*account]
+	program providers.AgentProgram
 	clock   clock.Clock
 }
 
 // New returns the provider. It signs in with the Secret's keys, or else as the SDK does.
-func New(secret providers.Secret, clock clock.Clock) providers.Provider {
-	p := &provider{clock: clock}
+func New(secret providers.Secret, program providers.AgentProgram, clock clock.Clock) providers.Provider {
+	p := &provider{program: program, clock: clock}
 	p.account.Secret = secret
 	p.account.Open = p.signIn
 	return p
@@ -45,7 +47,7 @@ func (*provider) Name() string { return Name }
 
 func (*provider) Capabilities() providers.Capabilities {
 	return providers.Capabilities{
-		Features: []providers.Feature{providers.ImageEntrypoint, providers.PublicPorts, providers.SpotCapacity},
+		Features: []providers.Feature{providers.ImageEntrypoint, providers.PublicPorts, providers.SpotCapacity, providers.Agent, providers.ImageFile},
 		// EC2 honours a client token only within one zone. So a request may be
 		// repeated only by the Launch that knows which zone it went to.
 		Idempotent:    false,
@@ -69,10 +71,27 @@ func (p *provider) Terminate(ctx context.Context, ref providers.Ref, _ time.Dura
 		return nil
 	}
 
+	if r.awaitsFreeEnd(ctx, machine) {
+		return nil
+	}
+
 	_, err = r.ec2.TerminateInstances(ctx, &ec2.TerminateInstancesInput{InstanceIds: []string{*machine.InstanceId}})
 	if codeOf(err) == "InvalidInstanceID.NotFound" {
 		// EC2 has just described the instance, so this answer is lag, and the caller must try again.
 		return err
 	}
 	return classify(err)
+}
+
+// awaitsFreeEnd reports whether EC2 is about to interrupt a Spot instance in its first hour.
+// EC2 then waives the whole hour, which it would bill if anyone else ended the instance.
+func (r *region) awaitsFreeEnd(ctx context.Context, machine types.Instance) bool {
+	// EC2 gives two minutes of notice, and boot.sh waits as long as this.
+	const patience = 3 * time.Minute
+	young := r.clock.Since(sdk.ToTime(machine.LaunchTime)) < time.Hour-patience
+	if machine.InstanceLifecycle != types.InstanceLifecycleTypeSpot || !young {
+		return false
+	}
+	last, err := r.readReport(ctx, r.refOf(machine.Tags))
+	return err == nil && last.is(stageWarned, stageInterrupted) && r.clock.Since(last.writtenAt) < patience
 }

@@ -28,8 +28,9 @@ import (
 
 type fixture struct {
 	conformance.Fixture
-	cloud  *standin.Server
-	secret map[string][]byte
+	cloud   *standin.Server
+	secret  map[string][]byte
+	program providers.AgentProgram
 }
 
 // The cases share one moto, which takes seconds to start. Each must leave nothing in it.
@@ -51,6 +52,8 @@ func TestOnMoto(t *testing.T) {
 		{"a resumed launch", (*fixture).resumedLaunch}, {"quotas", (*fixture).quotas},
 		{"cut output", (*fixture).cutOutput},
 		{"disks and addresses", (*fixture).extras}, {"a price that is not approved", (*fixture).approval},
+		{"the agent's port", (*fixture).agentPort}, {"an agent that cannot be fetched", (*fixture).unfetchedAgent},
+		{"a dead agent", (*fixture).deadAgent}, {"a Spot notice", (*fixture).spotNotice}, {"a Pod's own disk", (*fixture).ownDisk},
 	}
 	ran := 0
 	for _, tc := range cases {
@@ -70,7 +73,7 @@ func TestOnMoto(t *testing.T) {
 }
 
 func (f *fixture) open(clock clock.Clock) providers.Provider {
-	return aws.New(func(context.Context) (map[string][]byte, error) { return f.secret, nil }, clock)
+	return aws.New(func(context.Context) (map[string][]byte, error) { return f.secret, nil }, f.program, clock)
 }
 
 // shiftedClock runs, as the adapter waits on it to pace its calls, but is ahead of the real one.
@@ -124,7 +127,8 @@ const idle = "exec sleep 600"
 
 // The live suite is the conformance suite under a spending cap.
 func (f *fixture) conformance() {
-	conformance.Live(f.T, "", func() providers.Provider { return f.open(clock.RealClock{}) })
+	f.withAgent()
+	conformance.Capped(f.T, "", conformance.Subject{Reopen: func() providers.Provider { return f.open(clock.RealClock{}) }, Agent: true})
 }
 
 func (f *fixture) request() {

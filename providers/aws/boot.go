@@ -2,6 +2,7 @@ package aws
 
 import (
 	"bytes"
+	"cmp"
 	"compress/gzip"
 	_ "embed"
 	"encoding/base64"
@@ -11,7 +12,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/nebula-gitops/nebula/agent/protocol"
+	"github.com/nebula-gitops/nebula/api/v1alpha1"
 	"github.com/nebula-gitops/nebula/providers"
+	"github.com/nebula-gitops/nebula/providers/internal/settings"
 )
 
 // bootScript is sent as user data, comments and all. EC2 allows 16 KiB.
@@ -34,19 +38,23 @@ const (
 	minMemoryBytes = 6 << 20
 )
 
+// defaultSharedMemory replaces Docker's 64 MB, which is too little for a data loader.
+const defaultSharedMemory = 64 << 30
+
 // userData returns the boot script with its variables set, in base64. Nothing in it comes from the Pod's author.
-func userData(region string, ref providers.Ref, parts int, lifetime time.Duration) string {
-	seconds := int64((lifetime + time.Second - 1) / time.Second)
-	variables := fmt.Sprintf("region=%q folder=%q parts=%d lifetime=%d", region, parameterFolder(ref), parts, seconds)
+func userData(region string, ref providers.Ref, parts int, workload providers.Workload) string {
+	seconds := int64((workload.Lifetime + time.Second - 1) / time.Second)
+	variables := fmt.Sprintf("region=%q folder=%q parts=%d lifetime=%d spot=%t",
+		region, parameterFolder(ref), parts, seconds, workload.CapacityType == v1alpha1.Spot)
 	shebang, body, _ := strings.Cut(bootScript, "\n")
 	return base64.StdEncoding.EncodeToString([]byte(shebang + "\n" + variables + "\n" + body))
 }
 
 // pack encodes a workload for the boot script, in parts that each fit in one parameter.
 //
-// Its fields are the registry's user name and password, the image, and the arguments of docker create.
+// Its fields are the registry's user name and password, the image, the agent's URL and SHA-256, and the arguments of docker create.
 // Each ends with a zero byte. The script never parses a field, so nothing needs quoting.
-func pack(workload providers.Workload) ([]string, error) {
+func pack(workload providers.Workload, agent settings.Download) ([]string, error) {
 	if workload.AcceleratorID == "" {
 		return nil, errors.New("the catalog's row names no instance type in accelerator_id")
 	}
@@ -54,7 +62,10 @@ func pack(workload providers.Workload) ([]string, error) {
 	if workload.Registry != nil {
 		login = *workload.Registry
 	}
-	fields := append([]string{login.Username, login.Password, workload.Image}, dockerCreateArgs(workload)...)
+	if workload.Agent == nil {
+		agent = settings.Download{}
+	}
+	fields := append([]string{login.Username, login.Password, workload.Image, agent.URL, agent.SHA256}, dockerCreateArgs(workload)...)
 
 	var packed bytes.Buffer
 	compressor := gzip.NewWriter(&packed)
@@ -80,6 +91,14 @@ func pack(workload providers.Workload) ([]string, error) {
 
 func dockerCreateArgs(workload providers.Workload) []string {
 	var options []string
+	sharedMemory := int64(defaultSharedMemory)
+	if agent := workload.Agent; agent != nil {
+		workload.Command = agent.Command()
+		sharedMemory = cmp.Or(agent.SharedMemoryBytes, sharedMemory)
+		options = append(options, "--user=0", "--hostname="+agent.Hostname, fmt.Sprintf("--publish=%d:%[1]d", protocol.Port))
+	}
+	options = append(options, fmt.Sprintf("--shm-size=%d", sharedMemory))
+
 	if gpus := workload.Shape.Accelerator.Count; gpus > 0 {
 		// The container gets only the GPUs that it asked for, although all of the machine's are paid for.
 		options = append(options, fmt.Sprintf("--gpus=%d", gpus))

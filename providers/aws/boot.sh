@@ -7,6 +7,7 @@
 #   folder    the claim's path in Parameter Store
 #   parts     how many parameters hold the packed workload
 #   lifetime  how many seconds the machine may run, or 0 for no limit
+#   spot      true if EC2 may take the machine back
 set -uo pipefail
 # However the script ends, the machine turns off.
 trap 'shutdown -P now || poweroff -f' EXIT
@@ -27,8 +28,9 @@ retry() {
 	done
 }
 ssm() { AWS_MAX_ATTEMPTS=1 aws --region "$region" --cli-connect-timeout 10 --output text ssm "$@"; }
-# report stores the stage that the script has reached, for report.go to read.
-report() { ssm put-parameter --overwrite --type String --name "$folder/report" --value "$*" >/dev/null; }
+# report stores the stage that the script has reached, and the agent's latest notice, for report.go to read.
+notice=
+report() { ssm put-parameter --overwrite --type String --name "$folder/report" --value "$*$notice" >/dev/null; }
 expired() { ((lifetime > 0 && SECONDS >= lifetime)); }
 # limited runs a command for at most the rest of the lifetime. To timeout, 0 means no limit.
 limited() { timeout "$((lifetime == 0 ? 0 : lifetime > SECONDS ? lifetime - SECONDS : 1))" "$@"; }
@@ -52,7 +54,7 @@ read_workload() {
 }
 retry 300 read_workload || exit
 mapfile -d '' fields < <(base64 -d <<<"$packed" | gzip -d)
-user=${fields[0]} password=${fields[1]} image=${fields[2]} registry=docker.io
+user=${fields[0]} password=${fields[1]} image=${fields[2]} agent_url=${fields[3]} agent_sum=${fields[4]} registry=docker.io
 # The image's first component names a registry if it has a dot or a colon, or is localhost.
 [[ $image =~ ^([^/]*[.:][^/]*|localhost)/ ]] && registry=${BASH_REMATCH[1]}
 
@@ -89,14 +91,74 @@ report_start() {
 }
 delete_workload() { ssm delete-parameters --names "${names[@]}" >/dev/null; }
 
+# The agent and the image's config are mounted into the container from here.
+files=/var/lib/nebula
+download() { curl -fsSL --max-time 120 --create-dirs -o "$files/agent" "$agent_url"; }
+fetch_agent() {
+	retry 10 download || fail "the agent could not be downloaded" unfetched
+	[[ $(sha256sum <"$files/agent") == "$agent_sum "* ]] || fail "the agent has the wrong SHA-256" corrupt
+	chmod 755 "$files/agent"
+}
+
+# keep_notice packs a notice for the next report. A parameter holds 4 KB, so a very long one loses its list of containers.
+keep_notice() {
+	notice=$'\n'$(gzip <<<"$1" | base64 -w 0)
+	((${#notice} < 4000)) || notice=$'\n'$(gzip <<<"${1%%,\"containers\"*}}" | base64 -w 0)
+	((${#notice} < 4000)) || notice=
+}
+
+spot_notice() {
+	local service=http://169.254.169.254 token
+	token=$(curl -fs -m 2 -X PUT -H 'X-aws-ec2-metadata-token-ttl-seconds: 60' "$service/latest/api/token") &&
+		curl -fs -m 2 -o /dev/null -H "X-aws-ec2-metadata-token: $token" "$service/latest/meta-data/spot/instance-action"
+}
+
+# events prints the agent's notices, or nothing of a container with no agent. It ends with the container.
+events() {
+	if [[ -n $agent_url ]]; then
+		limited docker logs --follow workload 2>&1 >/dev/null | grep --line-buffered -a '^nebula-agent: '
+	else
+		limited docker wait workload >/dev/null
+	fi
+}
+
+# tend reads events until they end, and passes a Spot notice on as SIGTERM. It reports only the agent's boot, its Pod's
+# start and that Pod's end, as all machines of a region share three writes a second, and the workload can forge notices.
+stage=running
+tend() {
+	local line step reported=0 next_look=0 status
+	while :; do
+		IFS= read -r -t 2 line
+		status=$?
+		if ((status == 0)); then
+			keep_notice "$line"
+			case ${line%%,\"containers\"*} in *'"finished":true'*) step=3 ;; *'"started":true'*) step=2 ;; *) step=1 ;; esac
+			((step <= reported)) || { retry 120 report "$stage" "$started_at" && reported=$step; }
+		elif ((status <= 128)); then
+			return
+		fi
+		[[ $spot == true && $stage == running ]] && ((SECONDS >= next_look)) || continue
+		next_look=$((SECONDS + 2))
+		spot_notice || continue
+		# The report comes first, so that Nebula knows why the Pod stops.
+		retry 10 report warned "$started_at"
+		docker kill --signal=TERM workload >/dev/null && stage=warned
+	done
+}
+
 mark begin
+[[ -z $agent_url ]] || fetch_agent
 systemctl start docker
 if ! output=$(pull 2>&1) && ! output=$(pull 2>&1); then
 	expired && output="the instance's lifetime ran out first"
 	fail "$output" "unpulled $(cause "$output")"
 fi
-# Docker's 64 MB of shared memory is too little for a data loader.
-output=$(docker create --name=workload --shm-size=64g --log-driver=local "${fields[@]:3}" 2>&1) || fail "$output" unstartable
+mounts=()
+if [[ -n $agent_url ]]; then
+	docker image inspect --format '{{json .Config}}' -- "$image" >"$files/image.json"
+	mounts=("--volume=$files/agent:/.nebula/agent:ro" "--volume=$files/image.json:/.nebula/image.json:ro")
+fi
+output=$(docker create --name=workload --log-driver=local "${mounts[@]}" "${fields[@]:5}" 2>&1) || fail "$output" unstartable
 # The report comes first, so that a container never runs without a record.
 retry 900 report_start || exit
 # The parts hold Secret values. They stay until now as the proof that a missing report was never written.
@@ -106,8 +168,9 @@ started_at=$(date +%s)
 
 docker logs --follow --timestamps workload 2>&1 | show &
 follower=$!
-# Without this report, Nebula takes the container for running a minute after "started".
-retry 30 report running "$started_at"
+# Without this report, Nebula takes the container for running a minute after "started". An agent's first notice brings one.
+[[ -n $agent_url ]] || retry 30 report running "$started_at"
+tend < <(events)
 # The code stays empty if the lifetime runs out, or if the wait fails while the container still runs.
 code=$(limited docker wait workload) || expired ||
 	code=$(docker inspect --format '{{if not .State.Running}}{{.State.ExitCode}}{{end}}' workload)
@@ -123,7 +186,11 @@ if (($(wc -l <<<"$last") >= 200 || $(wc -c <<<"$last") >= 32768)); then
 	last=$(sed 1d <<<"$last")
 fi
 show <<<"$last"
-if [[ -n $code ]]; then
+if [[ -n $code && $stage == warned ]]; then
+	retry 120 report interrupted "$code" "$started_at"
+	# EC2 waives the first hour of an instance that it interrupts, and bills one that ends itself.
+	((SECONDS > 3400)) || sleep 180
+elif [[ -n $code ]]; then
 	# Only this report holds the result, so it gets twenty minutes of retries, which cost less than a second run.
 	retry 1200 report exited "$code" "$started_at"
 elif expired; then

@@ -36,7 +36,7 @@ func totalGiB(image types.Image, rootGiB int32) int32 {
 		}
 		size := sdk.ToInt32(device.Ebs.VolumeSize)
 		if sdk.ToString(device.DeviceName) == sdk.ToString(image.RootDeviceName) {
-			size = max(size, rootGiB)
+			size = rootGiB
 		}
 		total += size
 	}

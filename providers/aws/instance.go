@@ -64,6 +64,8 @@ func (r *region) instanceOf(machine types.Instance, last report) providers.Insta
 		// EC2 keeps no start time. The launch time is some seconds early.
 		StartedAt:          sdk.ToTime(machine.LaunchTime),
 		ContainerStartedAt: last.containerStartedAt,
+		AcceleratorID:      string(machine.InstanceType),
+		Agent:              agentOf(machine, last),
 	}
 	instance.ID = sdk.ToString(machine.InstanceId)
 	// If someone has mangled the tag, the catalog's price applies.
@@ -103,6 +105,9 @@ func explainRunning(instance *providers.Instance, last report) {
 	}
 	instance.State = providers.Running
 	instance.Starting = !last.containerRuns()
+	if last.is(stageWarned) {
+		last.applyTo(instance)
+	}
 }
 
 // explainEnd records why a machine that has stopped or terminated did so, and corrects its times.
@@ -117,11 +122,11 @@ func explainEnd(instance *providers.Instance, machine types.Instance, last repor
 	mayNotHaveBooted := instance.State == providers.Ended && last.is(stageAbandoned, stageLaunched)
 
 	switch {
-	case last.final() || reason == "Client.InstanceInitiatedShutdown":
+	case last.final() || last.is(stageWarned) || reason == "Client.InstanceInitiatedShutdown":
 		last.applyTo(instance)
 	case strings.HasPrefix(reason, "Server.SpotInstance"):
 		instance.Cause = providers.CausePreempted
-		instance.Message = "EC2 interrupted the Spot instance"
+		instance.Message = interruptedMessage
 	case mayNotHaveBooted && strings.HasPrefix(reason, "Server."):
 		instance.Cause = providers.CauseTerminated
 		instance.Message = withReason("EC2 could not start the instance", reason)

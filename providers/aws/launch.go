@@ -55,13 +55,16 @@ func (p *provider) Launch(ctx context.Context, ref providers.Ref, workload provi
 
 // newLaunch picks the region, and takes up the progress of the claim's last launch if that was throttled.
 func (p *provider) newLaunch(ctx context.Context, ref providers.Ref, workload providers.Workload) (*launch, error) {
-	parts, err := pack(workload)
-	if err != nil {
-		return nil, &providers.Refusal{Kind: providers.BadWorkload, Message: err.Error()}
-	}
 	a, err := p.account.Get(ctx)
 	if err != nil {
 		return nil, err
+	}
+	if err := a.download.Check(workload); err != nil {
+		return nil, err
+	}
+	parts, err := pack(workload, a.download)
+	if err != nil {
+		return nil, &providers.Refusal{Kind: providers.BadWorkload, Message: err.Error()}
 	}
 	regions := a.regionsWithin(workload.Region)
 	if len(regions) == 0 {
@@ -124,9 +127,10 @@ func (l *launch) prepare(ctx context.Context) (*ec2.RunInstancesInput, []zone, e
 	if err != nil {
 		return nil, nil, err
 	}
-	l.diskGiB = totalGiB(image, r.diskGiB)
+	rootGiB := defaultRootGiB(image, r.diskGiB) + l.workload.Shape.DiskGiB()
+	l.diskGiB = totalGiB(image, rootGiB)
 	if l.done.securityGroups == nil {
-		l.done.securityGroups, err = r.securityGroupsFor(ctx, l.ref, vpc, l.workload.PublicPorts)
+		l.done.securityGroups, err = r.securityGroupsFor(ctx, l.ref, vpc, l.workload)
 		if err != nil {
 			return nil, nil, err
 		}
@@ -137,13 +141,13 @@ func (l *launch) prepare(ctx context.Context) (*ec2.RunInstancesInput, []zone, e
 		MinCount:                          new(int32(1)),
 		MaxCount:                          new(int32(1)),
 		ImageId:                           image.ImageId,
-		BlockDeviceMappings:               volumesFor(image, r.diskGiB),
+		BlockDeviceMappings:               volumesFor(image, rootGiB),
 		SecurityGroupIds:                  l.done.securityGroups,
 		IamInstanceProfile:                instanceProfile(r.profile),
 		InstanceMarketOptions:             marketOptions(l.workload.CapacityType),
 		InstanceInitiatedShutdownBehavior: types.ShutdownBehaviorTerminate,
 		MetadataOptions:                   metadataOptions(),
-		UserData:                          new(userData(r.name, l.ref, len(l.parts), l.workload.Lifetime)),
+		UserData:                          new(userData(r.name, l.ref, len(l.parts), l.workload)),
 	}
 	return request, zones, nil
 }
@@ -193,6 +197,7 @@ func (l *launch) launchIn(ctx context.Context, zone zone, request *ec2.RunInstan
 	tags = appendTag(tags, portsTag, joinPorts(l.workload.PublicPorts))
 	tags = appendTag(tags, rateTag, zone.spotRate.String())
 	tags = appendExtrasTags(tags, extras)
+	tags = l.region.appendAgentTags(tags, l.workload.Agent)
 
 	request.SubnetId = &zone.subnet
 	// The token is the same whenever this claim asks this zone, so a resend cannot start a second instance.

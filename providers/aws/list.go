@@ -66,11 +66,11 @@ func (p *provider) getFromReport(ctx context.Context, ref providers.Ref) (provid
 		}
 		// A claim with no id would take ErrNotFound for a launch that never happened, so an
 		// old report of a start counts as an end too. A claim with an id can afford to wait.
-		startedAndVanished := last.is(stageStarted, stageRunning) && ref.ID == "" && a.clock.Since(last.writtenAt) > lag
+		startedAndVanished := last.is(stageStarted, stageRunning, stageWarned) && ref.ID == "" && a.clock.Since(last.writtenAt) > lag
 		if !last.final() && !startedAndVanished {
 			return nil, nil
 		}
-		instance := providers.Instance{Ref: ref, State: providers.Ended, Ran: true, ContainerStartedAt: last.containerStartedAt}
+		instance := providers.Instance{Ref: ref, State: providers.Ended, Ran: true, ContainerStartedAt: last.containerStartedAt, Agent: last.agent}
 		last.applyTo(&instance)
 		return []providers.Instance{instance}, nil
 	})

@@ -98,7 +98,8 @@ func (r *region) needsReading(machine types.Instance, last reading) bool {
 		return !last.whileStopped
 	}
 	instance := r.instanceOf(machine, last.report)
-	return instance.State == providers.Running && instance.Starting
+	lacksBoot := instance.Agent.KeyGeneration != "" && instance.Agent.Boot == ""
+	return instance.State == providers.Running && (instance.Starting || lacksBoot)
 }
 
 // readAgain keeps the last report if the read fails. One report must not fail the list, as that would block the region.

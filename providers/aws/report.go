@@ -2,11 +2,15 @@ package aws
 
 import (
 	"cmp"
+	"compress/gzip"
+	"encoding/base64"
+	"io"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/nebula-gitops/nebula/agent/protocol"
 	"github.com/nebula-gitops/nebula/providers"
 )
 
@@ -19,9 +23,16 @@ const (
 	stageStarted stage = "started"
 	// stageRunning is followed by the container's start in Unix seconds. The script goes on if it cannot write it.
 	stageRunning stage = "running"
+	// stageWarned is stageRunning once EC2 has given its notice of a Spot interruption.
+	stageWarned stage = "warned"
 	// stageExited is followed by the exit code, and by the container's start.
-	stageExited   stage = "exited"
-	stageTimedOut stage = "timeout"
+	stageExited stage = "exited"
+	// stageInterrupted is stageExited for a container that was told to stop after that notice.
+	stageInterrupted stage = "interrupted"
+	// The agent could not be downloaded, or has the wrong checksum.
+	stageUnfetched stage = "unfetched"
+	stageCorrupt   stage = "corrupt"
+	stageTimedOut  stage = "timeout"
 	// stagePullFailed is followed by Docker's error.
 	stagePullFailed  stage = "unpulled"
 	stageStartFailed stage = "unstartable"
@@ -43,6 +54,8 @@ const (
 	maxDetail = 500
 )
 
+const interruptedMessage = "EC2 interrupted the Spot instance"
+
 // report is a machine's latest progress, from Parameter Store. Without a stage, there is none or it was not read.
 type report struct {
 	stage              stage
@@ -50,19 +63,23 @@ type report struct {
 	containerStartedAt time.Time
 	// detail is Docker's error.
 	detail string
+	// agent has the agent's latest notice.
+	agent providers.AgentRecord
 
 	writtenAt time.Time
 	readAt    time.Time
 }
 
-// parseReport takes a stage and what follows it, as in "exited 3 1767225600".
+// parseReport takes a stage and what follows it, as in "exited 3 1767225600". A second line has an agent's notice.
 func parseReport(text string) report {
-	word, rest, _ := strings.Cut(text, " ")
+	progress, notice, _ := strings.Cut(text, "\n")
+	word, rest, _ := strings.Cut(progress, " ")
 	found := report{stage: stage(word)}
+	found.agent.Read(unpackNotice(notice))
 	switch found.stage {
-	case stageRunning:
+	case stageRunning, stageWarned:
 		found.containerStartedAt = parseUnixTime(rest)
-	case stageExited:
+	case stageExited, stageInterrupted:
 		code, startedAt, _ := strings.Cut(rest, " ")
 		found.exitCode = parseExitCode(code)
 		found.containerStartedAt = parseUnixTime(startedAt)
@@ -71,6 +88,16 @@ func parseReport(text string) report {
 	default:
 	}
 	return found
+}
+
+// unpackNotice undoes the script's gzip and base64, which keep a notice small and free of the braces that Parameter Store refuses.
+func unpackNotice(text string) []byte {
+	packed, err := gzip.NewReader(base64.NewDecoder(base64.StdEncoding, strings.NewReader(text)))
+	if err != nil {
+		return nil
+	}
+	notice, _ := io.ReadAll(io.LimitReader(packed, protocol.MaxReply))
+	return notice
 }
 
 func parseExitCode(text string) *int32 {
@@ -93,20 +120,20 @@ func (r report) is(stages ...stage) bool { return slices.Contains(stages, r.stag
 
 // final reports whether the boot script has finished with the container.
 func (r report) final() bool {
-	return r.is(stageExited, stageTimedOut, stagePullFailed, stageStartFailed)
+	return r.is(stageExited, stageInterrupted, stageTimedOut, stagePullFailed, stageUnfetched, stageCorrupt, stageStartFailed)
 }
 
 // known reports whether there is a report, with a stage that Nebula writes.
 func (r report) known() bool {
-	return r.final() || r.is(stageStarted, stageRunning, stageAbandoned, stageLaunched, stageBooted)
+	return r.final() || r.is(stageStarted, stageRunning, stageWarned, stageAbandoned, stageLaunched, stageBooted)
 }
 
 // containerRuns reports whether the container was running when the report was read, if its machine was.
 func (r report) containerRuns() bool {
-	return r.is(stageRunning) || r.is(stageStarted) && r.readAt.Sub(r.writtenAt) > startTime
+	return r.is(stageRunning, stageWarned) || r.is(stageStarted) && r.readAt.Sub(r.writtenAt) > startTime
 }
 
-// applyTo records how the container ended. Call it only if no later report can come.
+// applyTo records how the container ended. Call it only if no later report can say otherwise.
 func (r report) applyTo(instance *providers.Instance) {
 	if r.final() {
 		instance.FinishedAt = r.writtenAt
@@ -115,6 +142,18 @@ func (r report) applyTo(instance *providers.Instance) {
 	case stageExited:
 		instance.Cause = providers.CauseExit
 		instance.ExitCode = r.exitCode
+	case stageWarned, stageInterrupted:
+		instance.Cause = providers.CausePreempted
+		instance.ExitCode = r.exitCode
+		instance.Message = interruptedMessage
+	case stageUnfetched:
+		instance.Starting = true
+		instance.Cause = providers.CauseAgentNotFetched
+		instance.Message = providers.NotDownloaded
+	case stageCorrupt:
+		instance.Starting = true
+		instance.Cause = providers.CauseAgentNotFetched
+		instance.Message = providers.WrongChecksum
 	case stageTimedOut:
 		instance.Cause = providers.CauseTimeout
 		instance.Message = "the instance ended itself when its lifetime had passed"

@@ -7,14 +7,15 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
+	"github.com/nebula-gitops/nebula/agent/protocol"
 	"github.com/nebula-gitops/nebula/providers"
 )
 
 var errGroupNotVisible = &providers.Refusal{Kind: providers.Throttled, Message: "EC2 does not know the new security group yet"}
 
-// securityGroupsFor returns the ids of the configured groups, and of a group of the claim's own that admits
-// only its public ports. With no group at all, EC2 would use the VPC's default group, and admit whatever that does.
-func (r *region) securityGroupsFor(ctx context.Context, ref providers.Ref, vpc string, ports []int32) ([]string, error) {
+// securityGroupsFor returns the ids of the configured groups, and of a group of the claim's own that admits only its
+// public ports and the agent's. With no group at all, EC2 would use the VPC's default group, and admit whatever that does.
+func (r *region) securityGroupsFor(ctx context.Context, ref providers.Ref, vpc string, workload providers.Workload) ([]string, error) {
 	shared, err := r.configuredGroups(ctx, vpc)
 	if err != nil {
 		return nil, err
@@ -23,7 +24,14 @@ func (r *region) securityGroupsFor(ctx context.Context, ref providers.Ref, vpc s
 	if err != nil {
 		return nil, err
 	}
-	if err := r.openPorts(ctx, own, ports); err != nil {
+	var rules []types.IpPermission
+	for _, port := range workload.PublicPorts {
+		rules = append(rules, ingressRule(port, anyone()))
+	}
+	if workload.Agent != nil {
+		rules = append(rules, ingressRule(protocol.Port, r.agentCallers))
+	}
+	if err := r.addRules(ctx, own, rules); err != nil {
 		return nil, err
 	}
 	return append(shared, own), nil
@@ -75,22 +83,20 @@ func (r *region) ensureGroup(ctx context.Context, ref providers.Ref, vpc string)
 	return sdk.ToString(groups[0].GroupId), nil
 }
 
-// openPorts lets the internet reach TCP ports through a group.
-func (r *region) openPorts(ctx context.Context, groupID string, ports []int32) error {
-	if len(ports) == 0 {
+func ingressRule(port int32, from callers) types.IpPermission {
+	rule := types.IpPermission{IpProtocol: new("tcp"), FromPort: &port, ToPort: &port}
+	for _, block := range from {
+		rule.IpRanges = append(rule.IpRanges, types.IpRange{CidrIp: new(block.String())})
+	}
+	return rule
+}
+
+func (r *region) addRules(ctx context.Context, groupID string, rules []types.IpPermission) error {
+	if len(rules) == 0 {
 		return nil
 	}
-	request := &ec2.AuthorizeSecurityGroupIngressInput{GroupId: &groupID}
-	for _, port := range ports {
-		request.IpPermissions = append(request.IpPermissions, types.IpPermission{
-			IpProtocol: new("tcp"),
-			FromPort:   &port,
-			ToPort:     &port,
-			IpRanges:   []types.IpRange{{CidrIp: new("0.0.0.0/0")}},
-		})
-	}
 
-	_, err := r.ec2.AuthorizeSecurityGroupIngress(ctx, request)
+	_, err := r.ec2.AuthorizeSecurityGroupIngress(ctx, &ec2.AuthorizeSecurityGroupIngressInput{GroupId: &groupID, IpPermissions: rules})
 	switch codeOf(err) {
 	case "InvalidPermission.Duplicate":
 		return nil

@@ -13,7 +13,7 @@ func TestEveryVolumeOfTheAMIIsBilled(t *testing.T) {
 		{DeviceName: new("/dev/sdc"), VirtualName: new("ephemeral0")},
 	}}
 	for rootGiB, want := range map[int32]int32{200: 1200, 50: 1075} {
-		if got := totalGiB(image, rootGiB); got != want {
+		if got := totalGiB(image, defaultRootGiB(image, rootGiB)); got != want {
 			t.Errorf("with a root volume of %d GiB: got %d, want %d", rootGiB, got, want)
 		}
 	}

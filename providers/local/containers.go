@@ -10,8 +10,8 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
-	"slices"
 
+	"github.com/nebula-gitops/nebula/internal/container"
 	"github.com/nebula-gitops/nebula/providers"
 )
 
@@ -21,15 +21,9 @@ const (
 	AddressVariable = "NEBULA_LOCAL_ADDRESS"
 )
 
-const (
-	runc  = "runc"
-	runsc = "runsc"
-)
-
 // Containers says how local runs images. With the zero value it runs processes.
 type Containers struct {
-	// Runtime is runc or runsc, by name or by path.
-	Runtime string
+	Runtime container.Runtime
 	// Address is where each agent's port is published.
 	Address string
 	// Agent is the path of nebula-agent, which is also each container's init.
@@ -38,12 +32,12 @@ type Containers struct {
 
 // ContainersFromEnv reads the two variables. It leaves Agent to the caller.
 func ContainersFromEnv() (Containers, error) {
-	c := Containers{Runtime: os.Getenv(RuntimeVariable), Address: cmp.Or(os.Getenv(AddressVariable), "127.0.0.1")}
+	c := Containers{Runtime: container.Runtime(os.Getenv(RuntimeVariable)), Address: cmp.Or(os.Getenv(AddressVariable), "127.0.0.1")}
 	if c.Runtime == "" {
 		return Containers{}, nil
 	}
-	if !slices.Contains([]string{runc, runsc}, filepath.Base(c.Runtime)) {
-		return Containers{}, fmt.Errorf("%s is %q: use %s or %s", RuntimeVariable, c.Runtime, runc, runsc)
+	if name := c.Runtime.Name(); name != container.Runc && name != container.Runsc {
+		return Containers{}, fmt.Errorf("%s is %q: use %s or %s", RuntimeVariable, c.Runtime, container.Runc, container.Runsc)
 	}
 	if address, err := netip.ParseAddr(c.Address); err != nil || address.IsUnspecified() {
 		return Containers{}, fmt.Errorf("%s is %q: use one of this host's IP addresses", AddressVariable, c.Address)
@@ -56,14 +50,14 @@ func (c Containers) Check() error {
 	if runtime.GOOS != "linux" || os.Geteuid() != 0 {
 		return errors.New(RuntimeVariable + " needs root on Linux")
 	}
-	if _, err := exec.LookPath(c.Runtime); err != nil {
+	if _, err := exec.LookPath(string(c.Runtime)); err != nil {
 		return fmt.Errorf("%s: %w", RuntimeVariable, err)
 	}
 	return nil
 }
 
-// container is the part of a workload that only a runtime can honour.
-type container struct {
+// containerPart is the part of a workload that only a runtime can honour.
+type containerPart struct {
 	Containers
 	Image    string
 	Registry *providers.RegistryLogin
@@ -75,18 +69,8 @@ type container struct {
 
 // commandLine returns a command of the runtime's, whose state for an instance is in that instance's folder.
 func (c Containers) commandLine(f folder, args ...string) []string {
-	line := []string{c.Runtime, "--root", f.path(runtimeDir)}
-	if c.isSandbox() {
-		// newNetwork says why there is no network. A memory limit would end the whole sandbox, agent and all.
-		line = append(line, "--network=none", "--ignore-cgroups")
-	}
-	return append(line, args...)
+	return c.Runtime.CommandLine(f.path(runtimeDir), args...)
 }
-
-func (c Containers) isSandbox() bool { return filepath.Base(c.Runtime) == runsc }
-
-// usesTunnel reports whether the container's init must let connections in to an agent.
-func (c container) usesTunnel() bool { return c.isSandbox() && c.Launch != nil }
 
 func (c Containers) command(ctx context.Context, f folder, args ...string) *exec.Cmd {
 	line := c.commandLine(f, args...)

@@ -15,6 +15,7 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/nebula-gitops/nebula/agent/reap"
+	"github.com/nebula-gitops/nebula/internal/container"
 	"github.com/nebula-gitops/nebula/providers"
 	"github.com/nebula-gitops/nebula/providers/internal/conformance"
 	"github.com/nebula-gitops/nebula/providers/local"
@@ -37,7 +38,7 @@ func withRuntime(t *testing.T, runtime string) (func() providers.Provider, provi
 		t.Fatal(err)
 	}
 	root := t.TempDir()
-	containers := local.Containers{Runtime: runtime, Address: "127.0.0.1", Agent: agent}
+	containers := local.Containers{Runtime: container.Runtime(runtime), Address: "127.0.0.1", Agent: agent}
 	reopen := func() providers.Provider {
 		return local.New(root, []string{os.Args[0], "supervise"}, containers, clock.RealClock{})
 	}
@@ -48,7 +49,7 @@ func TestContainersConform(t *testing.T) {
 	for _, runtime := range []string{"runc", "runsc"} {
 		t.Run(runtime, func(t *testing.T) {
 			reopen, workload := withRuntime(t, runtime)
-			conformance.Run(t, conformance.Subject{Provider: reopen(), Reopen: reopen, Base: workload})
+			conformance.Run(t, conformance.Subject{Provider: reopen(), Reopen: reopen, Base: workload, Agent: true})
 		})
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/google/renameio/v2"
 	"github.com/opencontainers/runtime-spec/specs-go"
 
+	"github.com/nebula-gitops/nebula/internal/container"
 	"github.com/nebula-gitops/nebula/providers"
 )
 
@@ -30,7 +31,7 @@ const (
 	workDir     = "work"
 	// bundleDir is what a container runtime runs, and runtimeDir has that runtime's state. The bundle is removed when the container ends.
 	bundleDir  = "bundle"
-	rootDir    = bundleDir + "/rootfs"
+	rootDir    = bundleDir + "/" + container.RootDir
 	runtimeDir = "runtime"
 )
 

@@ -54,6 +54,7 @@ func (p *provider) Capabilities() providers.Capabilities {
 		Graceful:     true,
 		Features:     []providers.Feature{providers.SpotCapacity},
 		KeepsOutput:  true,
+		ListsNotices: true,
 		Idempotent:   true,
 		CallTimeout:  10 * time.Second,
 		PollInterval: 250 * time.Millisecond,

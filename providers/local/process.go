@@ -21,7 +21,7 @@ type process struct {
 	Env     protocol.Words
 	Dir     string
 	// Container is nil for a plain process.
-	Container *container
+	Container *containerPart
 }
 
 func processOf(workload providers.Workload, containers Containers) process {
@@ -29,7 +29,7 @@ func processOf(workload providers.Workload, containers Containers) process {
 	if containers.Runtime == "" {
 		p.Env = []string{"PATH=" + os.Getenv("PATH")}
 	} else {
-		p.Container = &container{
+		p.Container = &containerPart{
 			Containers:  containers,
 			Image:       workload.Image,
 			Registry:    workload.Registry,

@@ -14,6 +14,7 @@ import (
 
 	"github.com/nebula-gitops/nebula/agent/protocol"
 	"github.com/nebula-gitops/nebula/agent/reap"
+	"github.com/nebula-gitops/nebula/internal/container"
 )
 
 // launchPatience is how long Launch waits for a container. One that is up by then costs the manager no poll.
@@ -24,17 +25,19 @@ func (s *supervisor) runContainer(ctx context.Context) error {
 	c := s.main.Container
 	defer s.clock.AfterFunc(launchPatience, s.release).Stop()
 	defer os.RemoveAll(s.folder.path(bundleDir))
-	network, err := c.newNetwork()
+	network, err := container.NewNetwork(c.Runtime, c.Launch != nil)
 	if err != nil {
 		return err
 	}
+	defer network.Close()
+
 	if c.Launch != nil {
 		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", net.JoinHostPort(c.Address, "0"))
 		if err != nil {
 			return err
 		}
 		defer listener.Close()
-		go network.publish(listener)
+		go publish(listener, network)
 		s.instance.Agent.Address = listener.Addr().String()
 	}
 
@@ -51,11 +54,11 @@ func (s *supervisor) runContainer(ctx context.Context) error {
 		}
 	}, kill)
 
-	image, err := Pull(ctx, c.Image, c.Registry, s.folder.path(rootDir))
+	image, err := container.Pull(ctx, c.Image, c.Registry.Authenticator(), s.folder.path(rootDir))
 	if err != nil {
 		return fmt.Errorf("cannot pull the image: %w", err)
 	}
-	if err := writeBundle(s.folder, s.main, image, network.path); err != nil {
+	if err := container.WriteBundle(s.folder.path(bundleDir), specOf(s.folder, s.main, image, network), network); err != nil {
 		return err
 	}
 	s.instance.Starting = false
@@ -67,7 +70,7 @@ func (s *supervisor) runContainer(ctx context.Context) error {
 	return s.runBundle(ctx, network)
 }
 
-func (s *supervisor) runBundle(ctx context.Context, network network) error {
+func (s *supervisor) runBundle(ctx context.Context, network *container.Network) error {
 	c := s.main.Container
 	id := s.folder.containerID()
 	guard, err := newGuard(c.commandLine(s.folder, "delete", "--force", id))
@@ -76,8 +79,8 @@ func (s *supervisor) runBundle(ctx context.Context, network network) error {
 	}
 	pidFile := s.folder.path(bundleDir + "/pid")
 	cmd := c.command(ctx, s.folder, "run", "--bundle", s.folder.path(bundleDir), "--pid-file", pidFile, id)
-	if network.tunnel != nil {
-		cmd.Stdin = network.tunnel
+	if network.Tunnel != nil {
+		cmd.Stdin = network.Tunnel
 	}
 	awaitConsole, err := s.connectOutput(cmd)
 	if err == nil {

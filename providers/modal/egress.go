@@ -20,8 +20,8 @@ func networkOf(workload providers.Workload) *pb.NetworkAccess {
 	switch {
 	case workload.Egress == nil || workload.Egress.Mode == v1alpha1.EgressOpen:
 		access.NetworkAccessType = pb.NetworkAccess_OPEN
-	case workload.Egress.Mode == v1alpha1.EgressBlocked && len(workload.PublicPorts) == 0:
-		// A sandbox with public ports gets an empty allowlist instead, which lets the tunnels in.
+	case workload.Egress.Mode == v1alpha1.EgressBlocked && len(workload.PublicPorts) == 0 && workload.Agent == nil:
+		// A sandbox with public ports or the agent gets an empty allowlist instead, which lets the tunnels in.
 		access.NetworkAccessType = pb.NetworkAccess_BLOCKED
 	default:
 		access.AllowedCidrs, access.AllowedDomains = splitTargets(workload.Egress.Targets)
@@ -48,7 +48,7 @@ func splitTargets(targets []string) (cidrs, domains []string) {
 func (*provider) EgressCaveats(egress v1alpha1.Egress) []string {
 	switch egress.Mode {
 	case v1alpha1.EgressBlocked:
-		return []string{"a Pod with public ports can still send DNS queries"}
+		return []string{"a Pod with public ports or the agent can still send DNS queries"}
 	case v1alpha1.EgressAllowlist:
 		_, domains := splitTargets(egress.Targets)
 		return append(domainCaveats(domains), "DNS queries for any name still get out")

@@ -20,13 +20,13 @@ func TestWhatModalMakesOfAnEgressRuleIsSaid(t *testing.T) {
 	allow := func(targets ...string) v1alpha1.Egress {
 		return v1alpha1.Egress{Mode: v1alpha1.EgressAllowlist, Targets: targets}
 	}
-	explainer := modal.New(nil, clock.RealClock{}).(providers.EgressExplainer)
+	explainer := modal.New(nil, providers.AgentProgram{}, clock.RealClock{}).(providers.EgressExplainer)
 	for _, tc := range []struct {
 		egress v1alpha1.Egress
 		want   []string
 	}{
 		{v1alpha1.Egress{Mode: v1alpha1.EgressOpen}, nil},
-		{v1alpha1.Egress{Mode: v1alpha1.EgressBlocked}, []string{"a Pod with public ports can still send DNS queries"}},
+		{v1alpha1.Egress{Mode: v1alpha1.EgressBlocked}, []string{"a Pod with public ports or the agent can still send DNS queries"}},
 		{allow("10.0.0.0/8", "2001:db8::1"), []string{dns}},
 		{allow("192.0.2.1", "*.a.test"), []string{
 			"only TLS on port 443 reaches *.a.test" + other, byName, "a wildcard can also allow its parent, such as a.test", dns,

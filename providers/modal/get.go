@@ -32,6 +32,9 @@ func (p *provider) Get(ctx context.Context, ref providers.Ref) (providers.Instan
 	if err != nil {
 		return providers.Instance{}, err
 	}
+	if err := p.agents.addToRecord(ctx, s, &instance); err != nil {
+		return providers.Instance{}, err
+	}
 	p.stdins.closeRunning(ctx, s.api, instance)
 	return instance, nil
 }

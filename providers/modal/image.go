@@ -27,9 +27,11 @@ type imageKey struct {
 	login        providers.RegistryLogin
 	noEntrypoint bool
 	usesCmd      bool
+	// agent is set in place of all the rest but appID, for the mount that has the agent.
+	agent providers.AgentProgram
 }
 
-// imageBuild is Modal's import of an image, which can take far longer than one Launch.
+// imageBuild is Modal's import of an image, or the upload of the agent, which can take far longer than one Launch.
 type imageBuild struct {
 	// done is closed once id and err are set.
 	done chan struct{}
@@ -50,6 +52,15 @@ func (s *session) imageID(ctx context.Context, clock clock.Clock, appID string, 
 	if workload.Registry != nil {
 		key.login = *workload.Registry
 	}
+	return s.awaitBuild(ctx, clock, key)
+}
+
+// mountID is imageID for the mount that has the agent.
+func (s *session) mountID(ctx context.Context, clock clock.Clock, appID string, program providers.AgentProgram) (string, error) {
+	return s.awaitBuild(ctx, clock, imageKey{appID: appID, agent: program})
+}
+
+func (s *session) awaitBuild(ctx context.Context, clock clock.Clock, key imageKey) (string, error) {
 	build := s.findOrStartBuild(ctx, clock, key)
 
 	timer := clock.NewTimer(maxLaunchWait)
@@ -86,7 +97,11 @@ func (s *session) runBuild(ctx context.Context, clock clock.Clock, key imageKey,
 	ctx, cancel := context.WithTimeout(ctx, buildTimeout)
 	defer cancel()
 
-	build.id, build.err = s.importImage(ctx, key)
+	if key.name == "" {
+		build.id, build.err = s.mountAgent(ctx, key.appID, key.agent)
+	} else {
+		build.id, build.err = s.importImage(ctx, key)
+	}
 	// Any other failure expires at once, so that the next launch tries again.
 	var ttl time.Duration
 	switch {
@@ -101,7 +116,7 @@ func (s *session) runBuild(ctx context.Context, clock clock.Clock, key imageKey,
 	build.expires = clock.Now().Add(ttl)
 }
 
-// forgetImages makes the next launch import its image again.
+// forgetImages makes the next launch import its image again, and make a new mount.
 func (s *session) forgetImages() {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -13,6 +13,7 @@ import (
 	pb "github.com/modal-labs/modal-client/go/proto/modal_proto"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/nebula-gitops/nebula/agent/protocol"
 	"github.com/nebula-gitops/nebula/providers"
 )
 
@@ -35,6 +36,9 @@ func (s *session) instanceOf(ctx context.Context, info *pb.SandboxInfo) provider
 		StartedAt: timeOf(task.GetStartedAt()),
 		ReadyAt:   timeOf(info.GetReadyAt()),
 		EndedAt:   timeOf(task.GetFinishedAt()),
+
+		AcceleratorID: info.GetResourceInfo().GetGpuType(),
+		Agent:         providers.AgentRecord{KeyGeneration: tags[agentTag]},
 	}
 
 	// A task can have an id long before it has a machine, so only its start time shows that it runs.
@@ -105,17 +109,15 @@ func (s *session) endpoint(ctx context.Context, info *pb.SandboxInfo) string {
 		return cached
 	}
 
-	tunnels := info.GetTunnels()
-	if len(tunnels) == 0 {
-		// A failure only delays the endpoint, and must not fail the list.
-		reply, _ := s.api.SandboxGetTunnels(ctx, pb.SandboxGetTunnelsRequest_builder{SandboxId: info.GetId(), Timeout: 0.1}.Build())
-		tunnels = reply.GetTunnels()
-	}
+	tunnels := s.tunnelsOf(ctx, info.GetId(), info.GetTunnels())
 	slices.SortFunc(tunnels, func(a, b *pb.TunnelData) int {
 		return cmp.Compare(a.GetContainerPort(), b.GetContainerPort())
 	})
 	var urls []string
 	for _, data := range tunnels {
+		if data.HasUnencryptedHost() && data.GetContainerPort() == protocol.Port {
+			continue
+		}
 		tunnel := sdk.Tunnel{Host: data.GetHost(), Port: int(data.GetPort())}
 		urls = append(urls, tunnel.URL())
 	}
@@ -125,6 +127,15 @@ func (s *session) endpoint(ctx context.Context, info *pb.SandboxInfo) string {
 	defer s.mu.Unlock()
 	s.endpoints[info.GetId()] = endpoint
 	return endpoint
+}
+
+// tunnelsOf asks for a sandbox's tunnels unless they were listed. A failure only delays them, and must not fail the list.
+func (s *session) tunnelsOf(ctx context.Context, id string, listed []*pb.TunnelData) []*pb.TunnelData {
+	if len(listed) > 0 {
+		return listed
+	}
+	reply, _ := s.api.SandboxGetTunnels(ctx, pb.SandboxGetTunnelsRequest_builder{SandboxId: id, Timeout: 0.1}.Build())
+	return reply.GetTunnels()
 }
 
 // pruneEndpoints drops the cached endpoints of sandboxes that are no longer listed.

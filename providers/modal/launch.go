@@ -22,6 +22,9 @@ var errAppStopped = &providers.Refusal{Kind: providers.Throttled, Message: "the 
 
 // Launch sends its create request once, and does not wait for the sandbox to leave Modal's queue.
 func (p *provider) Launch(ctx context.Context, ref providers.Ref, workload providers.Workload) (providers.Instance, error) {
+	if workload.Agent != nil {
+		workload.Command = workload.Agent.Command()
+	}
 	if err := validate(workload); err != nil {
 		return providers.Instance{}, &providers.Refusal{Kind: providers.BadWorkload, Message: err.Error()}
 	}
@@ -65,7 +68,8 @@ func (p *provider) launchIn(
 		return providers.Instance{}, definite(err)
 	}
 	if earlier != nil {
-		return s.instanceOf(ctx, earlier), nil
+		// A Get has the agent's notices too.
+		return p.adopt(ctx, ref)
 	}
 	return p.create(ctx, s, ref, request)
 }
@@ -95,7 +99,7 @@ func (p *provider) create(
 		if s.wasStopped(ctx, request.GetAppId()) {
 			return providers.Instance{}, errAppStopped
 		}
-		// The image is gone, so the next try imports it again.
+		// The image or the mount is gone, so the next try makes it again.
 		s.forgetImages()
 		return providers.Instance{}, &providers.Refusal{Kind: providers.Throttled, Message: status.Convert(err).Message()}
 	default:
@@ -121,12 +125,19 @@ func (p *provider) prepare(
 	if err != nil {
 		return nil, err
 	}
+	sandbox := sandboxOf(ref, workload)
+	sandbox.ImageId = imageID
+	if workload.Agent != nil {
+		mountID, err := s.mountID(ctx, p.clock, appID, p.program)
+		if err != nil {
+			return nil, err
+		}
+		sandbox.MountIds = []string{mountID}
+	}
+
 	if err := p.waitForRateLimit(ctx); err != nil {
 		return nil, err
 	}
-
-	sandbox := sandboxOf(ref, workload)
-	sandbox.ImageId = imageID
 	if len(workload.Env) > 0 {
 		values := map[string]string{}
 		for _, variable := range workload.Env {
@@ -145,6 +156,9 @@ func (p *provider) prepare(
 	}
 	if len(workload.PublicPorts) > 0 {
 		tags = append(tags, tag(publicTag, "true"))
+	}
+	if workload.Agent != nil {
+		tags = append(tags, tag(agentTag, workload.Agent.KeyGeneration))
 	}
 	return pb.SandboxCreateRequest_builder{AppId: appID, Definition: sandbox.Build(), Tags: tags}.Build(), nil
 }

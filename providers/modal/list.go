@@ -47,6 +47,8 @@ func (p *provider) List(ctx context.Context, install string) ([]providers.Instan
 	if install != "" {
 		p.stdins.prune(listed)
 		p.stdins.closeRunning(ctx, s.api, instances...)
+		p.agents.prune(listed)
+		p.agents.addToList(ctx, s, instances)
 	}
 	return instances, nil
 }

@@ -14,7 +14,7 @@ import (
 )
 
 func TestLive(t *testing.T) {
-	conformance.Live(t, "", func() providers.Provider {
-		return modal.New(func(context.Context) (map[string][]byte, error) { return nil, nil }, clock.RealClock{})
+	conformance.Live(t, "", func(agent providers.AgentProgram) providers.Provider {
+		return modal.New(func(context.Context) (map[string][]byte, error) { return nil, nil }, agent, clock.RealClock{})
 	})
 }

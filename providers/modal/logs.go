@@ -112,8 +112,8 @@ func (s *session) newLogStream(sandboxID string, descriptor pb.FileDescriptor) *
 	}
 }
 
-// read makes one call, and visits each entry until the output ends or Modal closes the call after that many seconds.
-func (l *logStream) read(ctx context.Context, seconds float32, visit func(*pb.TaskLogs) error) error {
+// read makes one call, and visits each batch of entries until the output ends or Modal closes the call after that many seconds.
+func (l *logStream) read(ctx context.Context, seconds float32, visit func([]*pb.TaskLogs) error) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 
@@ -132,7 +132,7 @@ func (l *logStream) read(ctx context.Context, seconds float32, visit func(*pb.Ta
 	return err
 }
 
-func (l *logStream) receive(batches pb.ModalClient_SandboxGetLogsClient, visit func(*pb.TaskLogs) error) error {
+func (l *logStream) receive(batches pb.ModalClient_SandboxGetLogsClient, visit func([]*pb.TaskLogs) error) error {
 	for !l.ended {
 		batch, err := batches.Recv()
 		if err != nil {
@@ -140,10 +140,8 @@ func (l *logStream) receive(batches pb.ModalClient_SandboxGetLogsClient, visit f
 		}
 		l.lastEntryID = cmp.Or(batch.GetEntryId(), l.lastEntryID)
 		l.ended = batch.GetEof()
-		for _, entry := range batch.GetItems() {
-			if err := visit(entry); err != nil {
-				return err
-			}
+		if err := visit(batch.GetItems()); err != nil {
+			return err
 		}
 	}
 	return nil
@@ -155,10 +153,12 @@ func (l *logStream) readBacklog(ctx context.Context, now time.Time) error {
 	size := 0
 	for {
 		behind := false
-		err := l.read(ctx, backlogCallSeconds, func(entry *pb.TaskLogs) error {
-			behind = timeOf(entry.GetTimestamp()).Before(now)
-			l.backlog = append(l.backlog, entry)
-			size += len(entry.GetData())
+		err := l.read(ctx, backlogCallSeconds, func(entries []*pb.TaskLogs) error {
+			for _, entry := range entries {
+				behind = timeOf(entry.GetTimestamp()).Before(now)
+				l.backlog = append(l.backlog, entry)
+				size += len(entry.GetData())
+			}
 			for size > maxBacklog {
 				size -= len(l.backlog[0].GetData())
 				l.backlog = l.backlog[1:]
@@ -176,8 +176,8 @@ func (l *logStream) readBacklog(ctx context.Context, now time.Time) error {
 func (l *logStream) follow(ctx context.Context, out io.Writer) error {
 	l.backlog = nil
 	for !l.ended {
-		err := l.read(ctx, followCallSeconds, func(entry *pb.TaskLogs) error {
-			_, err := io.WriteString(out, entry.GetData())
+		err := l.read(ctx, followCallSeconds, func(entries []*pb.TaskLogs) error {
+			_, err := io.WriteString(out, interleave(entries, nil))
 			return err
 		})
 		if err != nil {

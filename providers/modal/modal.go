@@ -30,21 +30,26 @@ const (
 	// publicTag marks a sandbox that has public ports, and so has tunnels to look up.
 	publicTag = "nebula-public"
 
+	// agentTag marks a sandbox that runs the agent, and has the generation of its key.
+	agentTag = "nebula-agent"
+
 	// createsPerSecond is just under the 5 that Modal has been seen to allow.
 	createsPerSecond = 4
 )
 
-// provider implements providers.Provider, Logger, Executor and EgressExplainer on Modal.
+// provider implements providers.Provider, Logger, Executor, EgressExplainer and AgentChecker on Modal.
 type provider struct {
 	session       settings.Session[*session]
 	clock         clock.Clock
 	createLimiter *rate.Limiter
 	stdins        stdins
+	program       providers.AgentProgram
+	agents        agents
 }
 
 // New returns the provider. It signs in with the Secret's MODAL_TOKEN_ID,
 // MODAL_TOKEN_SECRET and MODAL_ENVIRONMENT, or else as the SDK does.
-func New(secret providers.Secret, clock clock.Clock) providers.Provider {
+func New(secret providers.Secret, program providers.AgentProgram, clock clock.Clock) providers.Provider {
 	return &provider{
 		session: settings.Session[*session]{
 			Secret: secret,
@@ -54,6 +59,8 @@ func New(secret providers.Secret, clock clock.Clock) providers.Provider {
 		clock:         clock,
 		createLimiter: rate.NewLimiter(createsPerSecond, 1),
 		stdins:        stdins{clock: clock, byID: map[string]stdinState{}},
+		program:       program,
+		agents:        agents{clock: clock, byID: map[string]agentState{}},
 	}
 }
 
@@ -69,6 +76,7 @@ func (*provider) Capabilities() providers.Capabilities {
 			providers.PublicPorts,
 			providers.EgressBlocked,
 			providers.EgressAllowlist,
+			providers.Agent,
 		},
 		// A sandbox's name is free again once it has finished, so a repeated create could run a job twice.
 		Idempotent:  false,
@@ -81,6 +89,9 @@ func (*provider) Capabilities() providers.Capabilities {
 		PollInterval: 2 * time.Second,
 	}
 }
+
+// WhyNoAgent needs no URL, as the manager uploads the agent itself.
+func (p *provider) WhyNoAgent() (why string, sure bool) { return p.program.Missing, true }
 
 // Terminate kills the sandbox at once, because Modal has no grace period.
 func (p *provider) Terminate(ctx context.Context, ref providers.Ref, _ time.Duration) error {

@@ -28,8 +28,9 @@ import (
 
 type fixture struct {
 	conformance.Fixture
-	cloud  *standin.Server
-	secret map[string][]byte
+	cloud   *standin.Server
+	secret  map[string][]byte
+	program providers.AgentProgram
 }
 
 func token(secret string) map[string][]byte {
@@ -72,7 +73,7 @@ func (f *fixture) signIn() providers.Provider {
 }
 
 func (f *fixture) open(clock clock.Clock) providers.Provider {
-	return modal.New(func(context.Context) (map[string][]byte, error) { return f.secret, nil }, clock)
+	return modal.New(func(context.Context) (map[string][]byte, error) { return f.secret, nil }, f.program, clock)
 }
 
 func idle() providers.Workload {
@@ -81,6 +82,7 @@ func idle() providers.Workload {
 
 func TestConformance(t *testing.T) {
 	f := newFixture(t)
+	f.withAgent()
 	first := f.signIn()
 	reopened := f.signIn()
 	t.Parallel()
@@ -89,6 +91,7 @@ func TestConformance(t *testing.T) {
 		Provider: first,
 		Base:     providers.Workload{Image: "busybox"},
 		Reopen:   func() providers.Provider { return reopened },
+		Agent:    true,
 	})
 }
 
@@ -99,11 +102,11 @@ func TestTheLiveSuiteOnTheStandIn(t *testing.T) {
 	unused := []providers.Provider{f.signIn(), f.signIn()}
 	t.Parallel()
 
-	conformance.Live(t, "T4", func() providers.Provider {
+	conformance.Capped(t, "T4", conformance.Subject{Reopen: func() providers.Provider {
 		next := unused[0]
 		unused = unused[1:]
 		return next
-	})
+	}})
 	for _, sandbox := range f.cloud.Sandboxes() {
 		if sandbox.Result == nil || sandbox.Definition.GetTimeoutSecs() != 300 {
 			t.Errorf("it left %+v", sandbox)

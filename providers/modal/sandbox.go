@@ -14,6 +14,7 @@ import (
 
 	pb "github.com/modal-labs/modal-client/go/proto/modal_proto"
 
+	"github.com/nebula-gitops/nebula/agent/protocol"
 	"github.com/nebula-gitops/nebula/catalog"
 	"github.com/nebula-gitops/nebula/providers"
 )
@@ -71,6 +72,10 @@ func sandboxOf(ref providers.Ref, workload providers.Workload) pb.Sandbox_builde
 	var ports pb.PortSpecs_builder
 	for _, port := range workload.PublicPorts {
 		ports.Ports = append(ports.Ports, pb.PortSpec_builder{Port: uint32(port)}.Build())
+	}
+	if workload.Agent != nil {
+		// The link is SSH, so it needs no TLS around it.
+		ports.Ports = append(ports.Ports, pb.PortSpec_builder{Port: protocol.Port, Unencrypted: true}.Build())
 	}
 	sandbox.OpenPorts = ports.Build()
 	return sandbox

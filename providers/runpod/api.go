@@ -36,9 +36,10 @@ const (
 
 // api is a client for version 2 of RunPod's REST API, with one key.
 type api struct {
-	url    string
-	key    string
-	diskGB int32
+	url      string
+	key      string
+	diskGB   int32
+	download settings.Download
 	// account is the id of the key's account. It is empty if the key may not read that.
 	account string
 	clock   clock.Clock
@@ -49,7 +50,7 @@ type api struct {
 }
 
 func (p *provider) signIn(ctx context.Context, values settings.Values) (*api, error) {
-	if err := values.Check(keyAPIKey, keyURL, keyDisk); err != nil {
+	if err := values.Check(keyAPIKey, keyURL, keyDisk, providers.AgentURLSetting); err != nil {
 		return nil, err
 	}
 	diskGB, err := values.Size(keyDisk, defaultDiskGB)
@@ -57,11 +58,12 @@ func (p *provider) signIn(ctx context.Context, values settings.Values) (*api, er
 		return nil, err
 	}
 	a := &api{
-		url:     strings.TrimSuffix(cmp.Or(values.Text(keyURL), defaultURL), "/"),
-		key:     values.Text(keyAPIKey),
-		diskGB:  diskGB,
-		clock:   p.clock,
-		limiter: limiter{clock: p.clock},
+		url:      strings.TrimSuffix(cmp.Or(values.Text(keyURL), defaultURL), "/"),
+		key:      values.Text(keyAPIKey),
+		diskGB:   diskGB,
+		download: values.AgentDownload(p.program),
+		clock:    p.clock,
+		limiter:  limiter{clock: p.clock},
 	}
 	if a.key == "" {
 		return nil, settings.Fault("there is no RunPod key: put %s in the Secret nebula-runpod, or in the environment", keyAPIKey)

@@ -52,7 +52,9 @@ func (a *api) approve(ctx context.Context, workload providers.Workload) error {
 		return nil
 	}
 	machine := a.listPrice(ctx, workload.AcceleratorID) * catalog.Rate(workload.Shape.Accelerator.Count)
-	return workload.Approve(machine, a.extras())
+	extras := a.extras()
+	extras.DiskGB += workload.Shape.DiskGB()
+	return workload.Approve(machine, extras)
 }
 
 // listPrice is unpriced if RunPod's catalog could never be read. The launch then goes by the quote.

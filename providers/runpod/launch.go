@@ -18,6 +18,9 @@ func (p *provider) Launch(ctx context.Context, ref providers.Ref, workload provi
 	if err != nil {
 		return providers.Instance{}, providers.Definite(err)
 	}
+	if err := a.download.Check(workload); err != nil {
+		return providers.Instance{}, err
+	}
 	if err := a.checkLogAccess(ctx); err != nil {
 		return providers.Instance{}, err
 	}
@@ -29,7 +32,7 @@ func (p *provider) Launch(ctx context.Context, ref providers.Ref, workload provi
 		return providers.Instance{}, providers.Definite(err)
 	}
 
-	request := requestFor(ref, workload, dataCenters, a.diskGB, p.clock.Now())
+	request := a.requestFor(ref, workload, dataCenters)
 	if workload.Registry != nil {
 		request.Registry, err = a.ensureLogin(ctx, ref, *workload.Registry)
 		if err != nil {

@@ -91,8 +91,12 @@ func (l *limiter) refusal(priority priority) *providers.Refusal {
 		return nil
 	}
 
-	// RunPod had already counted any earlier call, however long its answer takes.
+	// RunPod had most likely counted any earlier call, however long its answer takes.
 	counted, _ := slices.BinarySearch(l.inFlight, l.heard)
+	if priority >= forLogs {
+		// Calls that are sent together may arrive in any order, as when a new manager opens every log.
+		counted = 0
+	}
 	uncounted := len(l.inFlight) - counted
 
 	var refusal *providers.Refusal

@@ -14,7 +14,7 @@ import (
 )
 
 func TestLive(t *testing.T) {
-	conformance.Live(t, "A40", func() providers.Provider {
-		return runpod.New(func(context.Context) (map[string][]byte, error) { return nil, nil }, clock.RealClock{})
+	conformance.Live(t, "A40", func(agent providers.AgentProgram) providers.Provider {
+		return runpod.New(func(context.Context) (map[string][]byte, error) { return nil, nil }, agent, clock.RealClock{})
 	})
 }

@@ -36,10 +36,14 @@ type pod struct {
 	Status    string
 	Cost      price
 	Ports     []string
+	GPU       struct{ ID string }
 	CreatedAt time.Time
 	StartedAt time.Time
 	// Runtime is nil until the container is up. It is also nil in lists, and whenever the host is slow to answer RunPod.
-	Runtime *struct{ Uptime float64 }
+	Runtime *struct {
+		Uptime float64
+		Ports  []publicPort
+	}
 }
 
 func (p pod) stopped() bool { return p.Status == statusExited || p.Status == statusError }
@@ -61,7 +65,9 @@ func (p pod) uptime() time.Duration {
 func (p pod) endpoint() string {
 	var urls []string
 	for _, port := range p.Ports {
-		urls = append(urls, fmt.Sprintf("https://%s-%s.proxy.runpod.net", p.ID, strings.TrimSuffix(port, "/http")))
+		if number, proxied := strings.CutSuffix(port, "/http"); proxied {
+			urls = append(urls, fmt.Sprintf("https://%s-%s.proxy.runpod.net", p.ID, number))
+		}
 	}
 	return strings.Join(urls, ",")
 }
@@ -69,23 +75,36 @@ func (p pod) endpoint() string {
 // claimName identifies a claim at RunPod. It is the name of the claim's registry login.
 func claimName(ref providers.Ref) string { return "nebula_" + ref.Install + "_" + string(ref.Claim) }
 
-// nameOf returns the name of a claim's pod. It ends in the Pod's UID, if that is known and fits.
-func nameOf(ref providers.Ref) string {
-	name := claimName(ref) + "_" + string(ref.Pod)
-	if ref.Pod == "" || len(name) > maxNameLength {
-		return claimName(ref)
+// nameOf returns the name of a claim's pod. It has the Pod's UID, if that is known and fits. With the agent it ends in the key's generation.
+func nameOf(ref providers.Ref, agent *providers.AgentLaunch) string {
+	var generation string
+	if agent != nil {
+		generation = "_" + agent.KeyGeneration
 	}
-	return name
+
+	name := claimName(ref) + "_" + string(ref.Pod) + generation
+	if len(name) > maxNameLength {
+		name = claimName(ref) + "_" + generation
+	}
+	return strings.TrimSuffix(name, "_")
+}
+
+// keyGeneration is empty unless the pod runs the agent.
+func (p pod) keyGeneration() string {
+	if parts := strings.Split(p.Name, "_"); len(parts) == 5 {
+		return parts[4]
+	}
+	return ""
 }
 
 // refOf is the inverse of nameOf and claimName. The ref is empty if Nebula did not make the name.
 func refOf(name string) providers.Ref {
 	parts := strings.Split(name, "_")
-	if len(parts) < 3 || len(parts) > 4 || parts[0] != "nebula" || parts[1] == "" {
+	if len(parts) < 3 || len(parts) > 5 || parts[0] != "nebula" || parts[1] == "" {
 		return providers.Ref{}
 	}
 	ref := providers.Ref{Install: parts[1], Claim: types.UID(parts[2])}
-	if len(parts) == 4 {
+	if len(parts) > 3 {
 		ref.Pod = types.UID(parts[3])
 	}
 	return ref
@@ -209,6 +228,9 @@ func (a *api) recordOf(ref providers.Ref, pod pod) providers.Instance {
 		Extras:    pod.extras(),
 		Endpoint:  pod.endpoint(),
 		Unsure:    pod.stopped(),
+
+		AcceleratorID: pod.GPU.ID,
+		Agent:         providers.AgentRecord{KeyGeneration: pod.keyGeneration()},
 	}
 }
 

@@ -22,6 +22,14 @@ const (
 	outcomeUnguarded outcome = "unguarded"
 )
 
+// The bootstrap prints these too, if it cannot get the agent.
+const (
+	outcomeUnprivileged outcome = "unprivileged"
+	outcomeToolless     outcome = "toolless"
+	outcomeUnfetched    outcome = "unfetched"
+	outcomeCorrupt      outcome = "corrupt"
+)
+
 // These follow from the system log.
 const (
 	outcomeNoShell      outcome = "shellless"
@@ -39,7 +47,8 @@ const (
 
 // statusLine matches what the wrapper prints after its marker: a word, then perhaps an exit code and a Unix time.
 var statusLine = regexp.MustCompile(
-	`^ (started|restarted|misplaced|unguarded|unstartable|timeout|exit)(?:=([0-9]{1,3}))?(?: ([0-9]*))?\s*$`)
+	`^ (started|restarted|misplaced|unguarded|unstartable|unprivileged|toolless|unfetched|corrupt|timeout|exit)` +
+		`(?:=([0-9]{1,3}))?(?: ([0-9]*))?\s*$`)
 
 // wrapperFailed matches what a container prints if it cannot run /bin/sh at all, as with an image for another architecture.
 var wrapperFailed = regexp.MustCompile(`^exec /bin/sh: |exec user process caused|^/bin/sh: error while loading shared libraries`)
@@ -63,6 +72,10 @@ type progress struct {
 	containerSeen bool
 	system        systemLog
 
+	// agent has the notices so far, the latest of which was printed at noticedAt.
+	agent     providers.AgentRecord
+	noticedAt time.Time
+
 	// outcome is empty until the log has shown one.
 	outcome    outcome
 	exitCode   *int32
@@ -84,6 +97,11 @@ func (p *progress) observe(ref providers.Ref, event logEvent) (string, bool) {
 	if event.Source == sourceSystem {
 		p.system.observe(event)
 		return "", false
+	}
+
+	// A stream that is opened again repeats the past, which must not bring an earlier boot back.
+	if !event.Time.Before(p.noticedAt) && p.agent.Read([]byte(event.Line)) {
+		p.noticedAt = event.Time
 	}
 
 	// If the command's last line had no newline, the marker follows on the same line.
@@ -134,6 +152,10 @@ func (p *progress) keepStart(other progress) {
 	p.started = p.started || other.started
 	p.startedAt = cmp.Or(p.startedAt, other.startedAt)
 	p.containerSeen = p.containerSeen || other.containerSeen
+	if other.noticedAt.After(p.noticedAt) {
+		p.agent = other.agent
+		p.noticedAt = other.noticedAt
+	}
 }
 
 // mayHaveRun reports whether there is any sign of a container.
@@ -165,6 +187,11 @@ func (p *progress) concludeStopped(seenAt time.Time) {
 // applyTo records whether the command has started and how it ended.
 func (p progress) applyTo(instance *providers.Instance, pod pod) {
 	instance.Starting = !p.started
+	hasAgent := pod.keyGeneration() != ""
+	if hasAgent {
+		instance.Agent.Boot = p.agent.Boot
+		instance.Agent.Run = p.agent.Run
+	}
 	if !p.startedAt.IsZero() {
 		instance.ContainerStartedAt = notBefore(p.startedAt, instance.StartedAt)
 	}
@@ -175,6 +202,9 @@ func (p progress) applyTo(instance *providers.Instance, pod pod) {
 		instance.Starting = !p.started && p.outcome.failsOver()
 		instance.ExitCode = p.exitCode
 		instance.Cause, instance.Message = p.explain()
+		if hasAgent && p.outcome == outcomeNoShell {
+			instance.Cause = providers.CauseUnfitImage
+		}
 	case p.final:
 		instance.State = providers.Exited
 		instance.Starting = false
@@ -217,6 +247,15 @@ func (p progress) explain() (providers.Cause, string) {
 		return providers.CauseStartError, "the image's user cannot write to /nebula, so the command could not be kept from running twice"
 	case outcomeNoShell:
 		return providers.CauseStartError, "the image has no /bin/sh that runs on amd64, which Nebula needs on RunPod"
+	case outcomeUnprivileged:
+		return providers.CauseUnfitImage, "RunPod did not start the container as root, which the agent needs: use an image whose USER is root"
+	case outcomeToolless:
+		return providers.CauseUnfitImage,
+			"the image has no downloader (curl, wget, python3 or apt), or no sha256sum, with which the agent is fetched on RunPod"
+	case outcomeUnfetched:
+		return providers.CauseAgentNotFetched, providers.NotDownloaded
+	case outcomeCorrupt:
+		return providers.CauseAgentNotFetched, providers.WrongChecksum
 	case outcomeOldDriver:
 		return providers.CauseStartError,
 			"the host's driver is too old for the image, which needs " + p.system.neededCUDA + ": set the pool's minCudaVersion"

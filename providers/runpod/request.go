@@ -12,13 +12,22 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/nebula-gitops/nebula/agent/protocol"
 	"github.com/nebula-gitops/nebula/providers"
 )
 
-// wrapper is sent with every pod, comments and all, and counts towards RunPod's limit on a request's size.
-//
-//go:embed wrapper.sh
-var wrapper string
+// The scripts are sent with every pod, comments and all, and count towards RunPod's limit on a request's size.
+var (
+	//go:embed prelude.sh
+	prelude string
+	//go:embed wrapper.sh
+	wrapper string
+	//go:embed bootstrap.sh
+	bootstrap string
+)
+
+// rootVariable makes RunPod start a container as root, whatever its image says.
+const rootVariable = "RUNPOD_POD_USER"
 
 const maxVariables = 50
 
@@ -79,7 +88,7 @@ func validate(workload providers.Workload) error {
 	switch {
 	case workload.AcceleratorID == "" || workload.Shape.Accelerator.Count == 0:
 		return errors.New("the catalog's row names no GPU of RunPod's in accelerator_id")
-	case len(workload.Command) == 0:
+	case len(workload.Command) == 0 && workload.Agent == nil:
 		return errors.New("the container has no command")
 	case len(workload.Env) > maxVariables:
 		return fmt.Errorf("the container has %d environment variables, and RunPod takes %d", len(workload.Env), maxVariables)
@@ -102,7 +111,7 @@ func arrivesUnchanged(text string) bool {
 	return utf8.ValidString(text) && !strings.ContainsRune(text, 0) && !secretReference.MatchString(text)
 }
 
-func requestFor(ref providers.Ref, workload providers.Workload, dataCenters []string, diskGB int32, now time.Time) createRequest {
+func (a *api) requestFor(ref providers.Ref, workload providers.Workload, dataCenters []string) createRequest {
 	// Neither env nor ports is ever null, which could leave the image's or RunPod's own defaults in force.
 	env := map[string]string{}
 	for _, variable := range workload.Env {
@@ -113,12 +122,21 @@ func requestFor(ref providers.Ref, workload providers.Workload, dataCenters []st
 		ports = append(ports, fmt.Sprintf("%d/http", port))
 	}
 
+	script := wrapper
+	args := wrapperArgs(workload, a.clock.Now())
+	if workload.Agent != nil {
+		script = bootstrap
+		args = append([]string{a.download.URL, a.download.SHA256}, workload.Agent.Command()...)
+		env[rootVariable] = "0"
+		ports = append(ports, fmt.Sprintf("%d/tcp", protocol.Port))
+	}
+
 	gpus := int64(workload.Shape.Accelerator.Count)
 	return createRequest{
-		Name:        nameOf(ref),
+		Name:        nameOf(ref, workload.Agent),
 		Image:       workload.Image,
-		Entrypoint:  []string{"/bin/sh", "-c", wrapper, "nebula"},
-		Cmd:         wrapperArgs(ref, workload, dataCenters, now),
+		Entrypoint:  []string{"/bin/sh", "-c", prelude + script, "nebula"},
+		Cmd:         append(preludeArgs(ref, workload, dataCenters), args...),
 		Env:         env,
 		Ports:       ports,
 		Cloud:       "SECURE",
@@ -130,21 +148,20 @@ func requestFor(ref providers.Ref, workload providers.Workload, dataCenters []st
 			RAMGBPerGPU:    divideRoundingUp(workload.Shape.MemoryBytes, 1e9*gpus),
 			MinCUDAVersion: workload.MinCUDAVersion,
 		},
-		DiskGB: diskGB,
+		DiskGB: a.diskGB + workload.Shape.DiskGB(),
 		Mounts: mounts{Persistent: stateVolume},
 	}
 }
 
-// wrapperArgs returns the arguments that wrapper.sh expects.
-func wrapperArgs(ref providers.Ref, workload providers.Workload, dataCenters []string, now time.Time) []string {
+// preludeArgs returns the arguments that prelude.sh expects.
+func preludeArgs(ref providers.Ref, workload providers.Workload, dataCenters []string) []string {
 	lifetimeSeconds := divideRoundingUp(int64(workload.Lifetime), int64(time.Second))
-	own := []string{
-		markerOf(ref),
-		strconv.FormatInt(lifetimeSeconds, 10),
-		strconv.FormatInt(now.Add(lateStart).Unix(), 10),
-		cmp.Or(strings.Join(dataCenters, ","), "any"),
-		cmp.Or(workload.WorkingDir, "."),
-	}
+	return []string{markerOf(ref), strconv.FormatInt(lifetimeSeconds, 10), cmp.Or(strings.Join(dataCenters, ","), "any")}
+}
+
+// wrapperArgs returns the arguments that wrapper.sh expects.
+func wrapperArgs(workload providers.Workload, now time.Time) []string {
+	own := []string{strconv.FormatInt(now.Add(lateStart).Unix(), 10), cmp.Or(workload.WorkingDir, ".")}
 	return slices.Concat(own, workload.Command, workload.Args)
 }
 

@@ -3,6 +3,7 @@
 // RunPod has no tags and no exit codes, and it restarts a container that ends. So a
 // pod's name says which claim owns it, and wrapper.sh runs the command once, prints
 // how it ended, and waits to be deleted. The adapter reads that result from the pod's log.
+// For the agent, bootstrap.sh takes the wrapper's place.
 package runpod
 
 import (
@@ -20,11 +21,12 @@ import (
 // Name is the provider's name in a NodePool.
 const Name = "runpod"
 
-// provider implements providers.Provider, Keeper, Pricer and Logger on RunPod.
+// provider implements providers.Provider, Keeper, Pricer, Logger and AgentChecker on RunPod.
 type provider struct {
 	api        settings.Session[*api]
 	clock      clock.Clock
 	reopenings reopenings
+	program    providers.AgentProgram
 
 	mu sync.Mutex
 	// watches has the watch on each pod's log, by the pod's id.
@@ -34,10 +36,11 @@ type provider struct {
 }
 
 // New returns the provider. It signs in with RUNPOD_API_KEY, from the Secret or else the environment.
-func New(secret providers.Secret, clock clock.Clock) providers.Provider {
+func New(secret providers.Secret, program providers.AgentProgram, clock clock.Clock) providers.Provider {
 	p := &provider{
 		clock:      clock,
 		reopenings: newReopenings(),
+		program:    program,
 		watches:    map[string]*watch{},
 		deleted:    map[types.UID]deletedPod{},
 	}
@@ -50,10 +53,11 @@ func (*provider) Name() string { return Name }
 
 func (*provider) Capabilities() providers.Capabilities {
 	return providers.Capabilities{
-		Features:    []providers.Feature{providers.PublicPorts, providers.MinCUDAVersion},
-		PullsImages: true,
-		CallTimeout: time.Minute,
-		Lag:         30 * time.Second,
+		Features:     []providers.Feature{providers.PublicPorts, providers.MinCUDAVersion, providers.Agent},
+		PullsImages:  true,
+		ListsNotices: true,
+		CallTimeout:  time.Minute,
+		Lag:          30 * time.Second,
 		// Retention is short because nothing remains of a pod that someone else deletes.
 		Retention: 2 * time.Minute,
 		// This interval takes a fifth of an account's daily API calls.
@@ -61,7 +65,14 @@ func (*provider) Capabilities() providers.Capabilities {
 	}
 }
 
-// List makes one call for each page of pods. It also picks up a new key.
+func (p *provider) WhyNoAgent() (why string, sure bool) {
+	if a, signedIn := p.api.Current(); signedIn {
+		return a.download.Obstacle, true
+	}
+	return settings.Values{}.AgentDownload(p.program).Obstacle, false
+}
+
+// List makes one call for each page of pods, and a few for the addresses of new agents. It also picks up a new key.
 func (p *provider) List(ctx context.Context, install string) ([]providers.Instance, error) {
 	a, err := p.api.Refresh(ctx)
 	if err != nil {
@@ -70,6 +81,10 @@ func (p *provider) List(ctx context.Context, install string) ([]providers.Instan
 	pods, err := a.listPods(ctx, forListing)
 	if err != nil {
 		return nil, err
+	}
+
+	if install != "" {
+		p.findAddresses(ctx, a, install)
 	}
 
 	var instances []providers.Instance

@@ -26,8 +26,9 @@ import (
 
 type fixture struct {
 	conformance.Fixture
-	cloud  *standin.Server
-	secret map[string][]byte
+	cloud   *standin.Server
+	secret  map[string][]byte
+	program providers.AgentProgram
 }
 
 func newFixture(t *testing.T) *fixture {
@@ -39,7 +40,7 @@ func newFixture(t *testing.T) *fixture {
 }
 
 func (f *fixture) open(clock clock.Clock) providers.Provider {
-	return runpod.New(func(context.Context) (map[string][]byte, error) { return f.secret, nil }, clock)
+	return runpod.New(func(context.Context) (map[string][]byte, error) { return f.secret, nil }, f.program, clock)
 }
 
 func (f *fixture) last() standin.Pod { return f.cloud.Pods()[len(f.cloud.Pods())-1] }
@@ -96,7 +97,8 @@ const (
 // The live suite is the conformance suite under a spending cap.
 func TestConformance(t *testing.T) {
 	f := newFixture(t)
-	conformance.Live(t, "A40", func() providers.Provider { return f.open(clock.RealClock{}) })
+	f.withAgent()
+	conformance.Capped(t, "A40", conformance.Subject{Reopen: func() providers.Provider { return f.open(clock.RealClock{}) }, Agent: true})
 	if at := slices.IndexFunc(f.cloud.Pods(), func(pod standin.Pod) bool { return pod.Deleted.IsZero() || pod.Starts != 1 }); at >= 0 {
 		t.Errorf("it left %+v", f.cloud.Pods()[at])
 	}

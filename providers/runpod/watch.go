@@ -1,6 +1,7 @@
 package runpod
 
 import (
+	"cmp"
 	"context"
 	"sync"
 	"time"
@@ -30,6 +31,9 @@ type watch struct {
 	progress   progress
 	// startShown means that a caller has had a record that is not Starting.
 	startShown bool
+	// address is the agent's, by the latest record that had one.
+	address string
+	search  addressSearch
 }
 
 // watchOf returns a pod's watch, which it starts if there is none, and gives it the pod's latest record.
@@ -88,6 +92,7 @@ func (w *watch) update(pod pod, now time.Time) bool {
 		close(w.stopped)
 	}
 	w.pod = pod
+	w.address = cmp.Or(pod.agentAddress(), w.address)
 	w.lastSeen = now
 	return true
 }
@@ -125,6 +130,7 @@ func (w *watch) show(instance *providers.Instance, pod pod) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.progress.applyTo(instance, pod)
+	instance.Agent.Address = w.address
 	w.startShown = w.startShown || !instance.Starting
 }
 
@@ -139,6 +145,7 @@ func (w *watch) mayHaveRunUnshown() bool {
 func (w *watch) observeRuntime(pod pod, now time.Time) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	w.address = cmp.Or(pod.agentAddress(), w.address)
 	w.progress.observeRuntime(pod, now)
 }
 

@@ -24,24 +24,24 @@ func Admit(pod *corev1.Pod, fleet Fleet) Verdict {
 	}
 	wantsGPUNode := slices.ContainsFunc(requirementsOf(pod), func(r corev1.NodeSelectorRequirement) bool { return isWellKnown(r.Key) })
 	verdict := Verdict{Notes: slices.Concat(unknownLabels(pod), adaptSelectors(pod, fleet))}
-	_, shape, requestErr := podspec.Request(pod)
+	_, request, requestErr := podspec.Request(pod)
 	verdict.Refusals = linesOf(requestErr, checkNodeName(pod))
 
 	if wantsGPUNode && !requestsGPUs(&pod.Spec) {
 		verdict.Notes = append(verdict.Notes, fmt.Sprintf("the Pod selects a GPU node and has no %s in its limits, so the number of GPUs that it gets is %d",
-			v1alpha1.GPUResource, shape.Accelerator.Count))
+			v1alpha1.GPUResource, request.Shape.Accelerator.Count))
 	}
 
 	if !lifecycle.Gated(pod) {
 		pod.Spec.SchedulingGates = append(pod.Spec.SchedulingGates, lifecycle.Gate())
 	}
-	if shape.Accelerator.Count > 0 && !requestsGPUs(&pod.Spec) {
+	if request.Shape.Accelerator.Count > 0 && !requestsGPUs(&pod.Spec) {
 		defaultGPUCount(&pod.Spec)
 	}
 	addTolerations(&pod.Spec)
 	lifecycle.DropCapacityRevision(pod)
 	lifecycle.Confine(pod)
-	verdict.judge(pod, shape, fleet)
+	verdict.judge(pod, request, fleet)
 	return verdict
 }
 

@@ -35,6 +35,7 @@ func NodesOf(enabled []providers.Provider) map[string]*corev1.Node {
 		node.Name = v1alpha1.NodeName(provider.Name())
 		node.Labels = lifecycle.NodeLabels(provider.Name())
 		node.Annotations = lifecycle.NodeAnnotations(provider)
+		node.Annotations[v1alpha1.NoAgentAnnotation], _ = providers.WhyNoAgent(provider)
 		nodes[provider.Name()] = node
 	}
 	return nodes

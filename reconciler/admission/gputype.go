@@ -7,29 +7,95 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
 	"github.com/nebula-gitops/nebula/catalog"
 	"github.com/nebula-gitops/nebula/internal/market"
+	"github.com/nebula-gitops/nebula/reconciler/internal/lifecycle"
+	"github.com/nebula-gitops/nebula/reconciler/internal/podspec"
 )
 
-// takeGPUType gives the Pod a type that a requirement names, if it has none. It says what became of the requirement.
-func takeGPUType(pod *corev1.Pod, requirement corev1.NodeSelectorRequirement, fleet Fleet) string {
-	var named []string
-	for _, value := range requirement.Values {
-		named = append(named, gpuTypesOf(value)...)
-	}
-	if pod.Labels[v1alpha1.AcceleratorLabel] == "" && requirement.Operator == corev1.NodeSelectorOpIn && len(named) > 0 {
-		// If none is on offer, the Pod waits for the first, on any board.
-		pod.Labels[v1alpha1.AcceleratorLabel] = strings.TrimSuffix(named[0], "-pcie")
-		if at := slices.IndexFunc(named, fleet.offers); at >= 0 {
-			pod.Labels[v1alpha1.AcceleratorLabel] = named[at]
+// takeGPUTypes gives a Pod that names no type of GPU those that its selectors allow. It says what now chooses the GPU.
+func takeGPUTypes(pod *corev1.Pod, fleet Fleet) string {
+	if own, _ := podspec.GPUTypes(pod); len(own) == 0 {
+		switch types := selectedGPUTypes(pod, fleet); len(types) {
+		case 0:
+		case 1:
+			pod.Labels[v1alpha1.AcceleratorLabel] = types[0]
+		default:
+			list := strings.Join(types[:min(len(types), podspec.MaxGPUTypes)], ",")
+			metav1.SetMetaDataAnnotation(&pod.ObjectMeta, v1alpha1.AcceleratorTypesAnnotation, list)
 		}
+	}
+
+	if list := pod.Annotations[v1alpha1.AcceleratorTypesAnnotation]; list != "" {
+		return fmt.Sprintf("the annotation %s=%s chooses the GPU", v1alpha1.AcceleratorTypesAnnotation, list)
 	}
 	if gpuType := pod.Labels[v1alpha1.AcceleratorLabel]; gpuType != "" {
 		return fmt.Sprintf("the label %s=%s chooses the GPU", v1alpha1.AcceleratorLabel, gpuType)
 	}
 	return "it names no type of GPU"
+}
+
+// selectedGPUTypes returns the type in the nodeSelector, which binds every term. Otherwise any one of the affinity's terms would do.
+func selectedGPUTypes(pod *corev1.Pod, fleet Fleet) []string {
+	types := allowedGPUTypes(selectorOf(pod), fleet)
+	if len(types) > 0 {
+		return types
+	}
+
+	for _, term := range lifecycle.RequiredTerms(pod) {
+		for _, gpuType := range allowedGPUTypes(term.MatchExpressions, fleet) {
+			if !slices.Contains(types, gpuType) {
+				types = append(types, gpuType)
+			}
+		}
+	}
+	return types
+}
+
+// allowedGPUTypes returns the types that all of the requirements allow, as written.
+func allowedGPUTypes(requirements []corev1.NodeSelectorRequirement, fleet Fleet) []string {
+	var allowed, excluded []string
+	for _, requirement := range requirements {
+		named := namedGPUTypes(requirement, fleet)
+		switch {
+		case requirement.Operator == corev1.NodeSelectorOpNotIn:
+			excluded = append(excluded, named...)
+		case requirement.Operator != corev1.NodeSelectorOpIn || len(named) == 0:
+		case allowed == nil:
+			allowed = named
+		default:
+			// Two keys may spell one GPU differently, and then the first has to do.
+			if both := slices.DeleteFunc(slices.Clone(allowed), func(t string) bool { return !slices.Contains(named, t) }); len(both) > 0 {
+				allowed = both
+			}
+		}
+	}
+	return slices.DeleteFunc(allowed, func(gpuType string) bool { return slices.Contains(excluded, gpuType) })
+}
+
+// namedGPUTypes returns a type for each value of a well-known key. If no board of a value is on offer, any of them would do.
+func namedGPUTypes(requirement corev1.NodeSelectorRequirement, fleet Fleet) []string {
+	if !matches(gpuTypeKeys, requirement.Key) {
+		return nil
+	}
+	var named []string
+	for _, value := range requirement.Values {
+		boards := gpuTypesOf(value)
+		if len(boards) == 0 {
+			continue
+		}
+		gpuType := boards[len(boards)-1]
+		if at := slices.IndexFunc(boards, fleet.offers); at >= 0 {
+			gpuType = boards[at]
+		}
+		if !slices.Contains(named, gpuType) {
+			named = append(named, gpuType)
+		}
+	}
+	return named
 }
 
 // offers reports whether one of the pool's providers has a type of GPU.

@@ -67,12 +67,18 @@ func matches(patterns []string, key string) bool {
 
 func isWellKnown(key string) bool { return matches(gpuTypeKeys, key) || matches(gpuNodeKeys, key) }
 
-// requirementsOf returns all that a Pod requires of a Node's labels, the nodeSelector first.
-func requirementsOf(pod *corev1.Pod) []corev1.NodeSelectorRequirement {
+// selectorOf returns a Pod's nodeSelector in the form of an affinity.
+func selectorOf(pod *corev1.Pod) []corev1.NodeSelectorRequirement {
 	var all []corev1.NodeSelectorRequirement
 	for _, key := range slices.Sorted(maps.Keys(pod.Spec.NodeSelector)) {
 		all = append(all, corev1.NodeSelectorRequirement{Key: key, Operator: corev1.NodeSelectorOpIn, Values: []string{pod.Spec.NodeSelector[key]}})
 	}
+	return all
+}
+
+// requirementsOf returns all that a Pod requires of a Node's labels, the nodeSelector first.
+func requirementsOf(pod *corev1.Pod) []corev1.NodeSelectorRequirement {
+	all := selectorOf(pod)
 	for _, term := range lifecycle.RequiredTerms(pod) {
 		all = append(all, term.MatchExpressions...)
 	}
@@ -90,13 +96,15 @@ func hasForeignKeys(pod *corev1.Pod) bool {
 // It must happen now, as a gated Pod's selectors can be added to and never taken away.
 func adaptSelectors(pod *corev1.Pod, fleet Fleet) []string {
 	pool := fleet.Pool
+	chooser := takeGPUTypes(pod, fleet)
+
 	var warnings, removed []string
 	for _, requirement := range requirementsOf(pod) {
 		key := requirement.Key
 		var why string
 		switch {
 		case matches(gpuTypeKeys, key):
-			why = takeGPUType(pod, requirement, fleet)
+			why = chooser
 		case matches(gpuNodeKeys, key):
 			why = "it only describes a GPU node or its driver, and the Pod gets the GPUs that it requests"
 		case pool != nil && matches(pool.Spec.IgnoreNodeSelectors, key) && !matches(ownKeys, key):

@@ -26,6 +26,8 @@ type Template struct {
 	Path   string
 	Pod    *corev1.Pod
 	faults []string
+	// parallelism is how many of its Pods a Job runs at once. It is zero for any other workload.
+	parallelism int64
 }
 
 // TemplatesOf finds the Pod templates anywhere in an object of any kind, and returns those that opt in, or seem meant to.
@@ -35,7 +37,7 @@ func TemplatesOf(workload *unstructured.Unstructured) []Template {
 
 	var templates []Template
 	for _, path := range slices.Sorted(maps.Keys(found)) {
-		template := Template{Path: path}
+		template := Template{Path: path, parallelism: parallelismOf(workload)}
 		if !hasOurLabel(found[path]) && !hasOurLabel(workload.Object) {
 			continue
 		}
@@ -151,7 +153,9 @@ func addClaimTemplates(pod *corev1.Pod, workload *unstructured.Unstructured) {
 
 // Judge gives the verdict that each of the template's Pods would get.
 func (t Template) Judge(fleet Fleet) Verdict {
-	verdict := Admit(t.Pod.DeepCopy(), fleet)
+	pod := t.Pod.DeepCopy()
+	verdict := Admit(pod, fleet)
+	verdict.judgeParallelism(pod, t.parallelism, fleet)
 	verdict.Faults = t.faults
 	return verdict
 }

@@ -13,7 +13,6 @@ import (
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
-	"github.com/nebula-gitops/nebula/catalog"
 	"github.com/nebula-gitops/nebula/internal/market"
 	"github.com/nebula-gitops/nebula/internal/ranking"
 	"github.com/nebula-gitops/nebula/providers"
@@ -41,8 +40,7 @@ func (v *Verdict) wait(format string, args ...any) {
 }
 
 // judge looks past the first obstacle, so that one round of edits is enough. The Pod has been through admission.
-func (v *Verdict) judge(pod *corev1.Pod, shape catalog.Shape, fleet Fleet) {
-	request := ranking.Request{Shape: shape}
+func (v *Verdict) judge(pod *corev1.Pod, request ranking.Request, fleet Fleet) {
 	for _, need := range podspec.Needs(pod) {
 		if need.Fix == "" {
 			request.Needs = append(request.Needs, need)
@@ -67,6 +65,14 @@ func (v *Verdict) judge(pod *corev1.Pod, shape catalog.Shape, fleet Fleet) {
 	default:
 		v.judgePool(fleet)
 		v.judgeProviders(pod, request, fleet)
+		v.judgeGPUTypes(request, fleet)
+	}
+}
+
+// judgeGPUTypes warns of a slip in a list, which would otherwise narrow the Pod's choice in silence.
+func (v *Verdict) judgeGPUTypes(request ranking.Request, fleet Fleet) {
+	if unoffered := slices.DeleteFunc(slices.Clone(request.GPUTypes), fleet.offers); len(unoffered) > 0 {
+		v.Notes = append(v.Notes, fmt.Sprintf("NodePool %q has no offer of the GPU type %s", fleet.Pool.Name, strings.Join(unoffered, " or ")))
 	}
 }
 
@@ -147,7 +153,7 @@ func obstacles(pod *corev1.Pod, request ranking.Request, entry v1alpha1.PoolProv
 	alone.Providers = []v1alpha1.PoolProvider{{Name: entry.Name, Regions: entry.Regions}}
 	alone.Agent = ""
 	alone.Egress = nil
-	candidates := ranking.Rank(ranking.Request{Shape: request.Shape}, alone, fleet.Prices, state)
+	candidates := ranking.Rank(ranking.Request{Shape: request.Shape, GPUTypes: request.GPUTypes}, alone, fleet.Prices, state)
 	if len(candidates) > 0 && !ranking.AnyUsable(candidates) {
 		reasons = append(reasons, candidates[0].Rejection+" (`nebula price` lists the offers: ask for one of them, or change the pool)")
 	}

@@ -134,7 +134,7 @@ func progress(pod *corev1.Pod, claims lifecycle.Claims) string {
 }
 
 func describe(claim *v1alpha1.NodeClaim) string {
-	offer := ranking.OfferName(claim.Spec.Provider, claim.Spec.Region, claim.Spec.CapacityType)
+	offer := ranking.NameOf(claim.Spec)
 	price := "an unknown price"
 	if claim.Price() != "" {
 		price = "$" + claim.Price() + " an hour"

@@ -3,6 +3,7 @@ package chaos_test
 import (
 	"context"
 	"io"
+	"os"
 	"time"
 
 	"k8s.io/utils/clock"
@@ -21,15 +22,19 @@ const (
 	lag = 3 * time.Second
 )
 
+// agentVariable tells the manager where the agent is, as it runs from a test's binary.
+const agentVariable = "CHAOS_AGENT"
+
 func hastyManager() rig.Manager {
 	noSecret, wall := func(context.Context) (map[string][]byte, error) { return nil, nil }, clock.RealClock{}
+	agent := providers.ReadAgentProgram(os.Getenv(agentVariable))
 	return rig.Manager{
 		Timing: reconciler.Timing{
 			Backoff: time.Second, MaxBackoff: 4 * time.Second, Stable: time.Minute, Bind: 2 * time.Minute,
 			// The sweep is keen, so that it has every chance to end what it should not.
 			Recheck: time.Second, Sweep: 2 * time.Second, OrphanAge: time.Second, Stuck: time.Minute,
 		},
-		Providers: []providers.Provider{hasty{modal.New(noSecret, wall)}, hasty{runpod.New(noSecret, wall)}, hasty{aws.New(noSecret, wall)}},
+		Providers: []providers.Provider{hasty{modal.New(noSecret, agent, wall)}, hasty{runpod.New(noSecret, agent, wall)}, hasty{aws.New(noSecret, agent, wall)}},
 	}
 }
 

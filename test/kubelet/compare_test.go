@@ -48,8 +48,8 @@ type podCase struct {
 type difference struct {
 	Kubelet string `json:"kubelet"`
 	Agent   string `json:"agent"`
-	// Runtime is set if only that one has the difference.
-	Runtime string `json:"runtime"`
+	// At is set if only these places have the difference: local's runtimes, or clouds.
+	At []string `json:"at"`
 	// Doc is the text of docs/pods.md that tells of it, and Warning that of the warning at apply.
 	Doc     string `json:"doc"`
 	Warning string `json:"warning"`
@@ -77,35 +77,48 @@ func readCases(t *testing.T) []podCase {
 
 func TestTheAgentBehavesAsAKubelet(t *testing.T) {
 	cases := readCases(t)
-	// onKubelets has each case's outcome there, by name, for the second runtime to use too.
+	// onKubelets has each case's outcome there, by name, for the other places to use too.
 	var onKubelets sync.Map
+
 	for _, runtime := range []string{"runc", "runsc"} {
 		t.Run(runtime, func(t *testing.T) {
 			useRuntime(t, runtime)
 			for _, c := range cases {
-				t.Run(c.Name, func(t *testing.T) {
-					t.Parallel()
-					agent := onNebula(t, v1alpha1.AgentAlways)
-					agentsPod, warnings := agent.apply(c)
-					want, known := onKubelets.Load(c.Name)
-					got := agent.outcome(c, agentsPod, runtime)
-					if !known {
-						kubelet := onKubelet(t)
-						pod, _ := kubelet.apply(c)
-						want = kubelet.outcome(c, pod, "")
-						onKubelets.Store(c.Name, want)
-					}
-
-					check.Equal(agent.T, "the Pod under the agent, against the kubelet's", got, c.asOn(runtime, want.(string)))
-					for _, d := range c.Differs {
-						if d.Runtime == "" {
-							agent.Contains(want.(string), d.Kubelet)
-						}
-						agent.Contains(warnings, d.Warning)
-					}
-				})
+				t.Run(c.Name, func(t *testing.T) { c.compare(t, "local", runtime, &onKubelets) })
 			}
 		})
+	}
+
+	// The clouds take turns in one queue, as a Pod spends most of its time waiting for the next poll.
+	t.Run("clouds", func(t *testing.T) {
+		useClouds(t)
+		for _, c := range cases {
+			for _, cloud := range []string{"modal", "runpod", "aws"} {
+				t.Run(c.Name+" on "+cloud, func(t *testing.T) { c.compare(t, cloud, cloud, &onKubelets) })
+			}
+		}
+	})
+}
+
+func (c podCase) compare(t *testing.T, provider, place string, onKubelets *sync.Map) {
+	t.Parallel()
+	agent := onProviders(t, v1alpha1.AgentAlways, provider)
+	agentsPod, warnings := agent.apply(c)
+	want, known := onKubelets.Load(c.Name)
+	got := agent.outcome(c, agentsPod, place)
+	if !known {
+		kubelet := onKubelet(t)
+		pod, _ := kubelet.apply(c)
+		want = kubelet.outcome(c, pod, "")
+		onKubelets.Store(c.Name, want)
+	}
+
+	check.Equal(agent.T, "the Pod under the agent, against the kubelet's", got, c.asOn(place, want.(string)))
+	for _, d := range c.Differs {
+		if len(d.At) == 0 {
+			agent.Contains(want.(string), d.Kubelet)
+		}
+		agent.Contains(warnings, d.Warning)
 	}
 }
 
@@ -123,10 +136,10 @@ func TestEachDifferenceIsInTheManual(t *testing.T) {
 	}
 }
 
-// asOn turns a text about the kubelet into what is expected under a runtime. The kubelet itself has none.
-func (c podCase) asOn(runtime, text string) string {
+// asOn turns a text about the kubelet into what is expected at a place. The kubelet's own is empty.
+func (c podCase) asOn(place, text string) string {
 	for _, d := range c.Differs {
-		if runtime != "" && cmp.Or(d.Runtime, runtime) == runtime {
+		if place != "" && (len(d.At) == 0 || slices.Contains(d.At, place)) {
 			text = strings.ReplaceAll(text, d.Kubelet, d.Agent)
 		}
 	}
@@ -154,7 +167,7 @@ func (s *side) apply(c podCase) (*corev1.Pod, string) {
 }
 
 // outcome takes the Pod through its case, and describes it.
-func (s *side) outcome(c podCase, pod *corev1.Pod, runtime string) string {
+func (s *side) outcome(c podCase, pod *corev1.Pod, place string) string {
 	var followed func() string
 	if len(c.Then) > 0 {
 		followed = s.follow(pod)
@@ -164,25 +177,25 @@ func (s *side) outcome(c podCase, pod *corev1.Pod, runtime string) string {
 	}
 
 	var description string
-	s.eventually("the Pod under "+cmp.Or(runtime, "the kubelet"), func() error {
+	s.eventually("the Pod at "+cmp.Or(place, "the kubelet"), func() error {
 		if err := s.Refresh(pod); err != nil {
 			return err
 		}
 		description = describeStatus(pod)
 		over := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
-		if c.Until == "" && !over || !strings.Contains(description, c.asOn(runtime, c.Until)) || stillRuns(pod) && over {
+		if c.Until == "" && !over || !strings.Contains(description, c.asOn(place, c.Until)) || stillRuns(pod) && over {
 			return fmt.Errorf("found\n%s\nwith the Events\n%s", description, s.Events(pod))
 		}
 		description += s.describeLogs(pod, followed)
 		for _, want := range c.Want {
-			if !strings.Contains(description, c.asOn(runtime, want)) && !over {
+			if !strings.Contains(description, c.asOn(place, want)) && !over {
 				return fmt.Errorf("no %q in\n%s", want, description)
 			}
 		}
 		return nil
 	})
 	for _, want := range c.Want {
-		s.Contains(description, c.asOn(runtime, want))
+		s.Contains(description, c.asOn(place, want))
 	}
 	if c.Event != "" {
 		s.Event(pod, c.Event)

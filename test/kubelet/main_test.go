@@ -1,7 +1,7 @@
 //go:build node
 
-// Package kubelet_test holds the agent against a real kubelet. Each Pod runs on the node, and on
-// the provider local under a standalone manager. Run it with `make test-node`.
+// Package kubelet_test holds the agent against a real kubelet. Each Pod runs on the node, and under a standalone
+// manager on the provider local and on each cloud's stand-in. Run it with `make test-node`.
 package kubelet_test
 
 import (

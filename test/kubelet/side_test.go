@@ -36,11 +36,7 @@ func onKubelet(t *testing.T) *side {
 }
 
 func onNebula(t *testing.T, policy v1alpha1.AgentPolicy) *side {
-	s := onKubelet(t)
-	s.pool = s.NewPool("local")
-	s.pool.Spec.Agent = policy
-	s.Create(s.pool)
-	return s
+	return onProviders(t, policy, "local")
 }
 
 // cleanUp also checks that no machine outlives its Pod.

@@ -14,7 +14,7 @@ import (
 )
 
 func streamTo(log *Log) *Stream {
-	return &Stream{Log: log, Console: NewConsole(io.Discard), Audience: &Audience{}}
+	return &Stream{Log: log, Console: NewConsole(io.Discard, io.Discard), Audience: &Audience{}}
 }
 
 func printed(t *testing.T, log *Log, request protocol.LogRequest) string {

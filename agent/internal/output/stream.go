@@ -12,19 +12,30 @@ const maxLine = 16 << 10
 
 // Console is the agent's own output, which becomes the provider's log.
 type Console struct {
-	mu  sync.Mutex
-	out io.Writer
+	// mu is one for both streams, as they may be the same pipe.
+	mu      sync.Mutex
+	copies  io.Writer
+	notices io.Writer
 }
 
-// NewConsole takes the agent's standard output.
-func NewConsole(out io.Writer) *Console { return &Console{out: out} }
+// NewConsole takes the agent's standard output and its standard error.
+func NewConsole(copies, notices io.Writer) *Console {
+	return &Console{copies: copies, notices: notices}
+}
+
+// Announce writes a notice.
+func (c *Console) Announce(notice []byte) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	_, _ = c.notices.Write(notice)
+}
 
 // Print writes whole lines in one piece. A log that has closed stops nothing. One that stalls holds up the Pod's output,
 // as it would with no agent.
 func (c *Console) Print(lines []byte) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	_, _ = c.out.Write(lines)
+	_, _ = c.copies.Write(lines)
 }
 
 // Stream is a container's standard output, or its standard error. One goroutine may write to it.

@@ -69,7 +69,7 @@ func (b *Board) announce(change func(*protocol.Status)) {
 	// The notices must be printed in the order of their revisions.
 	b.announcing.Lock()
 	defer b.announcing.Unlock()
-	b.console.Print(protocol.Notice(b.edit(change)))
+	b.console.Announce(protocol.Notice(b.edit(change)))
 }
 
 func (b *Board) warn(reason protocol.EventReason, format string, args ...any) {

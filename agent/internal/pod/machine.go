@@ -22,10 +22,16 @@ func (p *Pod) imageOf(spec *protocol.Pod) protocol.Image {
 	if spec.Image != nil {
 		return *spec.Image
 	}
-	var image protocol.Image
-	if text, err := os.ReadFile(filepath.Join(p.root, protocol.ImageFile)); err == nil && json.Unmarshal(text, &image) == nil {
-		return image
+	var config struct {
+		protocol.Image
+		Env []string
 	}
+	if text, err := os.ReadFile(filepath.Join(p.root, protocol.ImageFile)); err == nil && json.Unmarshal(text, &config) == nil {
+		config.Home = protocol.Getenv(config.Env, "HOME")
+		return config.Image
+	}
+
+	var image protocol.Image
 	// With neither, the folder in which the cloud has started the agent is all that shows of the image.
 	if dir, err := os.Getwd(); err == nil {
 		image.WorkingDir = strings.TrimPrefix(dir, p.root)

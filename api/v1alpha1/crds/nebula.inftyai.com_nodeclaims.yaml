@@ -95,6 +95,13 @@ spec:
                 description: AcceleratorID is the provider's own name for the GPU
                   or the machine.
                 type: string
+              acceleratorTypes:
+                description: AcceleratorTypes lists all that the Pod would have taken,
+                  if that is more than one. A restart chooses among them again.
+                items:
+                  type: string
+                type: array
+                x-kubernetes-list-type: atomic
               adoptedFrom:
                 description: |-
                   AdoptedFrom is the UID of a claim that the cluster has lost, as in a restore of etcd. This claim
@@ -159,6 +166,12 @@ spec:
                 description: Crashes counts the short runs in a row before this one,
                   for the restart backoff.
                 format: int32
+                minimum: 0
+                type: integer
+              diskBytes:
+                description: DiskBytes is what the Pod asks for on top of the machine's
+                  default disk.
+                format: int64
                 minimum: 0
                 type: integer
               egress:
@@ -343,6 +356,13 @@ spec:
               tried:
                 description: Tried lists the offers of this round of failover, this
                   claim's included.
+                items:
+                  type: string
+                type: array
+                x-kubernetes-list-type: atomic
+              unfitFor:
+                description: UnfitFor lists the providers that could not start the
+                  agent in the Pod's image, in the attempts before this one.
                 items:
                   type: string
                 type: array

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -34,6 +35,7 @@ type request struct {
 	namespace string
 	seed      string
 	shape     catalog.Shape
+	gpuTypes  string
 	// provider is where the run was, and extras are the disk and the address that it had there.
 	provider string
 	extras   catalog.Extras
@@ -61,7 +63,7 @@ func (p *Policy) Place(run accrual.Run) Placement {
 		return Placement{Rejection: fmt.Sprintf("there is no NodePool %s", run.Pool)}
 	}
 
-	key := request{pool: run.Pool, namespace: run.Pod.Namespace, shape: run.Shape, provider: run.Provider}
+	key := request{pool: run.Pool, namespace: run.Pod.Namespace, shape: run.Shape, gpuTypes: run.GPUTypes, provider: run.Provider}
 	key.extras = catalog.Extras{DiskGB: run.Disk.Quantity, PublicIPv4: run.Address.Quantity > 0}
 	// Only a weighted draw depends on the Pod. Other runs of one shape share a placement.
 	if pool.Spec.Strategy == v1alpha1.Weighted {
@@ -83,13 +85,29 @@ func (p *Policy) firstChoice(pool *v1alpha1.NodePool, run request) Placement {
 		return Placement{Rejection: "the namespaceSelector leaves its namespace out"}
 	}
 
-	candidates := ranking.Rank(ranking.Request{Shape: run.shape, Seed: run.seed}, pool.Spec, p.Prices, p.stateFor(run))
+	candidates := p.rank(pool, run)
 	first := candidates[0]
 	if first.Rejection != "" {
 		nearest := nearestMiss(candidates, pool)
 		return Placement{Rejection: nearest.String() + ": " + nearest.Rejection}
 	}
 	return Placement{Offer: first.String(), Rate: first.Rate}
+}
+
+// rank stays with the type of GPU that was bought, as the run's length holds for no other.
+// Only if the pool cannot give that type does a Pod that named several take another.
+func (p *Policy) rank(pool *v1alpha1.NodePool, run request) []ranking.Candidate {
+	wanted := ranking.Request{Shape: run.shape, Seed: run.seed}
+	if run.gpuTypes == "" {
+		return ranking.Rank(wanted, pool.Spec, p.Prices, p.stateFor(run))
+	}
+
+	wanted.GPUTypes = []string{run.shape.Accelerator.Type}
+	if candidates := ranking.Rank(wanted, pool.Spec, p.Prices, p.stateFor(run)); candidates[0].Rejection == "" {
+		return candidates
+	}
+	wanted.GPUTypes = strings.Split(run.gpuTypes, ",")
+	return ranking.Rank(wanted, pool.Spec, p.Prices, p.stateFor(run))
 }
 
 // nearestMiss returns the rejected candidate that says most about why a run does not fit: one that
@@ -114,7 +132,8 @@ func (p *Policy) stateFor(run request) ranking.State {
 	if !enabled || provider.Extras.Known() {
 		return p.State
 	}
-	provider.Extras = run.extras
+	// The ranking adds the disk that the Pod asked for, which the run's own has in it already.
+	provider.Extras = run.extras.WithoutDisk(run.provider, run.shape)
 	state := p.State
 	state.Providers = maps.Clone(state.Providers)
 	state.Providers[run.provider] = provider

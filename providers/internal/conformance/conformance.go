@@ -24,6 +24,10 @@ type Subject struct {
 	Base providers.Workload
 	// Inert means that the provider runs no command.
 	Inert bool
+	// Agent means that the provider is set up to run the agent.
+	Agent bool
+	// AgentImage replaces the base's image under the agent. Its user is not root.
+	AgentImage string
 	// Install marks the suite's instances. Empty means a new one for each case.
 	Install string
 	// Timeout bounds each wait. Zero means a minute.
@@ -31,6 +35,8 @@ type Subject struct {
 
 	// budget is nil unless launches cost money.
 	budget *budget
+	// real means that the machines are a real cloud's.
+	real bool
 }
 
 // idle is a script that outlasts any case, and ends by itself if the test binary is killed.
@@ -59,6 +65,9 @@ func Run(t *testing.T, subject Subject) {
 	run("arguments and environment arrive as they are", hasLogs, testQuoting)
 	run("logs can be tailed and followed", hasLogs, testLogs)
 	run("exec has stdin, both outputs and an exit code", hasExec, testExec)
+	run("the agent is reached at its address, runs a Pod, and is found by a new manager", subject.Agent, testAgent)
+	run("the record has an agent's result, with no link", subject.Agent, testAgentsResult)
+	run("the agent is reached where egress is blocked", subject.Agent && blocksEgress(subject.Provider), testAgentWithNoEgress)
 	run("forgetting can be repeated, and spares what runs", hasForget, testForget)
 }
 

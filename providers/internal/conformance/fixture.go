@@ -61,6 +61,24 @@ func (f *Fixture) Await(ref providers.Ref, state providers.State) providers.Inst
 	return instance
 }
 
+// AwaitRecord returns an instance's record once it meets a condition.
+func (f *Fixture) AwaitRecord(ref providers.Ref, done func(providers.Instance) bool) providers.Instance {
+	f.Helper()
+	var instance providers.Instance
+	f.Until(func() bool {
+		instance = f.Record(ref)
+		return done(instance)
+	})
+	return instance
+}
+
+// StartAgent launches a workload under the agent, and returns its record once that has the boot and the address.
+func (f *Fixture) StartAgent(workload providers.Workload) (providers.Instance, AgentKey) {
+	f.Helper()
+	key, workload := WithAgent(workload)
+	return f.AwaitRecord(f.Start(workload), Dialable), key
+}
+
 // Output returns all of an instance's log so far.
 func (f *Fixture) Output(ref providers.Ref) string {
 	f.Helper()

@@ -21,10 +21,25 @@ import (
 // liveLifetime is when the provider itself ends an instance, even if the test is killed.
 const liveLifetime = 5 * time.Minute
 
-// Live runs the suite on a real account. LIVE_GPU names a GPU to use in place of
-// usualGPU, and LIVE_CAP_USD is the most that the run may cost at list prices.
-func Live(t *testing.T, usualGPU string, open func() providers.Provider) {
-	provider := open()
+// Live runs the suite on a real account. LIVE_AGENT is the path of the agent, and LIVE_AGENT_IMAGE an image to run it in.
+func Live(t *testing.T, usualGPU string, open func(providers.AgentProgram) providers.Provider) {
+	program := providers.ReadAgentProgram(os.Getenv("LIVE_AGENT"))
+	if why, _ := providers.WhyNoAgent(open(program)); why != "" {
+		t.Fatalf("the agent's cases cannot run: %s", why)
+	}
+
+	Capped(t, usualGPU, Subject{
+		Reopen:     func() providers.Provider { return open(program) },
+		Agent:      true,
+		AgentImage: cmp.Or(os.Getenv("LIVE_AGENT_IMAGE"), "curlimages/curl"),
+		real:       true,
+	})
+}
+
+// Capped runs the suite under a spending cap, on the provider that the subject reopens. LIVE_GPU names
+// a GPU to use in place of usualGPU, and LIVE_CAP_USD is the most that the run may cost at list prices.
+func Capped(t *testing.T, usualGPU string, subject Subject) {
+	provider := subject.Reopen()
 	gpu, err := catalog.ParseAccelerator(cmp.Or(os.Getenv("LIVE_GPU"), usualGPU))
 	if err != nil {
 		t.Fatal(err)
@@ -36,21 +51,19 @@ func Live(t *testing.T, usualGPU string, open func() providers.Provider) {
 	shape := catalog.Shape{Accelerator: gpu}
 	offer := onDemandOffer(t, provider.Name(), shape)
 
-	subject := Subject{
-		Provider: provider,
-		Reopen:   open,
-		Install:  "live-test-" + string(uuid.NewUUID())[:8],
-		Timeout:  liveLifetime,
-		Base: providers.Workload{
-			Image:         "busybox",
-			Lifetime:      liveLifetime,
-			Shape:         shape,
-			AcceleratorID: offer.AcceleratorID,
-			CapacityType:  offer.CapacityType,
-			Region:        offer.Region,
-		},
-		budget: &budget{left: limit, each: offer.Rate.For(liveLifetime)},
+	subject.Provider = provider
+	subject.Install = "live-test-" + string(uuid.NewUUID())[:8]
+	subject.Timeout = liveLifetime
+	subject.Base = providers.Workload{
+		Image:         "busybox",
+		Lifetime:      liveLifetime,
+		Shape:         shape,
+		AcceleratorID: offer.AcceleratorID,
+		CapacityType:  offer.CapacityType,
+		Region:        offer.Region,
 	}
+	subject.budget = &budget{left: limit, each: offer.Rate.For(liveLifetime)}
+
 	// Bad credentials end the test here, before any launch.
 	if _, err := provider.List(t.Context(), subject.Install); err != nil {
 		t.Fatal(err)

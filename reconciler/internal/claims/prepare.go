@@ -11,6 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/nebula-gitops/nebula/agent/protocol"
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
 	"github.com/nebula-gitops/nebula/catalog"
 	"github.com/nebula-gitops/nebula/reconciler/internal/cloud"
@@ -76,6 +77,9 @@ func (c *Controller) buildLaunch(ctx context.Context, claim *v1alpha1.NodeClaim)
 		if err != nil {
 			return cloud.Launch{}, err
 		}
+		if workload.Limits.MemoryBytes > 0 {
+			workload.Limits.MemoryBytes += protocol.Memory
+		}
 	}
 	workload.Image = cmp.Or(spec.Image, workload.Image)
 	workload.Shape = shape
@@ -138,7 +142,7 @@ func (c *Controller) checkCanBind(ctx context.Context, spec v1alpha1.NodeClaimSp
 		return nil
 	}
 	pool, wanted, err := podspec.Request(pod)
-	if err != nil || !podspec.OptedIn(pod) || pool != spec.PoolRef || wanted != shape {
+	if err != nil || !podspec.OptedIn(pod) || pool != spec.PoolRef || !slices.Contains(wanted.Shapes(), shape) {
 		return obstacle("the Pod's request has changed")
 	}
 

@@ -59,7 +59,7 @@ func (r *Reporter) informFailover(claim *v1alpha1.NodeClaim, pod *corev1.Pod) {
 // changed tells of a status that has been stored.
 func (r *Reporter) changed(ctx context.Context, before, claim *v1alpha1.NodeClaim, pod *corev1.Pod) {
 	status := claim.Status
-	offer := ranking.OfferName(claim.Spec.Provider, claim.Spec.Region, claim.Spec.CapacityType)
+	offer := ranking.NameOf(claim.Spec)
 	if before.Status.StartedAt == nil && status.StartedAt != nil {
 		log.FromContext(ctx).Info("Bought an instance",
 			"offer", offer, "accelerator", claim.Spec.Accelerator, "usdPerHour", claim.Price(), "instance", status.InstanceID)

@@ -23,7 +23,8 @@ func isNews(instance, last providers.Instance) bool {
 	gotEndpoint := instance.Endpoint != "" && last.Endpoint == ""
 	becameUnsure := instance.Unsure && !last.Unsure
 	newWarning := instance.State == providers.Running && instance.Message != last.Message
-	return becameReady || gotEndpoint || becameUnsure || newWarning || isAgentNews(instance.Agent, last.Agent)
+	gotNotice := instance.Cause != "" && last.Cause == ""
+	return gotNotice || becameReady || gotEndpoint || becameUnsure || newWarning || isAgentNews(instance.Agent, last.Agent)
 }
 
 // isAgentNews cannot tell which of two boots is the later one. The claim asks again before it acts on that.

@@ -58,6 +58,7 @@ func (b *Blocklist) agentBlock(provider string, now time.Time) (v1alpha1.Block, 
 		return v1alpha1.Block{}, 0
 	}
 	block := target{scope: v1alpha1.BlockAgent, provider: provider}.block(v1alpha1.ReasonAgentUnreachable, failures.until)
-	block.Message = "the manager could not reach its last machines; let it connect out to them, or give the pool agent: Never"
+	block.Message = "the manager could not reach its last machines; let them download the agent and the manager connect out to them, " +
+		"or give the pool agent: Never"
 	return block, failures.until.Sub(now)
 }

@@ -153,7 +153,34 @@ func (t *transition) takeCause(instance providers.Instance) {
 // rebooted reports whether the provider's record shows another boot than the one that was told to start.
 func (t *transition) rebooted() bool {
 	boot := t.facts.Answer.Record.Instance.Agent.Boot
-	return t.facts.Answer.hasRecord() && UnderAgent(t.status) && boot != "" && boot != t.status.Agent.BootID
+	pinned := t.status.Agent.BootID
+	// A provider's log that is only half read may show an earlier boot, so a run ends only once its own has failed to answer.
+	mayAnswer := t.facts.Link.Boot == pinned && t.facts.Link.Error == ""
+	return t.facts.Answer.hasRecord() && UnderAgent(t.status) && boot != "" && boot != pinned && !mayAnswer
+}
+
+// needsNotices reports whether only a Get can tell what has become of a workload under the agent.
+func (t *transition) needsNotices() bool {
+	link := t.facts.Link
+	return UnderAgent(t.status) && (link.Boot == "" || link.Error != "" && !t.facts.Provider.ListsNotices)
+}
+
+// askForNotices keeps a machine whose link is down from being paid for after its Pod has ended.
+func (t *transition) askForNotices() (Action, time.Duration) {
+	const rechecks = 3
+	wait := t.facts.History.AskedAt.Add(rechecks * t.facts.Recheck).Sub(t.now)
+	if wait <= 0 && t.facts.Answer.Kind == Listed {
+		return Get, 0
+	}
+	return Wait, waits.Soonest(max(wait, t.facts.Recheck), t.facts.Pod.TimeLeft)
+}
+
+// agentIsOverdue reports whether a container has run for long, and its provider still shows no boot or no address.
+func (t *transition) agentIsOverdue() bool {
+	// A provider may need many calls to learn of both, and be short of them.
+	const handshakes = 3
+	since := t.facts.History.ContainerSeenAt
+	return t.facts.Link.Boot == "" && !since.IsZero() && t.now.Sub(since) >= handshakes*t.facts.HandshakeTimeout
 }
 
 // takeReboot ends a run whose boot is gone. The new boot is never told to start.
@@ -171,6 +198,9 @@ func (t *transition) awaitAgent() (Action, time.Duration) {
 	switch {
 	case link.Error != "" && t.now.Sub(link.DownSince) >= t.facts.HandshakeTimeout:
 		t.stop(v1alpha1.ReasonAgentUnreachable, "no handshake with the agent within "+t.facts.HandshakeTimeout.String()+": "+link.Error)
+		return Wait, t.facts.Provider.PollInterval
+	case t.agentIsOverdue():
+		t.stop(v1alpha1.ReasonAgentUnreachable, "the machine's container runs, and the provider shows no agent or no address for it")
 		return Wait, t.facts.Provider.PollInterval
 	case !link.Up || status.State != v1alpha1.StateRunning:
 		return t.awaitStart()

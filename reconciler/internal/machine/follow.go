@@ -35,6 +35,8 @@ func (t *transition) followFound() (Action, time.Duration) {
 		return t.awaitAgent()
 	case !Ran(t.status) || t.awaitsReceipt():
 		return t.awaitStart()
+	case t.needsNotices():
+		return t.askForNotices()
 	case t.facts.ListingDown:
 		return Wait, waits.Soonest(t.facts.Recheck, t.facts.Pod.TimeLeft)
 	default:

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
+	"github.com/nebula-gitops/nebula/providers"
 )
 
 // History is when one manager process has heard from the provider about one instance.
@@ -12,6 +13,10 @@ import (
 type History struct {
 	// FoundAt is when the provider last showed the instance.
 	FoundAt time.Time
+	// AskedAt is when the provider last answered a Get, even with an error.
+	AskedAt time.Time
+	// ContainerSeenAt is when the provider first showed the machine's container running.
+	ContainerSeenAt time.Time
 	// Workload is the furthest state that any record has shown.
 	Workload v1alpha1.WorkloadState
 	// FirstMissAt and LastMissAt are the first and the last "not found" since then.
@@ -35,6 +40,13 @@ type History struct {
 }
 
 func (h *History) note(answer Answer, at time.Time) {
+	if answer.Kind != Unasked && answer.Kind != Listed {
+		h.AskedAt = at
+	}
+	if instance := answer.Record.Instance; instance.State == providers.Running && !instance.Starting {
+		h.ContainerSeenAt = cmp.Or(h.ContainerSeenAt, at)
+	}
+
 	switch answer.Kind {
 	case Unasked:
 	case Listed, Found:

@@ -182,6 +182,10 @@ func (t *transition) outcome(instance providers.Instance) (v1alpha1.Reason, stri
 		return v1alpha1.ReasonLost, cmp.Or(instance.Message, "the instance was ended outside Nebula")
 	case instance.Cause == providers.CauseStartError:
 		return v1alpha1.ReasonBadWorkload, instance.Message
+	case instance.Cause == providers.CauseAgentNotFetched:
+		return v1alpha1.ReasonAgentUnreachable, instance.Message
+	case instance.Cause == providers.CauseUnfitImage:
+		return v1alpha1.ReasonUnfitImage, instance.Message
 	case t.status.StartedAt != nil:
 		return v1alpha1.ReasonNeverStarted, cmp.Or(instance.Message, "the instance ended before its container had started")
 	default:

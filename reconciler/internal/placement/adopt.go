@@ -14,6 +14,7 @@ import (
 	"github.com/nebula-gitops/nebula/accrual"
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
 	"github.com/nebula-gitops/nebula/catalog"
+	"github.com/nebula-gitops/nebula/internal/ranking"
 	"github.com/nebula-gitops/nebula/providers"
 	"github.com/nebula-gitops/nebula/reconciler/internal/lifecycle"
 	"github.com/nebula-gitops/nebula/reconciler/internal/quota"
@@ -57,7 +58,7 @@ func (c *Controller) adopt(ctx context.Context, pod *corev1.Pod, claims lifecycl
 // adoptAgent asks the provider whether a machine that may still run has the agent, as the ledger does not know.
 func (c *Controller) adoptAgent(ctx context.Context, spec *v1alpha1.NodeClaimSpec, run accrual.Run) error {
 	provider := c.Providers[run.Provider]
-	if provider == nil || run.Result() != "" || !slices.Contains(provider.Capabilities().Features, providers.Agent) {
+	if provider == nil || run.Result() != "" || !providers.HasAgent(provider) {
 		return nil
 	}
 	poller := c.Pollers[run.Provider]
@@ -73,11 +74,19 @@ func (c *Controller) adoptAgent(ctx context.Context, spec *v1alpha1.NodeClaimSpe
 
 // fill says what the run was bought as, and who pays.
 func (c *Controller) fill(ctx context.Context, spec *v1alpha1.NodeClaimSpec, run accrual.Run, pod *corev1.Pod, last *v1alpha1.NodeClaim) error {
-	if run.Pool == "" {
-		return c.fillFromPod(ctx, spec, pod, last)
+	poolName, request, err := requestOf(pod, last)
+	spec.AcceleratorTypes = request.GPUTypes
+	switch {
+	case run.Pool != "":
+		fillFromLedger(spec, run)
+		return nil
+	case err != nil:
+		return PendingReason{Reason: "InvalidRequest", Message: err.Error()}
+	default:
+		spec.PoolRef = poolName
+		spec.AcceleratorID = run.AcceleratorID
+		return c.fillFromPod(ctx, spec, pod, request)
 	}
-	fillFromLedger(spec, run)
-	return nil
 }
 
 func fillFromLedger(spec *v1alpha1.NodeClaimSpec, run accrual.Run) {
@@ -98,13 +107,9 @@ func fillFromLedger(spec *v1alpha1.NodeClaimSpec, run accrual.Run) {
 }
 
 // fillFromPod describes a run that is too new to be in the ledger, by the offer that the Pod would take at that place now.
-func (c *Controller) fillFromPod(ctx context.Context, spec *v1alpha1.NodeClaimSpec, pod *corev1.Pod, last *v1alpha1.NodeClaim) error {
-	poolName, shape, err := requestOf(pod, last)
-	if err != nil {
-		return PendingReason{Reason: "InvalidRequest", Message: err.Error()}
-	}
+func (c *Controller) fillFromPod(ctx context.Context, spec *v1alpha1.NodeClaimSpec, pod *corev1.Pod, request ranking.Request) error {
 	var pool v1alpha1.NodePool
-	if err := c.Client.Get(ctx, client.ObjectKey{Name: poolName}, &pool); client.IgnoreNotFound(err) != nil {
+	if err := c.Client.Get(ctx, client.ObjectKey{Name: spec.PoolRef}, &pool); client.IgnoreNotFound(err) != nil {
 		return err
 	}
 	var namespace corev1.Namespace
@@ -116,8 +121,8 @@ func (c *Controller) fillFromPod(ctx context.Context, spec *v1alpha1.NodeClaimSp
 		return err
 	}
 
+	shape := likeliestShape(prices, *spec, request)
 	offer := likeliestOffer(prices, pool.Spec, *spec, shape)
-	spec.PoolRef = poolName
 	spec.Region = cmp.Or(spec.Region, offer.Region)
 	spec.CapacityType = offer.CapacityType
 	spec.AcceleratorID = offer.AcceleratorID
@@ -127,6 +132,17 @@ func (c *Controller) fillFromPod(ctx context.Context, spec *v1alpha1.NodeClaimSp
 	spec.CostLabels = c.costLabelsOf(pod, &namespace)
 	spec.Workload, err = c.workloadOf(ctx, pod)
 	return err
+}
+
+// likeliestShape tells which of several types of GPU was bought, by the provider's name for the machine.
+func likeliestShape(prices *catalog.Catalog, claim v1alpha1.NodeClaimSpec, request ranking.Request) catalog.Shape {
+	for _, shape := range request.Shapes() {
+		offers, _ := prices.Search(claim.Provider, shape, catalog.Extras{}, nil)
+		if slices.ContainsFunc(offers, func(offer catalog.Offer) bool { return offer.AcceleratorID == claim.AcceleratorID }) {
+			return shape
+		}
+	}
+	return request.Shape
 }
 
 // likeliestOffer is unpriced if the catalog has none at the claim's place.
@@ -148,4 +164,5 @@ func setShape(spec *v1alpha1.NodeClaimSpec, shape catalog.Shape) {
 	spec.Accelerator = shape.Accelerator.String()
 	spec.CPUMillis = shape.CPUMillis
 	spec.MemoryBytes = shape.MemoryBytes
+	spec.DiskBytes = shape.DiskBytes
 }

@@ -105,6 +105,7 @@ func (c *Controller) withListed(pod *corev1.Pod, booked []accrual.Run) []accrual
 			}
 
 			run := accrual.Run{Claim: instance.Claim, Provider: provider, Region: instance.Region, InstanceID: instance.ID}
+			run.AcceleratorID = instance.AcceleratorID
 			run.Start = cmp.Or(instance.StartedAt, instance.CreatedAt)
 			if ended {
 				run.Outcome = v1alpha1.ReasonVanished

@@ -25,7 +25,6 @@ func (c *Controller) newClaim(
 ) *v1alpha1.NodeClaim {
 	// The pool is the cache's own, and the API server's reply is written into the claim.
 	pool := snapshot.Pool.Spec.DeepCopy()
-	shape := snapshot.Request.Shape
 	attempt := nextAttempt(pod, claims)
 	claim := &v1alpha1.NodeClaim{
 		ObjectMeta: metav1.ObjectMeta{
@@ -41,17 +40,16 @@ func (c *Controller) newClaim(
 			Crashes:      c.crashes(pod, claims.Last()),
 			FailedStarts: claims.FailedStarts(pod),
 			Tried:        append(slices.Clone(chosen.tried), chosen.String()),
+			UnfitFor:     snapshot.Request.UnfitFor,
 
-			Provider:       chosen.Provider,
-			CapacityType:   chosen.CapacityType,
-			Region:         chosen.Region,
-			AcceleratorID:  chosen.AcceleratorID,
-			Accelerator:    shape.Accelerator.String(),
-			CPUMillis:      shape.CPUMillis,
-			MemoryBytes:    shape.MemoryBytes,
-			MinCUDAVersion: poolEntry(pool, chosen.Provider).MinCUDAVersion,
-			Image:          chosen.image.Pinned,
-			Agent:          chosen.agent,
+			Provider:         chosen.Provider,
+			CapacityType:     chosen.CapacityType,
+			Region:           chosen.Region,
+			AcceleratorID:    chosen.AcceleratorID,
+			AcceleratorTypes: snapshot.Request.GPUTypes,
+			MinCUDAVersion:   poolEntry(pool, chosen.Provider).MinCUDAVersion,
+			Image:            chosen.image.Pinned,
+			Agent:            chosen.agent,
 
 			Egress:      pool.Egress,
 			Failover:    pool.Failover,
@@ -62,6 +60,7 @@ func (c *Controller) newClaim(
 			CostLabels: c.costLabelsOf(pod, &snapshot.Namespace),
 		},
 	}
+	setShape(&claim.Spec, chosen.Shape)
 	c.pinPrice(&claim.Spec, chosen.Offer)
 	return claim
 }

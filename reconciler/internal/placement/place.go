@@ -65,7 +65,7 @@ func (c *Controller) buy(ctx context.Context, pod *corev1.Pod, claims lifecycle.
 	}
 	// A Node can outlast its provider's place in --providers.
 	maps.DeleteFunc(snapshot.Providers, func(name string, _ ranking.Provider) bool { return c.Providers[name] == nil })
-	c.useCurrentExtras(snapshot)
+	c.useCurrentSettings(snapshot)
 
 	wait, err := c.buyFrom(ctx, snapshot, pod, claims, unlisted)
 	if errors.Is(err, errImageUnread) {

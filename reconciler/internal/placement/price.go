@@ -9,10 +9,13 @@ import (
 	"github.com/nebula-gitops/nebula/providers"
 )
 
-// useCurrentExtras quotes by each provider's settings as they are now, which its Node shows only a moment later.
-func (c *Controller) useCurrentExtras(snapshot *Snapshot) {
+// useCurrentSettings goes by each provider's settings as they are now, which its Node shows only a moment later.
+func (c *Controller) useCurrentSettings(snapshot *Snapshot) {
 	for name, provider := range snapshot.Providers {
 		provider.Extras = cmp.Or(providers.ExtrasOf(c.Providers[name]), provider.Extras)
+		if why, sure := providers.WhyNoAgent(c.Providers[name]); sure {
+			provider.NoAgent = why
+		}
 		snapshot.Providers[name] = provider
 	}
 }

@@ -2,6 +2,7 @@ package placement
 
 import (
 	"context"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -33,11 +34,14 @@ type Snapshot struct {
 func TakeSnapshot(
 	ctx context.Context, cluster client.Reader, prices *market.Catalog, pod *corev1.Pod, last *v1alpha1.NodeClaim,
 ) (*Snapshot, error) {
-	poolName, shape, err := requestOf(pod, last)
+	poolName, request, err := requestOf(pod, last)
 	if err != nil {
 		return nil, PendingReason{Reason: "InvalidRequest", Message: strings.ReplaceAll(err.Error(), "\n", "; ")}
 	}
-	s := &Snapshot{Request: ranking.Request{Shape: shape, Needs: podspec.Needs(pod), Seed: string(pod.UID)}}
+	request.Needs = podspec.Needs(pod)
+	request.UnfitFor = unfitFor(last)
+	request.Seed = string(pod.UID)
+	s := &Snapshot{Request: request}
 
 	err = cluster.Get(ctx, client.ObjectKey{Name: poolName}, &s.Pool, client.UnsafeDisableDeepCopy)
 	if apierrors.IsNotFound(err) {
@@ -63,14 +67,26 @@ func TakeSnapshot(
 	return s, s.readProviders(ctx, cluster, pod)
 }
 
-// requestOf returns the pool and the shape of the Pod's next attempt.
-func requestOf(pod *corev1.Pod, last *v1alpha1.NodeClaim) (string, catalog.Shape, error) {
+// requestOf returns the pool and the machines for the Pod's next attempt.
+func requestOf(pod *corev1.Pod, last *v1alpha1.NodeClaim) (string, ranking.Request, error) {
 	if last == nil || !lifecycle.Bound(pod) {
 		return podspec.Request(pod)
 	}
 	// A Pod's labels can be edited, and a restart must not change with them.
 	shape, err := catalog.ShapeOf(last.Spec)
-	return last.Spec.PoolRef, shape, err
+	return last.Spec.PoolRef, ranking.Request{Shape: shape, GPUTypes: slices.Clone(last.Spec.AcceleratorTypes)}, err
+}
+
+// unfitFor returns the providers at which one of the Pod's attempts could not start the agent in its image.
+func unfitFor(last *v1alpha1.NodeClaim) []string {
+	if last == nil {
+		return nil
+	}
+	names := slices.Clone(last.Spec.UnfitFor)
+	if last.Status.Reason == v1alpha1.ReasonUnfitImage {
+		names = append(names, last.Spec.Provider)
+	}
+	return names
 }
 
 // CheckNamespace returns a PendingReason unless a namespace may spend from a pool.

@@ -71,6 +71,7 @@ func nodeChanged(update event.UpdateEvent) bool {
 	return !equality.Semantic.DeepEqual(before.Spec, after.Spec) ||
 		!maps.Equal(labelsToMatch(before), labelsToMatch(after)) ||
 		before.Annotations[v1alpha1.ExtrasAnnotation] != after.Annotations[v1alpha1.ExtrasAnnotation] ||
+		before.Annotations[v1alpha1.NoAgentAnnotation] != after.Annotations[v1alpha1.NoAgentAnnotation] ||
 		before.Annotations[v1alpha1.FeaturesAnnotation] != after.Annotations[v1alpha1.FeaturesAnnotation]
 }
 

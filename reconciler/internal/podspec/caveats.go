@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	resourcehelper "k8s.io/component-helpers/resource"
 	"k8s.io/utils/ptr"
 
 	"github.com/nebula-gitops/nebula/agent/protocol"
@@ -34,9 +33,6 @@ func Caveats(pod *corev1.Pod) []string {
 	if ptr.Deref(spec.AutomountServiceAccountToken, ownAccount) {
 		caveats = append(caveats, "the Pod gets no token of its service account, and so no identity in the cluster or at a cloud: use a Secret")
 	}
-	if _, asked := resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{})[corev1.ResourceEphemeralStorage]; asked {
-		caveats = append(caveats, "ephemeral-storage does not set the size of the machine's disk, which is a setting of each provider")
-	}
 	return slices.Concat(caveats, volumeCaveats(spec))
 }
 
@@ -62,7 +58,7 @@ func volumeCaveats(spec *corev1.PodSpec) fields {
 			caveats = append(caveats, fmt.Sprintf("spec.volumes[%s].emptyDir.medium: only /dev/shm is in memory, so this volume is on disk", volume.Name))
 		}
 		if dir.SizeLimit != nil {
-			caveats = append(caveats, fmt.Sprintf("spec.volumes[%s].emptyDir.sizeLimit is not enforced", volume.Name))
+			caveats = append(caveats, fmt.Sprintf("spec.volumes[%s].emptyDir.sizeLimit is not enforced: it only adds to the machine's disk", volume.Name))
 		}
 	}
 	return caveats

@@ -5,13 +5,13 @@ package podspec
 import (
 	"errors"
 	"fmt"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	resourcehelper "k8s.io/component-helpers/resource"
 
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
 	"github.com/nebula-gitops/nebula/catalog"
+	"github.com/nebula-gitops/nebula/internal/ranking"
 	"github.com/nebula-gitops/nebula/reconciler/internal/lifecycle"
 )
 
@@ -20,13 +20,21 @@ func OptedIn(pod *corev1.Pod) bool {
 	return pod.Labels[v1alpha1.EnabledLabel] == "true"
 }
 
-// Request returns the pool and the shape that the Pod asks for. The error lists
+// Request returns the pool and the machines that the Pod asks for. The error lists
 // every reason why the Pod can never run as it is, and how to fix each.
-func Request(pod *corev1.Pod) (string, catalog.Shape, error) {
+func Request(pod *corev1.Pod) (string, ranking.Request, error) {
 	requests := resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{})
 	faults := bindingFaults(pod, requests)
 
-	accelerator, err := acceleratorOf(pod, requests)
+	gpuTypes, err := GPUTypes(pod)
+	if err != nil {
+		faults = append(faults, err)
+	}
+	accelerator, err := acceleratorOf(gpuTypes, requests)
+	if err != nil {
+		faults = append(faults, err)
+	}
+	disk, err := diskOf(pod, requests)
 	if err != nil {
 		faults = append(faults, err)
 	}
@@ -46,31 +54,28 @@ func Request(pod *corev1.Pod) (string, catalog.Shape, error) {
 		faults = append(faults, errors.New("a DaemonSet cannot buy machines: use a Deployment or a Job"))
 	}
 
-	shape := catalog.Shape{
+	request := ranking.Request{Shape: catalog.Shape{
 		Accelerator: accelerator,
 		CPUMillis:   requests.Cpu().MilliValue(),
 		MemoryBytes: requests.Memory().Value(),
+		DiskBytes:   disk,
+	}}
+	if len(gpuTypes) > 1 {
+		request.GPUTypes = gpuTypes
 	}
-	return pool, shape, errors.Join(faults...)
+	return pool, request, errors.Join(faults...)
 }
 
-// acceleratorOf takes the GPU type from the Pod's label and the count from its requests.
-// A type with no count means one GPU.
-func acceleratorOf(pod *corev1.Pod, requests corev1.ResourceList) (catalog.Accelerator, error) {
-	gpuType := pod.Labels[v1alpha1.AcceleratorLabel]
-	count, requested := requests[v1alpha1.GPUResource]
-	switch {
-	case gpuType == "" && count.IsZero():
-		return catalog.Accelerator{}, nil
-	case gpuType == "":
-		return catalog.Accelerator{}, fmt.Errorf("%s is %s with no GPU type: add the label %s, such as h100",
-			v1alpha1.GPUResource, &count, v1alpha1.AcceleratorLabel)
-	case !requested:
-		return catalog.Accelerator{Type: strings.ToUpper(gpuType), Count: 1}, nil
-	case count.Sign() <= 0 || exceeds(count, catalog.MaxGPUs):
-		return catalog.Accelerator{}, fmt.Errorf("%s is %s: ask for 1 to %d, or remove the label %s",
-			v1alpha1.GPUResource, &count, catalog.MaxGPUs, v1alpha1.AcceleratorLabel)
-	default:
-		return catalog.Accelerator{Type: strings.ToUpper(gpuType), Count: int(count.Value())}, nil
+// diskOf adds up the Pod's ephemeral-storage and the limits of its emptyDir volumes, of which all but /dev/shm are on disk.
+func diskOf(pod *corev1.Pod, requests corev1.ResourceList) (int64, error) {
+	total := requests.StorageEphemeral().DeepCopy()
+	for _, volume := range pod.Spec.Volumes {
+		if dir := volume.EmptyDir; dir != nil && dir.SizeLimit != nil && dir != sharedMemoryOf(&pod.Spec) {
+			total.Add(*dir.SizeLimit)
+		}
 	}
+	if total.Sign() < 0 || exceeds(total, catalog.MaxBytes) {
+		return 0, fmt.Errorf("ephemeral-storage and the sizeLimit of each emptyDir add up to %s: ask for at most 64Ti", &total)
+	}
+	return total.Value(), nil
 }

@@ -79,6 +79,9 @@ func (c *Controller) faultOf(entry v1alpha1.PoolProvider, pool *v1alpha1.NodePoo
 			return "cannot honour " + string(feature)
 		}
 	}
+	if why, sure := providers.WhyNoAgent(provider); why != "" && sure && pool.Spec.Agent == v1alpha1.AgentAlways {
+		return "cannot honour " + string(providers.Agent) + " (" + why + ")"
+	}
 	if err := prices.Fault(entry.Name); err != nil {
 		return err.Error()
 	}

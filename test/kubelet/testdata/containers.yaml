@@ -175,10 +175,10 @@
     - {name: main, command: [dd, if=/dev/zero, of=/dev/null, bs=200M, count=1, status=none], resources: {limits: {memory: 32Mi}}}
   want: ["phase Failed"]
   differs:
-  - {runtime: runsc, kubelet: "OOMKilled 137", agent: "Completed 0", doc: "Under `runsc` there is no memory limit"}
-  - {runtime: runsc, kubelet: "phase Failed", agent: "phase Succeeded", doc: "Under `runsc` there is no memory limit"}
-  - {runtime: runsc, kubelet: "PodFailed", agent: "PodCompleted", doc: "Under `runsc` there is no memory limit"}
-  - {runtime: runsc, kubelet: "Initialized=True", agent: "Initialized=True PodCompleted", doc: "Under `runsc` there is no memory limit"}
+  - {at: [runsc, modal, runpod], kubelet: "OOMKilled 137", agent: "Completed 0", doc: "Under `runsc` there is no memory limit"}
+  - {at: [runsc, modal, runpod], kubelet: "phase Failed", agent: "phase Succeeded", doc: "Under `runsc` there is no memory limit"}
+  - {at: [runsc, modal, runpod], kubelet: "PodFailed", agent: "PodCompleted", doc: "Under `runsc` there is no memory limit"}
+  - {at: [runsc, modal, runpod], kubelet: "Initialized=True", agent: "Initialized=True PodCompleted", doc: "Under `runsc` there is no memory limit"}
 - name: containers share their files
   spec:
     initContainers: [{name: first, command: [touch, /left-behind]}]

@@ -52,13 +52,13 @@
     - {name: most, command: *caps, securityContext: {capabilities: {drop: [CHOWN]}}}
   want: ["CapEff:\t00000000a80425fb", "CapEff:\t0000000000000000\nCapBnd:\t0000000000000000\nno chown", "CapEff:\t0000000000000400", "CapEff:\t00000000a80425fa"]
   differs:
-  - {runtime: runsc, kubelet: a80425f, agent: a80405f, doc: "gives no `NET_RAW`"}
+  - {at: [runsc, modal], kubelet: a80425f, agent: a80405f, doc: "gives no `NET_RAW`"}
 - name: a capability that no cloud gives
   spec:
     containers: [{name: main, command: [grep, ^CapEff, /proc/self/status], securityContext: {capabilities: {add: [IPC_LOCK]}}}]
   differs:
   - {kubelet: a80465fb, agent: a80425fb, doc: "`capabilities.add`", warning: "capabilities.add: IPC_LOCK"}
-  - {runtime: runsc, kubelet: a80425f, agent: a80405f, doc: "gives no `NET_RAW`"}
+  - {at: [runsc, modal], kubelet: a80425f, agent: a80405f, doc: "gives no `NET_RAW`"}
 - name: allowPrivilegeEscalation
   spec:
     securityContext: {runAsUser: 1000}
@@ -67,7 +67,7 @@
     - {name: forbidden, image: setuid, command: *escalate, securityContext: {allowPrivilegeEscalation: false}}
   want: ["log of allowed:\neuid 0", "log of forbidden:\neuid 1000"]
   differs:
-  - {runtime: runsc, kubelet: "euid 0", agent: "euid 1000", doc: "ignores the setuid bit"}
+  - {at: [runsc, modal], kubelet: "euid 0", agent: "euid 1000", doc: "ignores the setuid bit"}
 - name: a restricted Pod runs
   sample: true
   spec:

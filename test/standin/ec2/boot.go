@@ -17,8 +17,8 @@ import (
 //go:embed programs
 var programs embed.FS
 
-// hostPrograms are the real programs that user data can run, beside the AWS CLI. All are harmless.
-const hostPrograms = "awk base64 bash cat date env flock gzip install sed tail timeout"
+// hostPrograms are the real programs that user data can run, beside the AWS CLI and curl. All are harmless.
+const hostPrograms = "awk base64 bash cat chmod date env grep gzip install sed sha256sum tail timeout wc"
 
 // installPrograms fills the one folder on the machines' PATH.
 func (s *Server) installPrograms() {
@@ -35,7 +35,9 @@ func (s *Server) installPrograms() {
 		s.must(err)
 		s.must(os.Symlink(path, filepath.Join(bin, name)))
 	}
-	s.must(os.Symlink(filepath.Join(s.root, ".tools/aws/bin/aws"), filepath.Join(bin, "aws")))
+	for _, name := range []string{"aws", "curl"} {
+		s.must(os.Symlink(filepath.Join(s.root, ".tools/aws/bin", name), filepath.Join(bin, name)))
+	}
 }
 
 // writeControls tells the programs the settings that concern them. Each has a file, which is empty while it is off.
@@ -71,9 +73,17 @@ func (s *Server) bootPending() {
 	}
 }
 
-// runUserData runs a machine's script as a process, with the paths that it writes to moved into the machine's folder.
+// runUserData runs a machine's script as a process, with the paths that it writes to moved into the machine's folder,
+// and the metadata service to the stand-in's.
 func (s *Server) runUserData(m *Machine) {
-	script := strings.NewReplacer("/dev/console", m.Dir+"/console", "/var/lib/cloud/", m.Dir+"/").Replace(m.UserData())
+	machineURL := s.url + "/machines/" + m.ID
+	script := strings.NewReplacer(
+		"/dev/console", m.Dir+"/console",
+		"/var/lib/cloud/", m.Dir+"/",
+		"/var/lib/nebula", m.Dir+"/nebula",
+		"http://169.254.169.254", machineURL,
+	).Replace(m.UserData())
+	s.openAgentPort(m)
 	cmd := exec.CommandContext(context.Background(), "bash", "-c", script)
 	cmd.Dir = m.Dir
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
@@ -81,6 +91,7 @@ func (s *Server) runUserData(m *Machine) {
 		"PATH=" + filepath.Join(s.dir, "programs"),
 		"HOME=" + m.Dir,
 		"CONTROLS=" + s.dir,
+		"MACHINE_URL=" + machineURL,
 		"IMAGE_PATH=" + os.Getenv("PATH"),
 		"AWS_ACCESS_KEY_ID=" + roleKeyID,
 		"AWS_SECRET_ACCESS_KEY=" + KeySecret,

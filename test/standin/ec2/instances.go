@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/nebula-gitops/nebula/test/standin/host"
 )
 
 const (
@@ -39,14 +41,21 @@ func (s *Server) runInstances(c call) reply {
 	if answer.status != http.StatusOK {
 		return answer
 	}
-	s.machines = append(s.machines, &Machine{
-		ID:       parse(answer.body).text("instanceId"),
-		Region:   c.region,
-		Zone:     zone,
-		Request:  c.form,
-		Dir:      s.newMachineDir(),
-		launched: answer,
-	})
+	dir := s.newMachineDir()
+	m := &Machine{
+		ID:        parse(answer.body).text("instanceId"),
+		Region:    c.region,
+		Zone:      zone,
+		Request:   c.form,
+		Dir:       dir,
+		PrivateIP: host.LoopbackIP(),
+		docker:    &daemon{engine: &s.Engine, dir: dir, changed: make(chan struct{})},
+		launched:  answer,
+	}
+	if !s.settings.NoPublicIP {
+		m.PublicIP = host.LoopbackIP()
+	}
+	s.machines = append(s.machines, m)
 	s.bootPending()
 	return answer
 }
@@ -108,9 +117,16 @@ func (s *Server) describeInstances(c call) reply {
 	return root.reply()
 }
 
-// showState writes into an instance's XML that it is pending, or why it ended.
+// showState writes into an instance's XML its addresses, and that it is pending, or why it ended.
 // A machine that has ended shows no tags, though filters still find it by them.
 func showState(instance *node, m *Machine) {
+	if m.ID != "" {
+		instance.put("ipAddress", m.PublicIP)
+		instance.put("privateIpAddress", m.PrivateIP)
+	}
+	if m.IsSpot() {
+		instance.put("instanceLifecycle", "spot")
+	}
 	switch {
 	case !m.Ended.IsZero():
 		instance.put("stateReason", "<code>"+m.Reason+"</code>")

@@ -5,8 +5,10 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
-	"syscall"
+	"strings"
 	"time"
+
+	"github.com/nebula-gitops/nebula/test/standin/host"
 )
 
 // These are EC2's codes for who shut an instance down.
@@ -14,6 +16,9 @@ const (
 	userShutdown     = "Client.UserInitiatedShutdown"
 	instanceShutdown = "Client.InstanceInitiatedShutdown"
 )
+
+// SpotInterruption is the code of a Spot instance that EC2 has taken back.
+const SpotInterruption = "Server.SpotInstanceTermination"
 
 // Machine is the stand-in's own record of an instance.
 type Machine struct {
@@ -27,8 +32,15 @@ type Machine struct {
 	Ended   time.Time
 	// Reason is EC2's code for why it ended.
 	Reason string
+	// PublicIP is empty if the machine has none.
+	PublicIP  string
+	PrivateIP string
 
-	pid int
+	pid    int
+	docker *daemon
+	ports  []*host.Network
+	// interruptAt is set once the machine has had its Spot notice.
+	interruptAt time.Time
 	// shuttingDown means that it has ended for EC2, and that its user data still runs.
 	shuttingDown bool
 	// launched is the answer to its RunInstances, which a repeat of that call gets too.
@@ -53,9 +65,34 @@ func (m Machine) Pulling() bool { return m.File("pulling") != "" }
 // Ran reports whether the container's command was ever started.
 func (m Machine) Ran() bool { return m.File("ran") != "" }
 
-func (m Machine) kill() {
+// IsSpot reports whether the machine is on Spot capacity.
+func (m Machine) IsSpot() bool { return m.Request.Get("InstanceMarketOptions.MarketType") == "spot" }
+
+// turnOff ends the script before the container, so that it reports no result.
+func (s *Server) turnOff(m *Machine) {
 	if m.pid != 0 {
-		_ = syscall.Kill(-m.pid, syscall.SIGKILL)
+		host.KillTree(m.pid)
+	}
+	for _, port := range m.ports {
+		port.Close()
+	}
+	s.stopping.Go(m.docker.turnOff)
+}
+
+// KillAgent kills the agent on a machine, and reports whether there was one.
+func (s *Server) KillAgent(id string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	m := s.machine(id)
+	return m.ID != "" && m.docker.running().KillAgent()
+}
+
+// Reboot ends all that runs on a machine. EC2 does not run its user data again, but only what that has left for each boot.
+func (s *Server) Reboot(id string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if m := s.machine(id); strings.Contains(m.File("scripts/per-boot/nebula"), "shutdown -P now") {
+		s.end(id, instanceShutdown)
 	}
 }
 
@@ -94,7 +131,7 @@ func (s *Server) end(id, reason string) {
 	}
 	m.shuttingDown = s.settings.SlowShutdown && reason != instanceShutdown
 	if !m.shuttingDown {
-		m.kill()
+		s.turnOff(m)
 	}
 	m.Ended = time.Now()
 	m.Reason = reason
@@ -106,7 +143,7 @@ func (s *Server) finishShutdowns() {
 	for _, m := range s.machines {
 		if m.shuttingDown && !s.settings.SlowShutdown {
 			m.shuttingDown = false
-			m.kill()
+			s.turnOff(m)
 		}
 	}
 }

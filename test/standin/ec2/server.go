@@ -1,12 +1,14 @@
 // Package ec2 is a stand-in for an AWS account on loopback: moto, behind a proxy for
 // what moto lacks. That is client tokens, faults, lag, rate limits, quotas, prices,
-// the console, the manual's IAM actions, and machines that run their user data.
+// the console, the manual's IAM actions, and machines that run their user data. Their
+// containers are plain processes, or run under runc.
 //
 // It was never compared with the service. Like everything under test, it is no part of Nebula's API.
 package ec2
 
 import (
 	"encoding/json"
+	"net/http"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
@@ -16,6 +18,8 @@ import (
 	"testing"
 
 	"golang.org/x/time/rate"
+
+	"github.com/nebula-gitops/nebula/test/standin/host"
 )
 
 // KeyID and KeySecret are the manager's credentials. An instance signs with the key of its role.
@@ -27,6 +31,8 @@ const (
 
 // Server is one account, with a default VPC in each of two regions.
 type Server struct {
+	// Engine may be set up before the first machine is launched.
+	Engine  host.Engine
 	t       testing.TB
 	url     string
 	motoURL string
@@ -48,6 +54,8 @@ type Server struct {
 	buckets   map[string]*rate.Limiter
 	throttled int
 	machines  []*Machine
+	// stopping counts the machines whose container may still run.
+	stopping sync.WaitGroup
 }
 
 // Settings is what a test can change at any time.
@@ -76,6 +84,10 @@ type Settings struct {
 	SlowShutdown bool
 	// SkipPauses makes each sleep of the user data return at once. The machine's file "pauses" has them all.
 	SkipPauses bool
+	// ClusterInVPC lets the cluster reach private addresses.
+	ClusterInVPC bool
+	// NoPublicIP gives new machines only a private address.
+	NoPublicIP bool
 	// PageSize is the most that one page of DescribeInstances has, if it is above 0.
 	PageSize int
 	// OnDemand has prices by "type region".
@@ -117,13 +129,17 @@ func Start(t testing.TB) *Server {
 	s.startMoto()
 	s.prepareAccount()
 
-	server := httptest.NewServer(s)
+	routes := http.NewServeMux()
+	routes.Handle("/", s)
+	s.machineRoutes(routes)
+	server := httptest.NewServer(routes)
 	s.url = server.URL
 	t.Cleanup(func() {
 		s.Set(func(settings *Settings) { settings.SlowShutdown = false })
 		for _, m := range s.Machines() {
 			s.End(m.ID, userShutdown)
 		}
+		s.stopping.Wait()
 		server.Close()
 	})
 	return s
@@ -165,6 +181,7 @@ func (s *Server) Env() map[string]string {
 	env := map[string]string{
 		"AWS_ENDPOINT_URL":            s.url,
 		"AWS_EC2_METADATA_DISABLED":   "true",
+		"NEBULA_AGENT_URL":            "",
 		"AWS_CONFIG_FILE":             os.DevNull,
 		"AWS_SHARED_CREDENTIALS_FILE": os.DevNull,
 	}

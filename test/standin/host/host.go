@@ -1,5 +1,5 @@
-// Package host is a machine whose container is a plain process: the real agent, with a folder for its root.
-// It needs no privileges. The network in front of it can be made to fail.
+// Package host has the machines of the tests' clouds. An Engine runs a stand-in's containers, as processes or for real.
+// A Host is only the real agent, as a process with a folder for its root. The network in front of either can be made to fail.
 package host
 
 import (
@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"syscall"
@@ -35,11 +36,8 @@ type Host struct {
 
 // Start boots a machine with the agent at a path. The flags come after those of the launch.
 func Start(agent, root string, launch providers.AgentLaunch, flags ...string) (*Host, error) {
-	// Each machine has a loopback address of its own, so all can use the agent's port.
-	octets := make([]byte, 3)
-	_, _ = rand.Read(octets)
-	address := fmt.Sprintf("%s:%d", net.IPv4(127, 1+octets[0]%254, octets[1], octets[2]), protocol.Port)
-	network, err := newNetwork(address)
+	address := net.JoinHostPort(LoopbackIP(), strconv.Itoa(protocol.Port))
+	network, err := newNetwork(AnyPort, address, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -50,6 +48,13 @@ func Start(agent, root string, launch providers.AgentLaunch, flags ...string) (*
 		record:  providers.AgentRecord{KeyGeneration: launch.KeyGeneration, Address: network.Address()},
 	}
 	return h, h.boot()
+}
+
+// LoopbackIP returns an address for one machine alone, so that all can use the agent's port.
+func LoopbackIP() string {
+	octets := make([]byte, 3)
+	_, _ = rand.Read(octets)
+	return net.IPv4(127, 1+octets[0]%254, octets[1], octets[2]).String()
 }
 
 // boot returns once the agent has printed its first notice.
@@ -145,5 +150,5 @@ func (h *Host) Reboot() error {
 // Close ends the machine and its network.
 func (h *Host) Close() {
 	h.Kill()
-	h.Network.close()
+	h.Network.Close()
 }

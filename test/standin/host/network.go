@@ -3,6 +3,7 @@ package host
 import (
 	"net"
 	"sync"
+	"sync/atomic"
 )
 
 // Fault is a way in which a network fails.
@@ -27,6 +28,10 @@ const LargeUpload = 32 << 10
 // Network passes connections on to a machine.
 type Network struct {
 	listener net.Listener
+	// dial reaches the machine, unless there is a target.
+	dial func() (net.Conn, error)
+	// uploads counts the pieces that callers have sent.
+	uploads atomic.Int64
 
 	mu     sync.Mutex
 	target string
@@ -36,12 +41,12 @@ type Network struct {
 	open  map[net.Conn]bool
 }
 
-func newNetwork(target string) (*Network, error) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0") //nolint:noctx // It lasts as long as its machine.
+func newNetwork(address, target string, dial func() (net.Conn, error)) (*Network, error) {
+	listener, err := net.Listen("tcp", address) //nolint:noctx // It lasts as long as its machine.
 	if err != nil {
 		return nil, err
 	}
-	n := &Network{listener: listener, target: target, open: map[net.Conn]bool{}}
+	n := &Network{listener: listener, dial: dial, target: target, open: map[net.Conn]bool{}}
 	go func() {
 		for {
 			client, err := listener.Accept()
@@ -90,7 +95,8 @@ func (n *Network) dropAll() {
 	clear(n.open)
 }
 
-func (n *Network) close() {
+// Close frees the address, and ends all connections.
+func (n *Network) Close() {
 	_ = n.listener.Close()
 	n.Redirect("")
 }
@@ -100,12 +106,19 @@ func (n *Network) serve(client net.Conn) {
 	n.open[client] = true
 	n.mu.Unlock()
 	defer client.Close()
-	server, err := net.Dial("tcp", n.Inside()) //nolint:noctx // A dial on loopback does not wait.
+	server, err := n.reach()
 	if err != nil {
 		return
 	}
 	go pass(client, server, n.download)
 	pass(server, client, n.upload)
+}
+
+func (n *Network) reach() (net.Conn, error) {
+	if n.dial != nil && n.Inside() == "" {
+		return n.dial()
+	}
+	return net.Dial("tcp", n.Inside()) //nolint:noctx // A dial on loopback does not wait.
 }
 
 // pass copies each piece for which judge says so, given the bytes so far, until that says to cut the connection.
@@ -131,6 +144,7 @@ func pass(to, from net.Conn, judge func(total int) (deliver, goOn bool)) {
 func (n *Network) upload(total int) (deliver, goOn bool) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
+	n.uploads.Add(1)
 	large := total > LargeUpload
 	n.muted = n.muted || large && n.fault == MuteAfterLargeUpload
 	return n.fault != Silent, !large || n.fault != DropsLargeUploads

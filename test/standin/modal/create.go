@@ -109,14 +109,18 @@ func (s *Server) start(sandbox *Sandbox) {
 	}
 
 	sandbox.Started = time.Now()
-	main, err := s.spawn(sandbox, slices.Concat(image.Entrypoint, args), sandbox.exited)
+	var main *process
+	err := s.openTunnel(sandbox)
+	if err == nil {
+		main, err = s.spawn(sandbox, slices.Concat(image.Entrypoint, args), sandbox.exited)
+	}
 	if err != nil {
 		sandbox.finish(pb.GenericResult_GENERIC_STATUS_INIT_FAILURE, 0)
 		return
 	}
 	sandbox.main = main
 	if sandbox.stdinEnded {
-		_ = main.stdin.Close()
+		main.closeStdin()
 	}
 
 	timeout := time.Duration(cmp.Or(sandbox.Definition.GetTimeoutSecs(), 300)) * time.Second

@@ -6,6 +6,8 @@ import (
 
 	pb "github.com/modal-labs/modal-client/go/proto/modal_proto"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 )
 
 // SandboxGetTaskId implements Modal's API.
@@ -37,6 +39,9 @@ func (s router) TaskExecStart(_ context.Context, r *pb.TaskExecStartRequest) (*p
 	if err != nil {
 		return nil, err
 	}
+	if s.Engine.Runtime != "" {
+		return nil, status.Error(codes.Unimplemented, "the stand-in has exec only for processes")
+	}
 	started, err := s.spawn(sandbox, r.GetCommandArgs(), func(int32) {})
 	if err != nil {
 		return nil, err
@@ -53,7 +58,7 @@ func (s router) exec(id string) *process {
 
 // TaskExecStdinWrite implements Modal's command router.
 func (s router) TaskExecStdinWrite(_ context.Context, r *pb.TaskExecStdinWriteRequest) (*pb.TaskExecStdinWriteResponse, error) {
-	stdin := s.exec(r.GetExecId()).stdin
+	stdin := s.exec(r.GetExecId()).Stdin
 	_, _ = stdin.Write(r.GetData())
 	if r.GetEof() {
 		_ = stdin.Close()

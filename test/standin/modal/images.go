@@ -26,6 +26,8 @@ type builtImage struct {
 	// failure is empty if the build succeeded.
 	failure string
 	builder string
+	// name is the registry's, of the image at the bottom.
+	name string
 }
 
 // defaultArgs returns what a sandbox with no arguments gets. Builders up to 2024.10 ignore the image's CMD.
@@ -102,9 +104,11 @@ func (s *Server) build(ctx context.Context, wanted recipe) *builtImage {
 		switch {
 		case isFrom && wanted.baseID != "":
 			built.Image = numbered(s.images, wanted.baseID).Image
+			built.name = numbered(s.images, wanted.baseID).name
 		case isFrom:
 			found, exists := s.pull(ctx, name)
 			built.Image = found
+			built.name = name
 			if !exists || found.Login != "" && found.Login != wanted.login {
 				built.failure = "pull access denied for " + name
 			}

@@ -62,12 +62,13 @@ func (sb *Sandbox) matches(r *pb.SandboxListRequest) bool {
 // describe returns a sandbox's entry in a list.
 func (s *Server) describe(sandbox *Sandbox) *pb.SandboxInfo {
 	info := pb.SandboxInfo_builder{
-		Id:          sandbox.ID,
-		AppId:       sandbox.app.id,
-		Name:        sandbox.Definition.GetName(),
-		Tags:        sandbox.tags,
-		CreatedAt:   seconds(sandbox.Created),
-		TimeoutSecs: sandbox.Definition.GetTimeoutSecs(),
+		Id:           sandbox.ID,
+		AppId:        sandbox.app.id,
+		Name:         sandbox.Definition.GetName(),
+		Tags:         sandbox.tags,
+		CreatedAt:    seconds(sandbox.Created),
+		TimeoutSecs:  sandbox.Definition.GetTimeoutSecs(),
+		ResourceInfo: pb.ResourceInfo_builder{GpuType: sandbox.Definition.GetResources().GetGpuConfig().GetGpuType()}.Build(),
 	}
 	if !s.settings.NoTask || !sandbox.Started.IsZero() {
 		info.TaskInfo = pb.TaskInfo_builder{

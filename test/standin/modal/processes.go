@@ -1,22 +1,22 @@
 package modal
 
 import (
-	"cmp"
-	"context"
-	"errors"
-	"io"
 	"os"
-	"os/exec"
-	"syscall"
+	"path/filepath"
 	"time"
 
 	pb "github.com/modal-labs/modal-client/go/proto/modal_proto"
+
+	"github.com/nebula-gitops/nebula/internal/container"
+	"github.com/nebula-gitops/nebula/test/standin/host"
 )
+
+// sharedMemory is a guess, as Modal does not say how large /dev/shm is.
+const sharedMemory = 16 << 30
 
 // process is a sandbox's command, or one that was exec'd. The server's lock guards it.
 type process struct {
-	pid    int
-	stdin  io.WriteCloser
+	*host.Container
 	output map[pb.FileDescriptor][]*pb.TaskLogs
 	// code is nil until the process has exited.
 	code *int32
@@ -32,40 +32,43 @@ func (w writerFunc) Write(data []byte) (int, error) {
 
 // spawn starts a process in a sandbox. When the process ends, exited is called under the lock.
 func (s *Server) spawn(sandbox *Sandbox, args []string, exited func(code int32)) (*process, error) {
-	if len(args) == 0 {
-		return nil, errors.New("no command")
+	dir := filepath.Join(s.dir, sandbox.ID)
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return nil, err
 	}
+
 	p := &process{output: map[pb.FileDescriptor][]*pb.TaskLogs{}}
-	cmd := exec.CommandContext(context.Background(), args[0], args[1:]...)
-	cmd.Dir = cmp.Or(sandbox.Definition.GetWorkdir(), s.dir)
-	cmd.Env = s.environment(sandbox)
-	cmd.Stdout = s.capture(p, pb.FileDescriptor_FILE_DESCRIPTOR_STDOUT)
-	cmd.Stderr = s.capture(p, pb.FileDescriptor_FILE_DESCRIPTOR_STDERR)
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
-	stdin, err := cmd.StdinPipe()
+	var err error
+	p.Container, err = s.Engine.Start(host.Spec{
+		Spec:  container.Spec{Args: args, Env: s.environment(sandbox), Binds: s.bindsOf(sandbox), SharedMemoryBytes: sharedMemory},
+		Image: numbered(s.images, sandbox.Definition.GetImageId()).name,
+		Dir:   dir,
+		// Modal ignores an image's USER.
+		User:       "0",
+		WorkingDir: sandbox.Definition.GetWorkdir(),
+		HasAgent:   sandbox.main == nil && sandbox.tunnel != nil,
+		OpenStdin:  true,
+		Stdout:     s.capture(p, pb.FileDescriptor_FILE_DESCRIPTOR_STDOUT),
+		Stderr:     s.capture(p, pb.FileDescriptor_FILE_DESCRIPTOR_STDERR),
+	})
 	if err != nil {
 		return nil, err
 	}
 
-	if err := cmd.Start(); err != nil {
-		return nil, err
-	}
-	p.stdin = stdin
-	p.pid = cmd.Process.Pid
-
-	go func() {
-		_ = cmd.Wait()
+	s.running.Go(func() {
+		code := p.Wait()
 		s.mu.Lock()
 		defer s.unlockAndNotify()
-		p.code = new(int32(cmd.ProcessState.ExitCode()))
-		exited(*p.code)
-	}()
+		p.code = &code
+		exited(code)
+	})
+	sandbox.processes = append(sandbox.processes, p)
 	return p, nil
 }
 
-// environment returns PATH and the variables of the sandbox's secrets.
+// environment returns the variables of the sandbox's secrets.
 func (s *Server) environment(sandbox *Sandbox) []string {
-	env := []string{"PATH=" + os.Getenv("PATH")}
+	var env []string
 	for _, id := range sandbox.Definition.GetSecretIds() {
 		for name, value := range numbered(s.secrets, id) {
 			env = append(env, name+"="+value)
@@ -84,8 +87,9 @@ func (s *Server) capture(p *process, descriptor pb.FileDescriptor) writerFunc {
 	}
 }
 
-func (p *process) kill() {
-	if p.code == nil {
-		_ = syscall.Kill(-p.pid, syscall.SIGKILL)
+// closeStdin does nothing to a container whose standard input is its tunnel.
+func (p *process) closeStdin() {
+	if p.Stdin != nil {
+		_ = p.Stdin.Close()
 	}
 }

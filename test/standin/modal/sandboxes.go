@@ -3,13 +3,13 @@ package modal
 import (
 	"context"
 	"crypto/rand"
-	"fmt"
-	"slices"
 	"time"
 
 	pb "github.com/modal-labs/modal-client/go/proto/modal_proto"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+
+	"github.com/nebula-gitops/nebula/test/standin/host"
 )
 
 // taskPrefix turns a sandbox's id into that of its task.
@@ -31,6 +31,10 @@ type Sandbox struct {
 	tags  []*pb.SandboxTag
 	ready time.Time
 	main  *process
+	// processes has the main one, and those that were exec'd.
+	processes []*process
+	// tunnel is nil unless the sandbox has an unencrypted port.
+	tunnel *host.Network
 	// stdinEnded means that the end of stdin came before the start.
 	stdinEnded bool
 }
@@ -93,8 +97,11 @@ func (sb *Sandbox) finish(how pb.GenericResult_GenericStatus, code int32) {
 	}
 	sb.Result = pb.GenericResult_builder{Status: how, Exitcode: code}.Build()
 	sb.Finished = time.Now()
-	if sb.main != nil {
-		sb.main.kill()
+	for _, p := range sb.processes {
+		p.Kill()
+	}
+	if sb.tunnel != nil {
+		sb.tunnel.Close()
 	}
 }
 
@@ -130,7 +137,7 @@ func (s *Server) SandboxStdinWrite(_ context.Context, r *pb.SandboxStdinWriteReq
 	case sandbox.Result != nil:
 		return nil, status.Error(codes.FailedPrecondition, "Sandbox has already finished")
 	case sandbox.main != nil:
-		_ = sandbox.main.stdin.Close()
+		sandbox.main.closeStdin()
 	default:
 		sandbox.stdinEnded = !s.settings.DropEarlyStdin
 	}
@@ -149,21 +156,10 @@ func (s *Server) SandboxTerminate(_ context.Context, r *pb.SandboxTerminateReque
 	return &pb.SandboxTerminateResponse{}, nil
 }
 
-// SandboxGetTunnels names hosts that do not exist.
-func (s *Server) SandboxGetTunnels(_ context.Context, r *pb.SandboxGetTunnelsRequest) (*pb.SandboxGetTunnelsResponse, error) {
+// KillAgent kills the agent in a sandbox, and reports whether there was one.
+func (s *Server) KillAgent(id string) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	sandbox, err := s.find(r.GetSandboxId())
-	if err != nil {
-		return nil, err
-	}
-	var reply pb.SandboxGetTunnelsResponse_builder
-	for _, port := range slices.Backward(sandbox.Definition.GetOpenPorts().GetPorts()) {
-		reply.Tunnels = append(reply.Tunnels, pb.TunnelData_builder{
-			Host:          fmt.Sprintf("p%d.modal.invalid", port.GetPort()),
-			Port:          443,
-			ContainerPort: port.GetPort(),
-		}.Build())
-	}
-	return reply.Build(), nil
+	sandbox, err := s.find(id)
+	return err == nil && sandbox.main != nil && sandbox.main.KillAgent()
 }

@@ -1,5 +1,5 @@
 // Package modal is a stand-in for Modal's API on loopback, built on the SDK's own
-// stubs. It runs each sandbox's command as a plain process.
+// stubs. It runs each sandbox's command as a plain process, or in a container under gVisor.
 //
 // It follows the SDK's source and Modal's guide, and was never compared with the
 // service. Like everything under test, it is no part of Nebula's API.
@@ -8,6 +8,8 @@ package modal
 import (
 	"context"
 	"net"
+	"net/http"
+	"net/http/httptest"
 	"path"
 	"path/filepath"
 	"sync"
@@ -18,6 +20,8 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+
+	"github.com/nebula-gitops/nebula/test/standin/host"
 )
 
 // TokenID and TokenSecret are the one token that the stand-in accepts.
@@ -29,8 +33,14 @@ const (
 // Server is one Modal workspace.
 type Server struct {
 	pb.UnimplementedModalClientServer
-	address string
-	dir     string
+	// Engine may be set up before the first sandbox is made.
+	Engine host.Engine
+
+	address    string
+	dir        string
+	storageURL string
+	// running counts the processes whose end has not been handled.
+	running sync.WaitGroup
 
 	mu sync.Mutex
 	// changed is closed and replaced whenever anything happens.
@@ -48,6 +58,10 @@ type Server struct {
 	images    []*builtImage
 	sandboxes []*Sandbox
 	execs     map[string]*process
+	// blobs has each upload by its id, files the path of each stored file by its SHA-256, and mounts the files of each mount.
+	blobs  map[string]*blob
+	files  map[string]string
+	mounts [][]*pb.MountFile
 	// recentCreates has the times of the creates that count towards the rate limit.
 	recentCreates []time.Time
 }
@@ -66,6 +80,8 @@ type Settings struct {
 	Stale bool
 	// DropEarlyStdin drops what is sent to the stdin of a sandbox in the queue. Otherwise that is kept for its start.
 	DropEarlyStdin bool
+	// NoTunnels leaves every sandbox without its tunnels.
+	NoTunnels bool
 	// SpendLimited refuses new sandboxes and images, as Modal does once the workspace has reached its spend limit.
 	SpendLimited bool
 	// StoppedApps is what remains of the sandboxes of a stopped App.
@@ -102,6 +118,8 @@ func Start(t testing.TB) *Server {
 		faults:     map[string][]Fault{},
 		imageCache: map[recipe]string{},
 		execs:      map[string]*process{},
+		blobs:      map[string]*blob{},
+		files:      map[string]string{},
 		settings: Settings{
 			BuilderVersion:   "2025.06",
 			PageSize:         100,
@@ -114,9 +132,13 @@ func Start(t testing.TB) *Server {
 	pb.RegisterModalClientServer(server, s)
 	pb.RegisterTaskCommandRouterServer(server, router{Server: s})
 	go func() { _ = server.Serve(listener) }()
+	storage := httptest.NewServer(http.HandlerFunc(s.putBlob))
+	s.storageURL = storage.URL
 	t.Cleanup(func() {
 		server.Stop()
+		storage.Close()
 		s.StopApp()
+		s.running.Wait()
 	})
 	return s
 }

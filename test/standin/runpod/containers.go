@@ -2,25 +2,34 @@ package runpod
 
 import (
 	"bufio"
-	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
-	"syscall"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/version"
+
+	"github.com/nebula-gitops/nebula/agent/protocol"
+	"github.com/nebula-gitops/nebula/internal/container"
+	"github.com/nebula-gitops/nebula/test/standin/host"
 )
+
+const noShell = `error starting container: exec: "/bin/sh": stat /bin/sh: no such file or directory`
+
+// sharedMemory is the size of /dev/shm on one page of RunPod's manual.
+const sharedMemory = 24 << 30
 
 // start runs a pod's container, unless its image or its host is unfit. RunPod leaves such a pod RUNNING.
 func (s *Server) start(pod *Pod) {
 	image := pod.Request.Image
 	pod.addLogLine("system", "start container for "+image+": begin")
 	if image == "distroless" {
-		pod.addLogLine("system", `error starting container: exec: "/bin/sh": stat /bin/sh: no such file or directory`)
+		pod.addLogLine("system", noShell)
 		return
 	}
 	if image == "arm64" {
@@ -34,11 +43,20 @@ func (s *Server) start(pod *Pod) {
 
 	pod.Starts++
 	pod.Started = time.Now()
+	if s.settings.Inert && pod.hasAgent() {
+		pod.addLogLine("container", strings.TrimSpace(string(protocol.Notice(protocol.Status{Boot: "boot-" + pod.ID}))))
+		return
+	}
 	if s.settings.Inert {
 		pod.addLogLine("container", "idle")
 		return
 	}
-	if err := s.spawn(pod); err != nil {
+	switch err := s.spawn(pod); {
+	case errors.Is(err, host.ErrNoCommand):
+		pod.Starts--
+		pod.Started = time.Time{}
+		pod.addLogLine("system", noShell)
+	case err != nil:
 		s.t.Error(err)
 	}
 }
@@ -48,24 +66,31 @@ func supports(driver, needed string) bool {
 	return needed == "" || version.MustParseGeneric(driver).AtLeast(version.MustParseGeneric(needed))
 }
 
-// spawn runs a pod's container as a process.
+// spawn starts a pod's container. Its TCP port gets another public number each time, as after a reset.
 func (s *Server) spawn(pod *Pod) error {
 	if err := s.prepareDir(pod); err != nil {
 		return err
 	}
 
-	cmd := pod.command()
-	output, err := cmd.StdoutPipe()
+	output, writer := io.Pipe()
+	spec := s.specOf(pod)
+	spec.Stdout = writer
+	spec.Stderr = writer
+	started, err := s.Engine.Start(spec)
 	if err != nil {
 		return err
 	}
-	cmd.Stderr = cmd.Stdout
-	if err := cmd.Start(); err != nil {
-		return fmt.Errorf("cannot start %s: %w", cmd.Args[0], err)
+	pod.container = started
+	go func() {
+		started.Wait()
+		_ = writer.Close()
+	}()
+	s.running.Go(func() { s.supervise(pod, output) })
+
+	if spec.HasAgent {
+		pod.port, err = s.Engine.Publish(host.AnyPort, started.DialAgent)
 	}
-	pod.pid = cmd.Process.Pid
-	s.running.Go(func() { s.supervise(pod, cmd, output) })
-	return nil
+	return err
 }
 
 func (p *Pod) volumeDir() string { return filepath.Join(p.Dir, "volume") }
@@ -75,12 +100,22 @@ func (p *Pod) binDir() string { return filepath.Join(p.Dir, "bin") }
 // prepareDir makes a pod's folders. At the first start it also writes the programs that stand in for real ones.
 func (s *Server) prepareDir(pod *Pod) error {
 	for _, dir := range []string{pod.volumeDir(), pod.binDir()} {
-		if err := os.MkdirAll(dir, 0o700); err != nil {
+		if err := os.MkdirAll(dir, 0o755); err != nil {
 			return err
 		}
 	}
 	if pod.Starts > 1 {
 		return nil
+	}
+
+	for _, name := range s.settings.Programs {
+		path, err := exec.LookPath(name)
+		if err == nil {
+			err = os.Symlink(path, filepath.Join(pod.binDir(), filepath.Base(name)))
+		}
+		if err != nil {
+			return err
+		}
 	}
 
 	stopCommand := "pod stop"
@@ -101,30 +136,41 @@ exec tail -f /dev/null
 	return nil
 }
 
-// command returns the container's command. Nothing is mounted, so paths in the entrypoint are turned to the volume's folder.
-func (p *Pod) command() *exec.Cmd {
-	var args []string
-	for _, arg := range p.Request.Entrypoint {
-		args = append(args, strings.ReplaceAll(arg, p.Request.Mounts.Persistent.Path+"/", p.volumeDir()+"/"))
+func (s *Server) specOf(pod *Pod) host.Spec {
+	request := pod.Request
+	spec := host.Spec{
+		Spec: container.Spec{
+			Args:              slices.Concat(request.Entrypoint, request.Cmd),
+			Env:               []string{"RUNPOD_POD_ID=" + pod.ID, "RUNPOD_DC_ID=" + pod.DataCenter},
+			Hostname:          pod.ID,
+			SharedMemoryBytes: sharedMemory,
+			Binds:             []container.Bind{{Source: pod.volumeDir(), Target: request.Mounts.Persistent.Path}},
+		},
+		Image:    request.Image,
+		Dir:      pod.Dir,
+		HasAgent: pod.hasAgent(),
 	}
-	args = append(args, p.Request.Cmd...)
+	if !s.settings.IgnoresPodUser {
+		spec.User = request.Env["RUNPOD_POD_USER"]
+	}
 
-	cmd := exec.CommandContext(context.Background(), args[0], args[1:]...)
-	cmd.Dir = p.Dir
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
-	cmd.Env = []string{
-		"PATH=" + p.binDir() + ":" + os.Getenv("PATH"),
-		"RUNPOD_POD_ID=" + p.ID,
-		"RUNPOD_DC_ID=" + p.DataCenter,
+	switch {
+	case s.Engine.Runtime != "":
+	case len(s.settings.Programs) > 0:
+		spec.Env = append(spec.Env, "PATH="+pod.binDir())
+		// The one program that is named by its path must be out of reach too.
+		spec.Args[2] = strings.ReplaceAll(spec.Args[2], "/usr/lib/apt/", pod.binDir()+"/")
+	default:
+		spec.Env = append(spec.Env, "PATH="+pod.binDir()+":"+os.Getenv("PATH"))
 	}
-	for name, value := range p.Request.Env {
-		cmd.Env = append(cmd.Env, name+"="+value)
+	for name, value := range request.Env {
+		spec.Env = append(spec.Env, name+"="+value)
 	}
-	return cmd
+	return spec
 }
 
 // supervise logs a container's output until it ends, and then starts it again if its pod is still running.
-func (s *Server) supervise(pod *Pod, cmd *exec.Cmd, output io.Reader) {
+func (s *Server) supervise(pod *Pod, output io.Reader) {
 	lines := bufio.NewScanner(output)
 	lines.Buffer(nil, 64<<20)
 	for lines.Scan() {
@@ -132,18 +178,24 @@ func (s *Server) supervise(pod *Pod, cmd *exec.Cmd, output io.Reader) {
 		pod.addLogLine("container", lines.Text())
 		s.unlockAndNotify()
 	}
-	_ = cmd.Wait()
+	_, _ = io.Copy(io.Discard, output)
 
 	s.mu.Lock()
 	defer s.unlockAndNotify()
-	pod.pid = 0
+	pod.container = nil
+	if pod.port != nil {
+		pod.port.Close()
+		pod.port = nil
+	}
 	if pod.Status == "RUNNING" {
 		s.start(pod)
 	}
 }
 
-func (p *Pod) kill() {
-	if p.pid != 0 {
-		_ = syscall.Kill(-p.pid, syscall.SIGKILL)
-	}
+// KillAgent kills the agent in a pod, and reports whether there was one.
+func (s *Server) KillAgent(id string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	pod := s.find(id)
+	return pod != nil && pod.container.KillAgent()
 }

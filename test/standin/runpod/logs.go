@@ -37,6 +37,13 @@ func (s *Server) Narrate(id string, lines ...string) {
 	}
 }
 
+// Print adds a line to a container's output.
+func (s *Server) Print(id, line string) {
+	s.mu.Lock()
+	defer s.unlockAndNotify()
+	s.find(id).addLogLine("container", strings.TrimSuffix(line, "\n"))
+}
+
 // Logged reports whether a line of a pod's log has a text.
 func (s *Server) Logged(id, text string) bool {
 	s.mu.Lock()
@@ -103,6 +110,8 @@ func (s *Server) acceptLogRequest(w http.ResponseWriter, r *http.Request) (logRe
 
 func (s *Server) keptLines(pod *Pod) []logLine {
 	switch {
+	case s.settings.RestartWipesLog:
+		return slices.DeleteFunc(slices.Clone(pod.log), func(line logLine) bool { return line.Time.Before(pod.Started) })
 	case pod.Stopped.IsZero() || s.settings.StoppedLog == WholeLog:
 		return pod.log
 	case s.settings.StoppedLog == SystemLogOnly:

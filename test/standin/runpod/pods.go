@@ -2,12 +2,17 @@ package runpod
 
 import (
 	"cmp"
+	"fmt"
 	"net/http"
+	"net/netip"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
 	"time"
+
+	"github.com/nebula-gitops/nebula/agent/protocol"
+	"github.com/nebula-gitops/nebula/test/standin/host"
 )
 
 const maxNameLength = 191
@@ -64,10 +69,12 @@ type Pod struct {
 	Dir string
 
 	// pulling holds until the container's first start, which is no sooner than pulledAt.
-	pulling  bool
-	pulledAt time.Time
-	pid      int
-	log      []logLine
+	pulling   bool
+	pulledAt  time.Time
+	container *host.Container
+	// port is nil unless the container runs and has a TCP port.
+	port *host.Network
+	log  []logLine
 }
 
 // Billed returns the time for which the pod's GPUs are billed, pull included. The end is zero while that goes on.
@@ -97,7 +104,7 @@ func (s *Server) Disturb(id, status string) {
 	if status != "RUNNING" {
 		pod.stop(status)
 	}
-	pod.kill()
+	pod.container.Kill()
 }
 
 func (p *Pod) stop(status string) {
@@ -110,7 +117,7 @@ func (p *Pod) remove() {
 	p.Status = "TERMINATED"
 	p.Deleted = cmp.Or(p.Deleted, time.Now())
 	p.pulling = false
-	p.kill()
+	p.container.Kill()
 }
 
 // view returns the pod as a list shows it. Its status and startedAt say nothing of its container.
@@ -124,6 +131,7 @@ func (s *Server) view(pod *Pod) object {
 		"env":         pod.Request.Env,
 		"disk":        pod.Request.Disk,
 		"mounts":      object{"persistent": object{"size": pod.Request.Mounts.Persistent.Size, "path": pod.Request.Mounts.Persistent.Path}},
+		"gpu":         object{"id": pod.Request.GPU.ID, "count": pod.Request.GPU.Count},
 		"cudaVersion": pod.CUDA,
 		"createdAt":   pod.Created,
 		"startedAt":   pod.Created,
@@ -228,9 +236,25 @@ func (s *Server) getPod(r *http.Request) (int, any) {
 	}
 	view := s.view(pod)
 	if pod.Status == "RUNNING" && !pod.Started.IsZero() && !s.settings.NoRuntime {
-		view["runtime"] = object{"uptime": int(s.settings.Now().Sub(pod.Started).Seconds())}
+		view["runtime"] = object{"uptime": int(s.settings.Now().Sub(pod.Started).Seconds()), "ports": pod.publicPorts()}
 	}
 	return http.StatusOK, view
+}
+
+func (p *Pod) hasAgent() bool {
+	return slices.Contains(p.Request.Ports, fmt.Sprintf("%d/tcp", protocol.Port))
+}
+
+func (p *Pod) publicPorts() []object {
+	if !p.hasAgent() {
+		return nil
+	}
+	// Nothing answers for a container that is inert, or between two starts.
+	address := netip.MustParseAddrPort("127.0.0.1:1")
+	if p.port != nil {
+		address = netip.MustParseAddrPort(p.port.Address())
+	}
+	return []object{{"private": protocol.Port, "public": address.Port(), "ip": address.Addr(), "type": "tcp"}}
 }
 
 func (s *Server) deletePod(r *http.Request) (int, any) {

@@ -1,5 +1,5 @@
 // Package runpod is a stand-in for RunPod's REST API, version 2, on loopback. It runs
-// each pod's container as a plain process, and starts it again when it ends.
+// each pod's container as a plain process or under runc, and starts it again when it ends.
 //
 // It follows RunPod's OpenAPI document, its client's source and replies that users have
 // recorded. It was never compared with the service.
@@ -12,6 +12,8 @@ import (
 	"strings"
 	"sync"
 	"testing"
+
+	"github.com/nebula-gitops/nebula/test/standin/host"
 )
 
 // Key is the one API key that the stand-in accepts.
@@ -19,9 +21,11 @@ const Key = "rpa_stand_in"
 
 // Server is one RunPod account.
 type Server struct {
-	t   testing.TB
-	url string
-	dir string
+	// Engine may be set up before the first pod is made.
+	Engine host.Engine
+	t      testing.TB
+	url    string
+	dir    string
 	// running counts the containers whose end has not been handled.
 	running sync.WaitGroup
 
@@ -81,7 +85,7 @@ func (s *Server) removePods() {
 
 // Env returns the variables that point the adapter at the stand-in. They hold no key.
 func (s *Server) Env() map[string]string {
-	return map[string]string{"RUNPOD_API_URL": s.url, "RUNPOD_API_KEY": "", "NEBULA_RUNPOD_DISK_GB": ""}
+	return map[string]string{"RUNPOD_API_URL": s.url, "RUNPOD_API_KEY": "", "NEBULA_RUNPOD_DISK_GB": "", "NEBULA_AGENT_URL": ""}
 }
 
 // unlockAndNotify releases the lock after a change, and wakes every call that waits for one.

@@ -47,14 +47,20 @@ type Settings struct {
 	LogAccess LogAccess
 	// StoppedLog is what remains of a stopped pod's log.
 	StoppedLog StoppedLog
+	// RestartWipesLog keeps the lines from before a restart out of new streams.
+	RestartWipesLog bool
 	// LogDelay comes before a stream's first line, and LogGap between its past lines.
 	LogDelay time.Duration
 	LogGap   time.Duration
 	// LogsStall keeps new lines out of the streams that are open.
 	LogsStall bool
 
-	// Inert containers print one line, and have no process.
+	// Inert containers print one line, and have no process. With the agent's port, that line is a first notice.
 	Inert bool
+	// Programs are all that a process finds on its PATH, if there are any. Otherwise it has this host's.
+	Programs []string
+	// IgnoresPodUser starts a real container as its image's user, whatever RUNPOD_POD_USER says.
+	IgnoresPodUser bool
 	// Hurried makes a pod's sleep return at once.
 	Hurried bool
 	// OldRunpodctl knows only `stop pod`. Otherwise only `pod stop` works.

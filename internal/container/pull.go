@@ -1,4 +1,4 @@
-package local
+package container
 
 import (
 	"archive/tar"
@@ -9,23 +9,23 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime"
 
+	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/google/go-containerregistry/pkg/name"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/mutate"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
-
-	"github.com/nebula-gitops/nebula/providers"
 )
 
 // Pull unpacks an image into a folder, and returns its config. A registry on loopback is reached over HTTP.
-func Pull(ctx context.Context, imageName string, login *providers.RegistryLogin, dir string) (v1.Config, error) {
+func Pull(ctx context.Context, imageName string, login authn.Authenticator, dir string) (v1.Config, error) {
 	reference, err := name.ParseReference(imageName)
 	if err != nil {
 		return v1.Config{}, err
 	}
-	platform := v1.Platform{OS: "linux", Architecture: Architecture()}
-	image, err := remote.Image(reference, remote.WithContext(ctx), remote.WithAuth(login.Authenticator()), remote.WithPlatform(platform))
+	platform := v1.Platform{OS: "linux", Architecture: runtime.GOARCH}
+	image, err := remote.Image(reference, remote.WithContext(ctx), remote.WithAuth(login), remote.WithPlatform(platform))
 	if err != nil {
 		return v1.Config{}, err
 	}

@@ -1,0 +1,57 @@
+package doctor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/nebula-gitops/nebula/api/v1alpha1"
+	"github.com/nebula-gitops/nebula/internal/market"
+	"github.com/nebula-gitops/nebula/providers"
+	"github.com/nebula-gitops/nebula/providers/modal"
+)
+
+// checkAgents goes by what the manager shows on each virtual Node, as the setting may be in its environment.
+// It leaves out a provider that could have no agent, or that only pools with agent: Never use.
+func (d *Doctor) checkAgents(ctx context.Context) {
+	var nodes corev1.NodeList
+	var pools v1alpha1.NodePoolList
+	if errors.Join(d.Cluster.List(ctx, &nodes, client.HasLabels{v1alpha1.ProviderLabel}), d.Cluster.List(ctx, &pools)) != nil {
+		// Other checks read both lists, and report the failure.
+		return
+	}
+
+	for _, node := range nodes.Items {
+		name := node.Labels[v1alpha1.ProviderLabel]
+		provider := market.ProviderOf(&node)
+		if !slices.Contains(provider.Features, providers.Agent) || refusedByAll(pools.Items, name) {
+			continue
+		}
+
+		var fault error
+		if provider.NoAgent != "" {
+			fault = errors.New(provider.NoAgent)
+		}
+		d.record("the agent on "+name, fault, agentFix(name))
+	}
+}
+
+// refusedByAll reports whether pools use a provider, and each of them has agent: Never.
+func refusedByAll(pools []v1alpha1.NodePool, provider string) bool {
+	users := slices.DeleteFunc(slices.Clone(pools), func(pool v1alpha1.NodePool) bool {
+		return !slices.ContainsFunc(pool.Spec.Providers, func(entry v1alpha1.PoolProvider) bool { return entry.Name == provider })
+	})
+	return len(users) > 0 && !slices.ContainsFunc(users, func(pool v1alpha1.NodePool) bool { return pool.Spec.Agent != v1alpha1.AgentNever })
+}
+
+func agentFix(provider string) string {
+	if provider == modal.Name {
+		return "run the manager from Nebula's image, or put the release's agent beside it"
+	}
+	return fmt.Sprintf("serve the manager's own nebula-agent for amd64 at a URL, and put that in the Secret nebula-%s as %s; or give the pools agent: Never",
+		provider, providers.AgentURLSetting)
+}

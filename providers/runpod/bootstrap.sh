@@ -1,0 +1,66 @@
+# This script fetches the agent and runs it. RunPod starts the container again whenever it ends,
+# so each step goes by what the volume has, and each deadline is a time and not a wait.
+# Arguments: the agent's URL, its SHA-256, command.
+nebula_url=$1 nebula_sum=$2
+shift 2
+unset RUNPOD_POD_USER
+nebula_file=/.nebula/agent
+# The agent writes this file before it starts the Pod.
+nebula_notice=/nebula/notice
+
+# The checksum proves the file, so no downloader checks a certificate. Many images have none to check it by.
+nebula_download() {
+	case $1 in
+	curl) curl -fsSLk --max-time 300 -o "$nebula_file" "$nebula_url" ;;
+	wget) wget -q --no-check-certificate -O "$nebula_file" "$nebula_url" ;;
+	python3) python3 -c 'import ssl, sys, urllib.request as u
+open(sys.argv[1], "wb").write(u.urlopen(sys.argv[2], timeout=60, context=ssl._create_unverified_context()).read())' "$nebula_file" "$nebula_url" ;;
+	*) "$1" -o Acquire::https::Verify-Peer=false -o APT::Sandbox::User=root download-file "$nebula_url" "$nebula_file" ;;
+	esac
+}
+
+# nebula_fetch sets nebula_fault if it fails. CUDA's own images have no downloader but that of apt.
+nebula_fetch() {
+	nebula_fault=unprivileged
+	mkdir -p /.nebula/ && touch "$nebula_state" || return
+	nebula_fault=toolless
+	command -v sha256sum || return
+	for nebula_pause in 0 2 8; do
+		for nebula_tool in curl wget python3 /usr/lib/apt/apt-helper; do
+			command -v "$nebula_tool" || continue
+			sleep "$nebula_pause"
+			rm -f "$nebula_file"
+			nebula_fault=unfetched
+			nebula_download "$nebula_tool" || continue
+			nebula_fault=corrupt
+			case $(sha256sum <"$nebula_file") in "$nebula_sum "*) chmod 755 "$nebula_file" && return ;; esac
+		done
+	done
+	return 1
+}
+
+if [ -s "$nebula_state" ]; then
+	read -r nebula_result <"$nebula_state"
+elif [ -e "$nebula_notice" ]; then
+	# An earlier boot has had the Pod, so no other may.
+	nebula_end restarted
+elif ! nebula_placed; then
+	nebula_end misplaced 2>/dev/null
+elif ! nebula_fetch >/dev/null 2>&1; then
+	nebula_end "$nebula_fault" 2>/dev/null
+else
+	nebula_say started
+	# One stream keeps the notices in order with the result.
+	nebula_run "$@" --notice-file "$nebula_notice" 2>&1
+fi
+
+# The result is repeated, so that it stays within the log's tail. If nobody collects it, the pod stops itself:
+# after half an hour if it has run a Pod, as a stopped pod may lose its log, and otherwise after a minute.
+nebula_wait=60
+[ ! -e "$nebula_notice" ] || nebula_wait=1800
+while :; do
+	[ ! -e "$nebula_notice" ] || { echo && cat "$nebula_notice"; }
+	nebula_say "$nebula_result"
+	sleep 30
+	[ "$(date +%s)" -lt $((${nebula_result##* } + nebula_wait)) ] || nebula_stop
+done
