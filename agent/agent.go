@@ -21,6 +21,9 @@ import (
 	"github.com/nebula-gitops/nebula/agent/protocol"
 )
 
+// lingerAfterSignal is short, as whoever has sent the signal is waiting.
+const lingerAfterSignal = 3 * time.Second
+
 // settings are the flags of `nebula-agent serve`.
 type settings struct {
 	// key is the one that may connect.
@@ -66,6 +69,12 @@ func serve(ctx context.Context, listener net.Listener, console *output.Console, 
 		}
 		<-workload.Finished()
 	}
+	if status, _ := board.After(ctx, 0); status.Started && ctx.Err() != nil {
+		// The cloud has stopped the Pod, as for a Spot notice, and the manager has yet to fetch its last lines.
+		time.Sleep(min(settings.linger, lingerAfterSignal))
+		return nil
+	}
+
 	// The manager ends the machine as soon as it has the result and the logs.
 	select {
 	case <-ctx.Done():

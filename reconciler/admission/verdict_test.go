@@ -110,16 +110,16 @@ spec:
 	expectLines(t, "the waits once that is gone", Admit(pod, fleet).Waits)
 }
 
-func TestASelectorSuppliesTheFirstTypeThatThePoolOffers(t *testing.T) {
+func TestASelectorSuppliesTheBoardThatThePoolOffers(t *testing.T) {
 	for values, want := range map[string]string{
-		"[Tesla-V100, NVIDIA-L4, NVIDIA-H100]": "l4",
+		"[Tesla-V100, NVIDIA-L4, NVIDIA-H100]": "v100,l4,h100",
 		"[NVIDIA-H100-PCIe]":                   "h100",
-		"[Tesla-V100-PCIE-16GB, Tesla-P4]":     "v100",
+		"[Tesla-V100-PCIE-16GB, Tesla-P4]":     "v100,p4",
 	} {
 		pod := podWith(t, `spec: {affinity: {nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: {nodeSelectorTerms: [
   {matchExpressions: [{key: nvidia.com/gpu.product, operator: In, values: `+values+`}]}]}}}}`)
 		Admit(pod, fleetWith(t, ""))
-		if got := pod.Labels[v1alpha1.AcceleratorLabel]; got != want {
+		if got := pod.Labels[v1alpha1.AcceleratorLabel] + pod.Annotations[v1alpha1.AcceleratorTypesAnnotation]; got != want {
 			t.Errorf("%s: got %q, want %q", values, got, want)
 		}
 	}
@@ -132,7 +132,7 @@ func TestAPodThatWouldGetAnotherMachineThanItMeantIsWarned(t *testing.T) {
 		`spec: {nodeSelector: {nvidia.com/gpu.count: "8", gpu: l4}}`:                                                     {"was removed", "was removed", "the number of GPUs that it gets is 1"},
 		`spec: {serviceAccountName: reads-a-bucket}`:                                                                     {"no token of its service account"},
 		`spec: {serviceAccountName: a, automountServiceAccountToken: false}`:                                             nil,
-		`spec: {containers: [{name: main, resources: {requests: {ephemeral-storage: 200Gi}}}]}`:                          {"ephemeral-storage does not set"},
+		`spec: {containers: [{name: main, resources: {requests: {ephemeral-storage: 200Gi}}}]}`:                          nil,
 		`spec: {volumes: [{name: a}], containers: [{name: main, volumeMounts: [{name: a, mountPath: /a, subPath: b}]}]}`: {"may be a symbolic link"},
 	} {
 		expectLines(t, manifest, Admit(podWith(t, manifest), fleetWith(t, "")).Notes, want...)

@@ -64,6 +64,9 @@ func (e evidence) summary() string {
 	clouds, outcomes, estimated := map[string]int{}, map[v1alpha1.Reason]int{}, 0
 	for _, m := range e.machines {
 		clouds[m.cloud]++
+		if m.hasAgent {
+			clouds[m.cloud+" with the agent"]++
+		}
 	}
 	for _, run := range e.runs {
 		if outcomes[run.Outcome]++; !run.Latest.IsZero() {

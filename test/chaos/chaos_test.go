@@ -68,7 +68,11 @@ func (w *world) live() {
 		w.draw(&w.work)
 		w.draw(&w.faults)
 	}
-	if starting.Err() == nil {
+	switch {
+	case starting.Err() != nil:
+	case w.dice.IntN(3) == 0:
+		w.awaitHandshake()
+	default:
 		w.awaitBadMoment()
 	}
 	if w.manager.Running() {
@@ -90,6 +94,23 @@ func (w *world) kill() {
 	// Go exits with 2 on a panic, which a full disk may keep out of the log.
 	if code := w.manager.ExitCode(); code == 2 || regexp.MustCompile("panic|fatal error|DATA RACE").MatchString(w.manager.Output()) {
 		w.Fatalf("exit code %d after:\n%s", code, w.manager.Output())
+	}
+}
+
+// awaitHandshake returns at some step of a new agent's handshake or start, or gives up.
+func (w *world) awaitHandshake() {
+	// A handshake and a start together take about this many pieces.
+	const pieces = 16
+	steps := 1 + w.dice.IntN(pieces)
+	uploads := w.clouds.uploadsToNewAgents()
+	w.addJobWith(true)
+
+	deadline := time.Now().Add(8 * time.Second)
+	for uploads() < steps && time.Now().Before(deadline) {
+		w.pause(time.Millisecond)
+	}
+	if time.Now().Before(deadline) {
+		w.done["kill around a handshake"]++
 	}
 }
 

@@ -21,6 +21,7 @@ import (
 	"github.com/nebula-gitops/nebula/providers/fake"
 	"github.com/nebula-gitops/nebula/test/internal/rig"
 	"github.com/nebula-gitops/nebula/test/standin/ec2"
+	"github.com/nebula-gitops/nebula/test/standin/host"
 	"github.com/nebula-gitops/nebula/test/standin/modal"
 	"github.com/nebula-gitops/nebula/test/standin/runpod"
 )
@@ -33,6 +34,9 @@ type clouds struct {
 	fake   providers.Provider
 	// toFake is the manager's way to it.
 	toFake *proxy
+	// agent is the path of nebula-agent, and agentURL where machines get it.
+	agent    string
+	agentURL string
 }
 
 // machine is a cloud's own record. Times are zero if they never came.
@@ -41,6 +45,8 @@ type machine struct {
 	created, started, ended time.Time
 	// neverRan means that it was billed, and never started its container.
 	neverRan bool
+	// hasAgent means that its container is the agent.
+	hasAgent bool
 	// gaveUpPull means that its pull failed, and that it then stopped itself.
 	gaveUpPull bool
 	// lingers means that it has stopped, and was not deleted.
@@ -51,8 +57,10 @@ type machine struct {
 	rate catalog.Rate
 }
 
-func startClouds(t *testing.T) clouds {
+func startClouds(t *testing.T, agent string) clouds {
 	c := clouds{modal: modal.Start(t), runpod: runpod.Start(t), ec2: ec2.Start(t), fake: fake.New(clock.RealClock{})}
+	c.agent = agent
+	c.agentURL = host.Publish(t, agent).URL
 	c.toFake = newProxy(t, http.HandlerFunc(c.serveFake))
 	return c
 }
@@ -81,6 +89,7 @@ func (c clouds) env() map[string]string {
 	maps.Copy(env, c.ec2.Env())
 	maps.Copy(env, map[string]string{
 		"MODAL_TOKEN_ID": modal.TokenID, "MODAL_TOKEN_SECRET": modal.TokenSecret, "RUNPOD_API_KEY": runpod.Key, "AWS_ACCESS_KEY_ID": ec2.KeyID, "AWS_SECRET_ACCESS_KEY": ec2.KeySecret,
+		agentVariable: c.agent, providers.AgentURLSetting: c.agentURL,
 	})
 	return env
 }
@@ -88,7 +97,7 @@ func (c clouds) env() map[string]string {
 // machines returns all that were ever made, oldest first.
 func (c clouds) machines() (all []machine) {
 	for _, s := range c.modal.Sandboxes() {
-		all = append(all, machine{cloud: "modal", id: s.ID, created: s.Created, started: s.Started, ended: s.Finished})
+		all = append(all, machine{cloud: "modal", id: s.ID, created: s.Created, started: s.Started, ended: s.Finished, hasAgent: len(s.Definition.GetMountIds()) > 0})
 	}
 	for _, p := range c.runpod.Pods() {
 		rate, _ := catalog.ParseRate(strconv.FormatFloat(p.Cost, 'f', 4, 64))
@@ -96,6 +105,7 @@ func (c clouds) machines() (all []machine) {
 		all = append(all, machine{
 			cloud: "runpod", id: p.ID, created: p.Created, started: from, ended: until,
 			neverRan: p.Starts == 0, gaveUpPull: p.PullFails && !p.Stopped.IsZero(), lingers: p.Deleted.IsZero(), untimed: true, rate: rate,
+			hasAgent: p.HasAgent(),
 		})
 	}
 	for _, m := range c.ec2.Machines() {
@@ -103,6 +113,7 @@ func (c clouds) machines() (all []machine) {
 		all = append(all, machine{
 			cloud: "aws", id: m.ID, created: m.Started, started: m.Started, ended: m.Ended,
 			neverRan: !m.Ran(), gaveUpPull: shutDown && strings.Contains(m.File("console"), pullError), untimed: shutDown,
+			hasAgent: m.HasAgent(),
 		})
 	}
 	for _, i := range c.fakes() {
@@ -132,11 +143,62 @@ func (c clouds) preempt(m machine) {
 	case "runpod":
 		c.runpod.Disturb(m.id, "RUNNING")
 	case "aws":
-		c.ec2.End(m.id, "Server.SpotInstanceTermination")
+		c.ec2.End(m.id, ec2.SpotInterruption)
 	default:
 		fakes := c.fakes()
 		_ = c.fake.Terminate(context.Background(), fakes[slices.IndexFunc(fakes, func(i providers.Instance) bool { return i.ID == m.id })].Ref, 0)
 	}
+}
+
+// reboot is a preemption on Modal, which never starts a sandbox again.
+func (c clouds) reboot(m machine) {
+	if m.cloud == "aws" {
+		c.ec2.Reboot(m.id)
+		return
+	}
+	c.preempt(m)
+}
+
+// killAgent reports whether the machine had an agent running.
+func (c clouds) killAgent(m machine) bool {
+	kill := map[string]func(string) bool{"modal": c.modal.KillAgent, "runpod": c.runpod.KillAgent, "aws": c.ec2.KillAgent}
+	return kill[m.cloud](m.id)
+}
+
+func (c clouds) engines() []*host.Engine {
+	return []*host.Engine{&c.modal.Engine, &c.runpod.Engine, &c.ec2.Engine}
+}
+
+// failLinks sets the fault of the network in front of every agent.
+func (c clouds) failLinks(fault host.Fault) {
+	for _, engine := range c.engines() {
+		engine.Fail(fault)
+	}
+}
+
+// uploadsToNewAgents returns a count that grows with each step of a handshake or a start, at the agents that nobody has called yet.
+func (c clouds) uploadsToNewAgents() func() int {
+	called := map[*host.Network]bool{}
+	for _, network := range c.networks() {
+		called[network] = network.Uploads() > 0
+	}
+
+	return func() int {
+		sum := 0
+		for _, network := range c.networks() {
+			if !called[network] {
+				sum += network.Uploads()
+			}
+		}
+		return sum
+	}
+}
+
+func (c clouds) networks() (all []*host.Network) {
+	for _, engine := range c.engines() {
+		all = append(all, engine.Networks()...)
+	}
+	return all
 }
 
 // hide keeps every instance out of the lists, or stops that.

@@ -1,6 +1,7 @@
 package chaos_test
 
 import (
+	"math/rand/v2"
 	"net/http"
 	"slices"
 	"time"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
 	"github.com/nebula-gitops/nebula/test/standin/ec2"
+	"github.com/nebula-gitops/nebula/test/standin/host"
 	"github.com/nebula-gitops/nebula/test/standin/modal"
 	"github.com/nebula-gitops/nebula/test/standin/runpod"
 )
@@ -39,6 +41,9 @@ func (w *world) faultCards() []card {
 		{"stripped claim", w.stripClaim},
 		{"failed pull", w.failPulls},
 		{"rate limit", w.limitRates},
+		{"dropped links", w.dropLinks},
+		{"reboot", w.reboot},
+		{"dead agent", w.killAgent},
 	}
 }
 
@@ -67,6 +72,39 @@ func (w *world) preempt() {
 		m := running[n%len(running)]
 		w.preempted[m.id] = true
 		w.clouds.preempt(m)
+	}
+}
+
+// dropLinks swallows all that is sent to and from the agents for a while, and then cuts their connections.
+func (w *world) dropLinks() {
+	w.clouds.failLinks(host.Silent)
+	time.AfterFunc(w.upTo(4*time.Second), func() { w.clouds.failLinks(host.None) })
+}
+
+// agents returns the running machines that have the agent, in a random order.
+func (w *world) agents() []machine {
+	found := slices.DeleteFunc(w.clouds.running(), func(m machine) bool { return !m.hasAgent })
+	// The dice are thrown once, however many there are, so that a seed draws the same cards again.
+	order := rand.New(rand.NewPCG(w.dice.Uint64(), 0))
+	order.Shuffle(len(found), func(i, j int) { found[i], found[j] = found[j], found[i] })
+	return found
+}
+
+func (w *world) reboot() {
+	if found := w.agents(); len(found) > 0 {
+		w.preempted[found[0].id] = true
+		w.done["reboot on "+found[0].cloud]++
+		w.clouds.reboot(found[0])
+	}
+}
+
+func (w *world) killAgent() {
+	for _, m := range w.agents() {
+		if w.clouds.killAgent(m) {
+			w.preempted[m.id] = true
+			w.done["dead agent on "+m.cloud]++
+			return
+		}
 	}
 }
 

@@ -64,3 +64,5 @@ func (h hasty) Kept(ctx context.Context, install string) ([]providers.Ref, error
 	}
 	return nil, nil
 }
+
+func (h hasty) WhyNoAgent() (why string, sure bool) { return providers.WhyNoAgent(h.Provider) }

@@ -47,8 +47,16 @@ func unfinished(pods []corev1.Pod) []corev1.Pod {
 	})
 }
 
-func (w *world) addJob() {
-	name := fmt.Sprint("job-", w.done["Job"])
+// needAgent gives a Pod what no cloud does by itself.
+func needAgent(spec *corev1.PodSpec) {
+	spec.Containers[0].Lifecycle = &corev1.Lifecycle{PreStop: &corev1.LifecycleHandler{Exec: &corev1.ExecAction{Command: []string{"true"}}}}
+}
+
+func (w *world) addJob() { w.addJobWith(w.dice.IntN(2) == 0) }
+
+func (w *world) addJobWith(agent bool) {
+	w.done["Job drawn"]++
+	name := fmt.Sprint("job-", w.done["Job drawn"])
 	job := &batchv1.Job{ObjectMeta: w.Meta(name), Spec: batchv1.JobSpec{BackoffLimit: new(int32(100))}}
 	code, policy := 0, corev1.RestartPolicyNever
 	switch w.dice.IntN(5) {
@@ -61,6 +69,9 @@ func (w *world) addJob() {
 	}
 	job.Spec.Template = w.template("batch", name, fmt.Sprint("sleep ", pick(w, 0, 0, 1, 2, 8)), code, policy)
 	job.Spec.Template.Spec.Containers[0].Resources.Limits = corev1.ResourceList{v1alpha1.GPUResource: resource.MustParse(pick(w, "1", "1", "1", "2"))}
+	if agent {
+		needAgent(&job.Spec.Template.Spec)
+	}
 	// A backlog would only make the end long.
 	if len(unfinished(w.Pods())) < 2*limit {
 		w.Create(job)
@@ -79,6 +90,9 @@ func (w *world) addDeployment() {
 		Replicas: new(pick[int32](w, 1, 2)), Selector: &metav1.LabelSelector{MatchLabels: map[string]string{"app": name}},
 		Template: w.template("serve", name, "sleep 86400", 0, corev1.RestartPolicyAlways),
 	}}
+	if w.dice.IntN(2) == 0 {
+		needAgent(&d.Spec.Template.Spec)
+	}
 	w.Create(d)
 	w.deployments = append(w.deployments, d)
 }

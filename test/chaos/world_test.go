@@ -30,6 +30,7 @@ import (
 	"github.com/nebula-gitops/nebula/test/internal/check"
 	"github.com/nebula-gitops/nebula/test/internal/rig"
 	"github.com/nebula-gitops/nebula/test/internal/stack"
+	"github.com/nebula-gitops/nebula/test/standin/host"
 )
 
 // world is a real control plane and a real forge, the clouds, and what was done to them.
@@ -59,7 +60,7 @@ func newWorld(t *testing.T, seed uint64) *world {
 		t.Fatal(err)
 	}
 	w := &world{
-		T: check.New(t, s), clouds: startClouds(t), journal: filepath.Join(t.TempDir(), "journal"),
+		T: check.New(t, s), clouds: startClouds(t, filepath.Join(s.Root, "bin/nebula-agent")), journal: filepath.Join(t.TempDir(), "journal"),
 		dice: rand.New(rand.NewPCG(seed, 0)), done: map[string]int{},
 		deeds: deeds{doomed: map[string]time.Time{}, preempted: map[string]bool{}, stripped: map[string]bool{}},
 	}
@@ -107,6 +108,7 @@ func (w *world) addSource() {
 // settle ends the faults, lets the work finish, deletes it, and gathers what the audit needs.
 func (w *world) settle() evidence {
 	w.clouds.crowd("")
+	w.clouds.failLinks(host.None)
 	w.Until("the faults to end", func() error {
 		spells := []*spell{&w.api.failing, &w.api.losing, &w.api.stale, &w.forge.failing, &w.forge.losing, &w.clouds.toFake.failing, &w.clouds.toFake.losing}
 		return check.Want(!slices.ContainsFunc(spells, func(s *spell) bool { return s.left() > 0 }), "one that lasts")

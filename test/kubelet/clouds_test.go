@@ -79,7 +79,7 @@ func onProviders(t *testing.T, policy v1alpha1.AgentPolicy, names ...string) *si
 func TestEachCloudsOwnWay(t *testing.T) {
 	c := useClouds(t)
 	for name, test := range map[string]func(*testing.T){
-		"an image that cannot fetch the agent":        c.unfitImages,
+		"an image with no shell fails over":           c.noShell,
 		"RunPod restarts a container in mid-run":      c.restart,
 		"a Spot notice reaches the job":               c.spotNotice,
 		"EC2's host reads the image's entrypoint too": c.imageFile,
@@ -91,29 +91,15 @@ func TestEachCloudsOwnWay(t *testing.T) {
 	}
 }
 
-// without pushes the plain image, less one of its programs.
-func without(t *testing.T, program string) string {
-	name := "without-" + program
-	if _, err := images.Build(t.Context(), name, v1.Config{}, registry.File{Name: "bin/.wh." + program}); err != nil {
-		t.Fatal(err)
-	}
-	return name
-}
+func (clouds) noShell(t *testing.T) {
+	s := onProviders(t, v1alpha1.AgentAlways, "runpod", "modal")
+	_, err := images.Build(s.Ctx(), "shellless", v1.Config{}, registry.File{Name: "bin/.wh.sh"})
+	s.OK(err)
 
-func (clouds) unfitImages(t *testing.T) {
-	for program, event := range map[string]string{"sh": "the image has no /bin/sh", "wget": "the image has no downloader"} {
-		s := onProviders(t, v1alpha1.AgentAlways, "runpod", "modal")
-		pod := s.start(`containers: [{name: main, image: ` + without(t, program) + `, command: [echo, ran]}]`)
-		s.Ended(pod, corev1.PodSucceeded)
-		s.Event(pod, "runpod/OnDemand: UnfitImage: "+event)
-		check.Equal(s.T, "the Node", pod.Spec.NodeName, "nebula-modal")
-	}
-
-	// A Pod that only gains by the agent stays, and runs without.
-	s := onProviders(t, v1alpha1.AgentAuto, "runpod")
-	pod := s.start(`containers: [{name: main, image: without-wget, command: [echo, ran], ports: [{containerPort: 80}]}]`)
+	pod := s.start(`containers: [{name: main, image: shellless, command: [echo, ran]}]`)
 	s.Ended(pod, corev1.PodSucceeded)
-	s.Event(pod, "runpod runs the Pod directly, as the image lacks a shell or a downloader")
+	s.Event(pod, "runpod/OnDemand: UnfitImage: the image has no /bin/sh")
+	check.Equal(s.T, "the Node", pod.Spec.NodeName, "nebula-modal")
 }
 
 func (c clouds) restart(t *testing.T) {

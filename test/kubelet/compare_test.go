@@ -230,7 +230,9 @@ func (s *side) follow(pod *corev1.Pod) func() string {
 	return sync.OnceValue(func() string {
 		_, _ = io.Copy(&output, stdout)
 		s.OK(cmd.Wait())
-		return output.String()
+		// A kubelet that removes the container while it is followed ends the output with an error of its own.
+		printed, _, _ := strings.Cut(output.String(), "rpc error: code = NotFound")
+		return printed
 	})
 }
 

@@ -167,12 +167,15 @@ func (t *transition) needsNotices() bool {
 
 // askForNotices keeps a machine whose link is down from being paid for after its Pod has ended.
 func (t *transition) askForNotices() (Action, time.Duration) {
-	const rechecks = 3
-	wait := t.facts.History.AskedAt.Add(rechecks * t.facts.Recheck).Sub(t.now)
+	// The looks are closest just after the link has dropped, which an agent's end may have caused.
+	const maxRechecks = 3
+	askedAt := t.facts.History.AskedAt
+	pause := min(max(askedAt.Sub(t.facts.Link.DownSince), t.facts.Provider.PollInterval), maxRechecks*t.facts.Recheck)
+	wait := askedAt.Add(pause).Sub(t.now)
 	if wait <= 0 && t.facts.Answer.Kind == Listed {
 		return Get, 0
 	}
-	return Wait, waits.Soonest(max(wait, t.facts.Recheck), t.facts.Pod.TimeLeft)
+	return Wait, waits.Soonest(max(wait, t.facts.Provider.PollInterval), t.facts.Pod.TimeLeft)
 }
 
 // agentIsOverdue reports whether a container has run for long, and its provider still shows no boot or no address.

@@ -57,6 +57,8 @@ func bound(f *machine.Facts, _ time.Time)    { f.Pod.Bound = true }
 func graceful(f *machine.Facts, _ time.Time) { f.Provider.Graceful = true }
 func unfit(f *machine.Facts, _ time.Time)    { f.Link.Unfit = "too small" }
 
+func listsNotices(f *machine.Facts, _ time.Time) { f.Provider.ListsNotices = true }
+
 func reports(report machine.Report) fact {
 	return func(f *machine.Facts, _ time.Time) { f.Report = report }
 }
@@ -85,6 +87,14 @@ func TestAnAgentsWayToItsStart(t *testing.T) {
 			waits(isRunning, notStarted, poll)},
 		{"no handshake in time", pulling(), 3 * time.Minute, given(booted("first"), linkDownSince(time.Minute)),
 			waits(isStopping, notStarted, poll).because(v1alpha1.ReasonAgentUnreachable)},
+		{"a container that runs, and shows no agent", pulling(), 8 * time.Minute, given(earlier(time.Minute, booted("")), booted("")),
+			waits(isStopping, notStarted, poll).because(v1alpha1.ReasonAgentUnreachable)},
+		{"a failed download counts against the provider's agent", pulling(), time.Minute,
+			given(agent(machine.Listed, over(started, providers.Exited, providers.CauseAgentNotFetched), "")),
+			waits(isStopping, notStarted, poll).because(v1alpha1.ReasonAgentUnreachable)},
+		{"an image with no downloader does not", pulling(), time.Minute,
+			given(agent(machine.Listed, over(started, providers.Exited, providers.CauseUnfitImage), "")),
+			waits(isStopping, notStarted, poll).because(v1alpha1.ReasonUnfitImage)},
 		{"a machine that does not fit", pulling(), time.Minute, given(booted("first"), linked("first"), unfit),
 			waits(isStopping, notStarted, poll).because(v1alpha1.ReasonBadWorkload)},
 		{"an agent that exits before its start has run nothing", connected(), 2 * time.Minute,
@@ -105,17 +115,28 @@ func TestAnAgentsRun(t *testing.T) {
 	lost, _, _ := next(underAgent(isStarted), time.Minute, booted("first"), result(""))
 	exited := over(started, providers.Ended, providers.CauseExit, 0)
 	check(t, []transition{
-		{"a lost link ends nothing, however long", underAgent(isStarted), 100 * time.Hour, given(booted("first"), linkDownSince(time.Minute)),
+		{"a lost link ends nothing, however long", underAgent(isStarted), 100 * time.Hour, given(booted("first"), linkDownSince(time.Minute), listsNotices),
 			waits(isRunning, isStarted, 0)},
-		{"nor does it while the start is in doubt", underAgent(startSent), 100 * time.Hour, given(booted("first"), linkDownSince(time.Minute)),
+		{"nor does it while the start is in doubt", underAgent(startSent), 100 * time.Hour, given(booted("first"), linkDownSince(time.Minute), listsNotices),
 			waits(isRunning, startSent, 0)},
+		{"where a list lacks the notices, a lost link makes the claim ask for them", underAgent(isStarted), time.Hour,
+			given(booted("first"), linkDownSince(time.Minute)), does(machine.Get, isRunning, isStarted)},
+		{"at first on each poll", underAgent(isStarted), time.Minute, given(agent(machine.Found, started, "first"), linkDownSince(time.Minute)),
+			waits(isRunning, isStarted, poll)},
+		{"and later seldom", underAgent(isStarted), time.Hour,
+			given(earlier(time.Hour-recheck, agent(machine.Found, started, "first")), booted("first"), linkDownSince(time.Minute)),
+			waits(isRunning, isStarted, 2*recheck)},
+		{"a claim with no address asks any provider", underAgent(isStarted), time.Minute, given(booted("first"), listsNotices),
+			does(machine.Get, isRunning, isStarted)},
+		{"no record ends a boot that still answers", underAgent(isStarted), time.Minute, given(agent(machine.Found, started, "earlier"), linked("first")),
+			waits(isRunning, isStarted, 0)},
 		{"a list does not prove a new boot", underAgent(isStarted), time.Minute, given(booted("second")), does(machine.Get, isRunning, isStarted)},
 		{"a Get does", underAgent(startSent), time.Minute, given(agent(machine.Found, started, "second")),
 			waits(isStopping, finished, poll).because(v1alpha1.ReasonPreempted)},
 		{"unless the record has the result", underAgent(isStarted), time.Minute, given(agent(machine.Found, started, "second"), result(v1alpha1.ReasonCompleted)),
 			waits(isStopping, finished, poll).because(v1alpha1.ReasonCompleted)},
 		{"another boot's word counts for nothing", underAgent(isStarted), time.Minute,
-			given(booted("first"), reports(machine.Report{Boot: "second", Finished: true, Reason: v1alpha1.ReasonCompleted})), waits(isRunning, isStarted, 0)},
+			given(booted("first"), linked("first"), reports(machine.Report{Boot: "second", Finished: true, Reason: v1alpha1.ReasonCompleted})), waits(isRunning, isStarted, 0)},
 		{"the agent's own exit is no success", underAgent(isStarted), 2 * time.Minute, given(agent(machine.Found, exited, "first")),
 			ends(v1alpha1.ReasonLost, finished)},
 		{"a result needs no answer from the provider", underAgent(isStarted), time.Minute, given(booted("first"), getFailed, result(v1alpha1.ReasonError)),
@@ -125,6 +146,9 @@ func TestAnAgentsRun(t *testing.T) {
 		{"the provider is asked for its cause", lost, time.Minute, given(booted("first")), does(machine.Get, isStopping, finished).because(v1alpha1.ReasonLost)},
 		{"which may be a preemption", lost, 2 * time.Minute, given(agent(machine.Found, over(started, providers.Ended, providers.CausePreempted, 0), "first")),
 			ends(v1alpha1.ReasonPreempted, finished)},
+		{"a Spot notice makes it one while the machine runs, whatever the code", lost, time.Minute,
+			given(agent(machine.Found, over(started, providers.Running, providers.CausePreempted), "first")),
+			waits(isStopping, finished, poll).because(v1alpha1.ReasonPreempted)},
 		{"a machine that vanishes while its sidecars stop has its result", underAgent(isStarted), 3 * time.Minute,
 			given(earlier(time.Minute, booted("first")), goneSince(time.Minute), reports(machine.Report{Boot: "first", Reason: v1alpha1.ReasonError})),
 			ends(v1alpha1.ReasonError, finished).estimated()},

@@ -65,11 +65,15 @@
     containers:
     - {name: main, command: [sh, -c, 'hostname; echo $HOSTNAME; cat /etc/hostname; grep store /etc/hosts; grep -c trainer /etc/hosts']}
   want: ["trainer\ntrainer\ntrainer\n192.0.2.7\tstore\tstore.example\n1"]
+  differs:
+  - {at: [modal, runpod], kubelet: "trainer\ntrainer\ntrainer", agent: "cloud\ntrainer\ntrainer", doc: "the command `hostname` shows the cloud's name"}
 - name: the default hostname and an empty input
   spec:
     containers:
     - {name: main, command: [sh, -c, 'hostname; cat; echo read it all; umask']}
   want: ["main\nread it all\n0022"]
+  differs:
+  - {at: [modal, runpod], kubelet: "main\nread", agent: "cloud\nread", doc: "the command `hostname` shows the cloud's name"}
 - name: two containers that talk over loopback
   sample: true
   spec:
@@ -175,10 +179,10 @@
     - {name: main, command: [dd, if=/dev/zero, of=/dev/null, bs=200M, count=1, status=none], resources: {limits: {memory: 32Mi}}}
   want: ["phase Failed"]
   differs:
-  - {at: [runsc, modal, runpod], kubelet: "OOMKilled 137", agent: "Completed 0", doc: "Under `runsc` there is no memory limit"}
-  - {at: [runsc, modal, runpod], kubelet: "phase Failed", agent: "phase Succeeded", doc: "Under `runsc` there is no memory limit"}
-  - {at: [runsc, modal, runpod], kubelet: "PodFailed", agent: "PodCompleted", doc: "Under `runsc` there is no memory limit"}
-  - {at: [runsc, modal, runpod], kubelet: "Initialized=True", agent: "Initialized=True PodCompleted", doc: "Under `runsc` there is no memory limit"}
+  - {at: [runsc, modal, runpod], kubelet: "OOMKilled 137", agent: "Completed 0", doc: "apply no memory limit"}
+  - {at: [runsc, modal, runpod], kubelet: "phase Failed", agent: "phase Succeeded", doc: "apply no memory limit"}
+  - {at: [runsc, modal, runpod], kubelet: "PodFailed", agent: "PodCompleted", doc: "apply no memory limit"}
+  - {at: [runsc, modal, runpod], kubelet: "Initialized=True", agent: "Initialized=True PodCompleted", doc: "apply no memory limit"}
 - name: containers share their files
   spec:
     initContainers: [{name: first, command: [touch, /left-behind]}]

@@ -65,6 +65,9 @@ func (m Machine) Pulling() bool { return m.File("pulling") != "" }
 // Ran reports whether the container's command was ever started.
 func (m Machine) Ran() bool { return m.File("ran") != "" }
 
+// HasAgent reports whether the machine has Nebula's tag for the agent.
+func (m Machine) HasAgent() bool { return strings.Contains(m.Request.Encode(), "=nebula-agent&") }
+
 // IsSpot reports whether the machine is on Spot capacity.
 func (m Machine) IsSpot() bool { return m.Request.Get("InstanceMarketOptions.MarketType") == "spot" }
 

@@ -6,6 +6,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -173,15 +174,11 @@ func (e *Engine) Fail(fault Fault) {
 	}
 }
 
-// Uploads grows with each step of a handshake, and with each order.
-func (e *Engine) Uploads() int {
+// Networks returns every port that was ever published.
+func (e *Engine) Networks() []*Network {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	var sum int64
-	for _, network := range e.networks {
-		sum += network.uploads.Load()
-	}
-	return int(sum)
+	return slices.Clone(e.networks)
 }
 
 // Inspect returns an image's config. For processes, every image has the entrypoint echo.

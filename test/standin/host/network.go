@@ -14,6 +14,8 @@ const (
 	None Fault = iota
 	// Silent swallows all that is sent, as a firewall does.
 	Silent
+	// Refusing cuts every connection at once.
+	Refusing
 	// DropsLargeUploads lets a handshake through, and cuts a connection off before a large order has arrived.
 	DropsLargeUploads
 	// MuteAfterLargeUpload lets such an order arrive, and from then on lets nothing come back.
@@ -69,11 +71,14 @@ func (n *Network) Inside() string {
 	return n.target
 }
 
+// Uploads grows with each step of a handshake, and with each order.
+func (n *Network) Uploads() int { return int(n.uploads.Load()) }
+
 // Fail sets the fault. To end one also ends the connections that it has damaged.
 func (n *Network) Fail(fault Fault) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if n.fault != None {
+	if n.fault != None || fault == Refusing {
 		n.dropAll()
 	}
 	n.fault = fault
@@ -147,7 +152,8 @@ func (n *Network) upload(total int) (deliver, goOn bool) {
 	n.uploads.Add(1)
 	large := total > LargeUpload
 	n.muted = n.muted || large && n.fault == MuteAfterLargeUpload
-	return n.fault != Silent, !large || n.fault != DropsLargeUploads
+	cut := n.fault == Refusing || large && n.fault == DropsLargeUploads
+	return n.fault != Silent, !cut
 }
 
 func (n *Network) download(total int) (deliver, goOn bool) {

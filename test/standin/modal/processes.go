@@ -40,7 +40,13 @@ func (s *Server) spawn(sandbox *Sandbox, args []string, exited func(code int32))
 	p := &process{output: map[pb.FileDescriptor][]*pb.TaskLogs{}}
 	var err error
 	p.Container, err = s.Engine.Start(host.Spec{
-		Spec:  container.Spec{Args: args, Env: s.environment(sandbox), Binds: s.bindsOf(sandbox), SharedMemoryBytes: sharedMemory},
+		Spec: container.Spec{
+			Args:              args,
+			Env:               s.environment(sandbox),
+			Binds:             s.bindsOf(sandbox),
+			Hostname:          "cloud",
+			SharedMemoryBytes: sharedMemory,
+		},
 		Image: numbered(s.images, sandbox.Definition.GetImageId()).name,
 		Dir:   dir,
 		// Modal ignores an image's USER.

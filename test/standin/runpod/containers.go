@@ -43,7 +43,7 @@ func (s *Server) start(pod *Pod) {
 
 	pod.Starts++
 	pod.Started = time.Now()
-	if s.settings.Inert && pod.hasAgent() {
+	if s.settings.Inert && pod.HasAgent() {
 		pod.addLogLine("container", strings.TrimSpace(string(protocol.Notice(protocol.Status{Boot: "boot-" + pod.ID}))))
 		return
 	}
@@ -142,13 +142,13 @@ func (s *Server) specOf(pod *Pod) host.Spec {
 		Spec: container.Spec{
 			Args:              slices.Concat(request.Entrypoint, request.Cmd),
 			Env:               []string{"RUNPOD_POD_ID=" + pod.ID, "RUNPOD_DC_ID=" + pod.DataCenter},
-			Hostname:          pod.ID,
+			Hostname:          "cloud",
 			SharedMemoryBytes: sharedMemory,
 			Binds:             []container.Bind{{Source: pod.volumeDir(), Target: request.Mounts.Persistent.Path}},
 		},
 		Image:    request.Image,
 		Dir:      pod.Dir,
-		HasAgent: pod.hasAgent(),
+		HasAgent: pod.HasAgent(),
 	}
 	if !s.settings.IgnoresPodUser {
 		spec.User = request.Env["RUNPOD_POD_USER"]

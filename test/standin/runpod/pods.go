@@ -241,12 +241,13 @@ func (s *Server) getPod(r *http.Request) (int, any) {
 	return http.StatusOK, view
 }
 
-func (p *Pod) hasAgent() bool {
+// HasAgent reports whether the pod has the agent's port.
+func (p Pod) HasAgent() bool {
 	return slices.Contains(p.Request.Ports, fmt.Sprintf("%d/tcp", protocol.Port))
 }
 
 func (p *Pod) publicPorts() []object {
-	if !p.hasAgent() {
+	if !p.HasAgent() {
 		return nil
 	}
 	// Nothing answers for a container that is inert, or between two starts.
