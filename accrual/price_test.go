@@ -158,6 +158,17 @@ func TestASkuPriceHasOneListPrice(t *testing.T) {
 	})
 }
 
+func TestARunKeepsItsPodsDiskAndTypes(t *testing.T) {
+	claim := onEC2("a", ec2Price)
+	claim.Spec.DiskBytes = 300e9
+	claim.Spec.AcceleratorTypes = []string{"H100", "A100"}
+	l := newLedger(t)
+	l.book(at(2), claim)
+
+	run := l.allCharges()[0].Run
+	equal(t, "the run", []any{run.Shape.Accelerator.Type, run.GPUTypes, run.Shape.DiskBytes}, []any{"A100", "H100,A100", int64(300e9)})
+}
+
 func TestOnlyAnAdjustmentToAnEarlierMonthIsACorrection(t *testing.T) {
 	day := func(month time.Month, day, hour int) time.Time {
 		return time.Date(2026, month, day, hour, 0, 0, 0, time.UTC)

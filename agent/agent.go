@@ -69,7 +69,8 @@ func serve(ctx context.Context, listener net.Listener, console *output.Console, 
 		}
 		<-workload.Finished()
 	}
-	if status, _ := board.After(ctx, 0); status.Started && ctx.Err() != nil {
+	signalled := ctx.Err() != nil
+	if signalled && board.Started() {
 		// The cloud has stopped the Pod, as for a Spot notice, and the manager has yet to fetch its last lines.
 		time.Sleep(min(settings.linger, lingerAfterSignal))
 		return nil

@@ -26,6 +26,7 @@ type priceFlags struct {
 	gpu        string
 	cpu        string
 	memory     string
+	disk       string
 	providers  []string
 	regions    []string
 	catalogDir string
@@ -46,6 +47,7 @@ func priceCommand(clock clock.PassiveClock) *cobra.Command {
 	flags.StringVar(&f.gpu, "gpu", "", "the GPU type and count, as in H100:8; none means CPU only")
 	flags.StringVar(&f.cpu, "cpu", "0", "vCPUs, as in a Pod")
 	flags.StringVar(&f.memory, "memory", "0", "memory, as in a Pod")
+	flags.StringVar(&f.disk, "disk", "0", "disk on top of the default, as a Pod's ephemeral-storage")
 	flags.StringSliceVar(&f.providers, "provider", nil,
 		"only these providers (default every cloud, and any that --catalog has a file for)")
 	flags.StringSliceVar(&f.regions, "region", nil, "geographies or regions (default anywhere)")
@@ -79,7 +81,7 @@ func (f *priceFlags) run(out io.Writer, now time.Time) error {
 	return f.output.print(out, newPriceResult(offers, now))
 }
 
-// shape returns the machine that --gpu, --cpu and --memory describe.
+// shape returns the machine that --gpu, --cpu, --memory and --disk describe.
 func (f *priceFlags) shape() (catalog.Shape, error) {
 	accelerator, err := catalog.ParseAccelerator(f.gpu)
 	if err != nil {
@@ -88,10 +90,11 @@ func (f *priceFlags) shape() (catalog.Shape, error) {
 
 	cpu, cpuErr := parseQuantityFlag("--cpu", f.cpu, "4 or 500m", catalog.MaxCPU)
 	memory, memoryErr := parseQuantityFlag("--memory", f.memory, "16Gi", catalog.MaxBytes)
-	if err := errors.Join(cpuErr, memoryErr); err != nil {
+	disk, diskErr := parseQuantityFlag("--disk", f.disk, "500Gi", catalog.MaxBytes)
+	if err := errors.Join(cpuErr, memoryErr, diskErr); err != nil {
 		return catalog.Shape{}, err
 	}
-	return catalog.Shape{Accelerator: accelerator, CPUMillis: cpu.MilliValue(), MemoryBytes: memory.Value()}, nil
+	return catalog.Shape{Accelerator: accelerator, CPUMillis: cpu.MilliValue(), MemoryBytes: memory.Value(), DiskBytes: disk.Value()}, nil
 }
 
 // longExponent matches a quantity such as 1e999999999, for which the parser would work out a billion digits.

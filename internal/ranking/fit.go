@@ -22,10 +22,9 @@ type Fit struct {
 // FitOf decides whether a request gets the agent at a provider, and says what it lacks even so.
 func FitOf(request Request, pool v1alpha1.NodePoolSpec, entry v1alpha1.PoolProvider, state State) Fit {
 	native := state.Providers[entry.Name].Features
-	gainsByAgent := func(need providers.Need) bool { return need.Agent && !slices.Contains(native, need.Feature) }
 
 	var fit Fit
-	if pool.Agent == v1alpha1.AgentAlways || slices.ContainsFunc(request.Needs, gainsByAgent) {
+	if pool.Agent == v1alpha1.AgentAlways || len(onlyByAgent(request, native)) > 0 {
 		fit.NoAgent = whyNoAgent(request, pool, entry.Name, state)
 		fit.Agent = fit.NoAgent == ""
 	}
@@ -49,6 +48,9 @@ func FitOf(request Request, pool v1alpha1.NodePoolSpec, entry v1alpha1.PoolProvi
 // whyNoAgent is empty if the provider can run the request under the agent now.
 func whyNoAgent(request Request, pool v1alpha1.NodePoolSpec, provider string, state State) string {
 	native := state.Providers[provider].Features
+	isRequired := func(need providers.Need) bool { return !need.Optional }
+	canDoWithout := pool.Agent != v1alpha1.AgentAlways && !slices.ContainsFunc(onlyByAgent(request, native), isRequired)
+
 	switch {
 	case pool.Agent == v1alpha1.AgentNever:
 		return "the pool has agent: Never"
@@ -58,7 +60,9 @@ func whyNoAgent(request Request, pool v1alpha1.NodePoolSpec, provider string, st
 		return state.Providers[provider].NoAgent
 	case slices.Contains(request.UnfitFor, provider):
 		return "the image lacks a shell or a downloader, with which the provider fetches the agent"
-	case blocksEgress(pool) && !needsAgent(request, pool, native):
+	case canDoWithout && request.LastChance:
+		return "its earlier machines did not start it"
+	case canDoWithout && BlocksEgress(pool):
 		return "the pool blocks egress, and the agent's way in would let DNS queries out"
 	case request.ImageUnread && !slices.Contains(native, providers.ImageFile):
 		return "the agent needs the image's entrypoint, and its registry does not answer the manager"
@@ -71,14 +75,15 @@ func whyNoAgent(request Request, pool v1alpha1.NodePoolSpec, provider string, st
 	return ""
 }
 
-func blocksEgress(pool v1alpha1.NodePoolSpec) bool {
+// BlocksEgress reports whether a pool lets nothing out of its machines.
+func BlocksEgress(pool v1alpha1.NodePoolSpec) bool {
 	return pool.Egress != nil && pool.Egress.Mode == v1alpha1.EgressBlocked
 }
 
-// needsAgent reports whether a request would not run without the agent, at a provider with these features.
-func needsAgent(request Request, pool v1alpha1.NodePoolSpec, native []providers.Feature) bool {
-	return pool.Agent == v1alpha1.AgentAlways || slices.ContainsFunc(request.Needs, func(need providers.Need) bool {
-		return need.Agent && !need.Optional && !slices.Contains(native, need.Feature)
+// onlyByAgent returns those of a request's needs that the agent honours, and a provider with these features does not.
+func onlyByAgent(request Request, native []providers.Feature) []providers.Need {
+	return slices.DeleteFunc(slices.Clone(request.Needs), func(need providers.Need) bool {
+		return !need.Agent || slices.Contains(native, need.Feature)
 	})
 }
 

@@ -27,6 +27,8 @@ type Request struct {
 	ImageUnread bool
 	// UnfitFor lists the providers that cannot start the agent in the Pod's image.
 	UnfitFor []string
+	// LastChance means that the Pod fails if one more machine does not start it.
+	LastChance bool
 	// Seed makes a Weighted draw repeatable. It is the Pod's UID.
 	Seed string
 }

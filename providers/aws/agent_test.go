@@ -4,6 +4,7 @@ package aws_test
 
 import (
 	"net"
+	"net/http"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -123,6 +124,9 @@ func (f *fixture) spotNotice() {
 		}
 		f.Until(func() bool { return f.last().File("up") != "" })
 
+		// Many machines get their notices together, so their reports are throttled.
+		throttled := standin.Fault{Status: http.StatusBadRequest, Code: "ThrottlingException"}
+		f.cloud.FailMachines("PutParameter", throttled, throttled)
 		f.cloud.Warn(ref.ID)
 		last := f.Await(ref, providers.Exited)
 		if last.Cause != providers.CausePreempted || f.last().File("checkpoint") != "saved\n" {
@@ -141,6 +145,22 @@ func (f *fixture) spotNotice() {
 		if last := f.Record(ref); last.State != providers.Ended || last.Cause != providers.CausePreempted {
 			f.Errorf("its last record is %+v", last)
 		}
+	}
+}
+
+func (f *fixture) noticeDuringThePull() {
+	f.cloud.Set(func(s *standin.Settings) { s.SlowPull = true })
+	workload := script(idle)
+	workload.CapacityType = v1alpha1.Spot
+	ref := f.Start(workload)
+	f.Until(func() bool { return f.last().Pulling() })
+
+	f.cloud.Warn(ref.ID)
+	f.cloud.Set(func(s *standin.Settings) { s.SlowPull = false })
+	f.Until(func() bool { return f.last().File("pauses") == "180\n" })
+	f.cloud.End(ref.ID, standin.SpotInterruption)
+	if last := f.Record(ref); !last.Starting || f.last().Ran() {
+		f.Errorf("its record is %+v", last)
 	}
 }
 

@@ -54,6 +54,7 @@ func TestOnMoto(t *testing.T) {
 		{"disks and addresses", (*fixture).extras}, {"a price that is not approved", (*fixture).approval},
 		{"the agent's port", (*fixture).agentPort}, {"an agent that cannot be fetched", (*fixture).unfetchedAgent},
 		{"a dead agent", (*fixture).deadAgent}, {"a Spot notice", (*fixture).spotNotice}, {"a Pod's own disk", (*fixture).ownDisk},
+		{"a Spot notice during the pull", (*fixture).noticeDuringThePull},
 	}
 	ran := 0
 	for _, tc := range cases {

@@ -93,56 +93,73 @@ delete_workload() { ssm delete-parameters --names "${names[@]}" >/dev/null; }
 
 # The agent and the image's config are mounted into the container from here.
 files=/var/lib/nebula
-download() { curl -fsSL --max-time 120 --create-dirs -o "$files/agent" "$agent_url"; }
 fetch_agent() {
-	retry 10 download || fail "the agent could not be downloaded" unfetched
+	curl -fsSL --max-time 120 --retry 6 --retry-connrefused --create-dirs -o "$files/agent" "$agent_url" ||
+		fail "the agent could not be downloaded" unfetched
 	[[ $(sha256sum <"$files/agent") == "$agent_sum "* ]] || fail "the agent has the wrong SHA-256" corrupt
 	chmod 755 "$files/agent"
 }
 
-# keep_notice packs a notice for the next report. A parameter holds 4 KB, so a very long one loses its list of containers.
-keep_notice() {
+# take_notice packs a notice for the next report. It also counts the steps that are worth a report of their own: the agent's
+# boot, its Pod's start and that Pod's end. A region has three writes a second, and the workload can forge any number of notices.
+step=0
+take_notice() {
+	local summary=${1%%,\"containers\"*} reached=1
 	notice=$'\n'$(gzip <<<"$1" | base64 -w 0)
-	((${#notice} < 4000)) || notice=$'\n'$(gzip <<<"${1%%,\"containers\"*}}" | base64 -w 0)
+	# A parameter holds 4 KB, so a very long notice loses its list of containers.
+	((${#notice} < 4000)) || notice=$'\n'$(gzip <<<"$summary}" | base64 -w 0)
 	((${#notice} < 4000)) || notice=
+
+	[[ $summary != *'"started":true'* ]] || reached=2
+	[[ $summary != *'"finished":true'* ]] || reached=3
+	((reached < step)) || step=$reached
 }
 
-spot_notice() {
+has_spot_notice() {
 	local service=http://169.254.169.254 token
-	token=$(curl -fs -m 2 -X PUT -H 'X-aws-ec2-metadata-token-ttl-seconds: 60' "$service/latest/api/token") &&
-		curl -fs -m 2 -o /dev/null -H "X-aws-ec2-metadata-token: $token" "$service/latest/meta-data/spot/instance-action"
+	[[ $spot == true ]] || return
+	token=$(curl -fs -m 2 -X PUT -H 'X-aws-ec2-metadata-token-ttl-seconds: 60' "$service/latest/api/token") || return
+	curl -fs -m 2 -o /dev/null -H "X-aws-ec2-metadata-token: $token" "$service/latest/meta-data/spot/instance-action"
 }
 
-# events prints the agent's notices, or nothing of a container with no agent. It ends with the container.
-events() {
-	if [[ -n $agent_url ]]; then
-		limited docker logs --follow workload 2>&1 >/dev/null | grep --line-buffered -a '^nebula-agent: '
-	else
+# EC2 waives the first hour of an instance that it interrupts, and bills one that ends itself.
+await_interruption() { ((SECONDS > 3400)) || sleep 180; }
+
+# notices prints the agent's, or nothing if there is no agent. It ends with the container, or with the lifetime.
+notices() {
+	if [[ -z $agent_url ]]; then
 		limited docker wait workload >/dev/null
+		return
 	fi
+	while :; do
+		limited docker logs --follow workload 2>&1 >/dev/null | grep --line-buffered -a '^nebula-agent: '
+		[[ $(docker inspect --format '{{.State.Running}}' workload) == true ]] && ! expired || return
+		sleep 1
+	done
 }
 
-# tend reads events until they end, and passes a Spot notice on as SIGTERM. It reports only the agent's boot, its Pod's
-# start and that Pod's end, as all machines of a region share three writes a second, and the workload can forge notices.
+# tend reads notices until they end. Every two seconds it also passes a Spot notice on, and tries any report that is due.
 stage=running
 tend() {
-	local line step reported=0 next_look=0 status
+	local line= piece status reported="$stage $step"
 	while :; do
-		IFS= read -r -t 2 line
+		IFS= read -r -t 2 piece
 		status=$?
+		# A timeout may come in the middle of a line.
+		line+=$piece
 		if ((status == 0)); then
-			keep_notice "$line"
-			case ${line%%,\"containers\"*} in *'"finished":true'*) step=3 ;; *'"started":true'*) step=2 ;; *) step=1 ;; esac
-			((step <= reported)) || { retry 120 report "$stage" "$started_at" && reported=$step; }
+			take_notice "$line"
+			line=
 		elif ((status <= 128)); then
 			return
 		fi
-		[[ $spot == true && $stage == running ]] && ((SECONDS >= next_look)) || continue
-		next_look=$((SECONDS + 2))
-		spot_notice || continue
-		# The report comes first, so that Nebula knows why the Pod stops.
-		retry 10 report warned "$started_at"
-		docker kill --signal=TERM workload >/dev/null && stage=warned
+
+		if [[ $stage == running ]] && has_spot_notice && docker kill --signal=TERM workload >/dev/null; then
+			stage=warned
+		fi
+		if [[ $reported != "$stage $step" ]] && report "$stage" "$started_at"; then
+			reported="$stage $step"
+		fi
 	done
 }
 
@@ -159,6 +176,11 @@ if [[ -n $agent_url ]]; then
 	mounts=("--volume=$files/agent:/.nebula/agent:ro" "--volume=$files/image.json:/.nebula/image.json:ro")
 fi
 output=$(docker create --name=workload --log-driver=local "${mounts[@]}" "${fields[@]:5}" 2>&1) || fail "$output" unstartable
+# A Pod that has not started can still run elsewhere.
+if has_spot_notice; then
+	await_interruption
+	exit
+fi
 # The report comes first, so that a container never runs without a record.
 retry 900 report_start || exit
 # The parts hold Secret values. They stay until now as the proof that a missing report was never written.
@@ -170,7 +192,7 @@ docker logs --follow --timestamps workload 2>&1 | show &
 follower=$!
 # Without this report, Nebula takes the container for running a minute after "started". An agent's first notice brings one.
 [[ -n $agent_url ]] || retry 30 report running "$started_at"
-tend < <(events)
+tend < <(notices)
 # The code stays empty if the lifetime runs out, or if the wait fails while the container still runs.
 code=$(limited docker wait workload) || expired ||
 	code=$(docker inspect --format '{{if not .State.Running}}{{.State.ExitCode}}{{end}}' workload)
@@ -188,8 +210,7 @@ fi
 show <<<"$last"
 if [[ -n $code && $stage == warned ]]; then
 	retry 120 report interrupted "$code" "$started_at"
-	# EC2 waives the first hour of an instance that it interrupts, and bills one that ends itself.
-	((SECONDS > 3400)) || sleep 180
+	await_interruption
 elif [[ -n $code ]]; then
 	# Only this report holds the result, so it gets twenty minutes of retries, which cost less than a second run.
 	retry 1200 report exited "$code" "$started_at"

@@ -74,7 +74,7 @@ func (r *region) refusalOf(err error) error {
 		// EC2 has seen this client token before, so an instance may exist.
 		return nil
 	}
-	// Nothing in the request comes from the Pod, so the fault is in the settings or the catalog.
+	// Only the disk's size comes from the Pod, so the fault is most likely in the settings or the catalog.
 	return &providers.Refusal{
 		Kind:    providers.NoCapacity,
 		Message: fmt.Sprintf("EC2 refused the request, with the instance profile %s: %v", r.profile, answer.Err),

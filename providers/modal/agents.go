@@ -70,11 +70,13 @@ func (a *agents) store(id string, state agentState) {
 	}
 }
 
-// prune forgets the sandboxes that are no longer listed.
+// prune forgets the sandboxes that are no longer listed. One that has ended keeps its place in the log while Gets still read that.
 func (a *agents) prune(listed map[string]bool) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	maps.DeleteFunc(a.byID, func(id string, _ agentState) bool { return !listed[id] })
+	maps.DeleteFunc(a.byID, func(id string, state agentState) bool {
+		return !listed[id] && a.clock.Since(state.lookedAt) > lastNoticeWait
+	})
 }
 
 // addToList gives listed instances their agents' records. It reports no failure, as the next List tries again.
@@ -107,24 +109,39 @@ func (a *agents) addToList(ctx context.Context, s *session, instances []provider
 
 // addToRecord gives an instance all of its agent's notices. It fails for one that has ended while its last notice may still come.
 func (a *agents) addToRecord(ctx context.Context, s *session, instance *providers.Instance) error {
-	// A sandbox that no list shows comes without its tags, so it may have had an agent.
-	mayHaveAgent := instance.Agent.KeyGeneration != "" || instance.CreatedAt.IsZero()
-	if !mayHaveAgent || instance.State == providers.Queued || instance.StartedAt.IsZero() && instance.Agent.KeyGeneration != "" {
+	if !mayHaveNotices(*instance) {
 		return nil
 	}
 
 	state, err := a.look(ctx, s, *instance, func(agentState) bool { return false })
 	instance.Agent = state.record
-	if instance.State != providers.Ended || state.ended || state.record.Run != nil && state.record.Run.Finished {
+	hasResult := state.record.Run != nil && state.record.Run.Finished
+	switch {
+	case instance.State != providers.Ended || state.ended || hasResult:
 		return nil
+	case err == nil && a.clock.Since(instance.EndedAt) > lastNoticeWait:
+		return nil
+	case err == nil:
+		return errors.New("the sandbox has ended, and its log does not have the agent's last notice yet")
+	case isLasting(err):
+		return nil
+	default:
+		return fmt.Errorf("the sandbox has ended, and its log cannot be read for the agent's last notice: %w", err)
 	}
+}
 
-	err = classify(err)
-	lasting := errors.Is(err, providers.ErrNotFound) || providers.Refused(err, providers.Unauthorized) || providers.Refused(err, providers.BadWorkload)
-	if lasting || err == nil && a.clock.Since(instance.EndedAt) > lastNoticeWait {
-		return nil
+func mayHaveNotices(instance providers.Instance) bool {
+	if instance.CreatedAt.IsZero() {
+		// A sandbox that no list shows comes without its tags and its times.
+		return instance.State == providers.Ended
 	}
-	return fmt.Errorf("the sandbox has ended, and its agent's last notice is yet to be read: %s", cmp.Or(err, errors.New("the log lags")).Error())
+	return instance.Agent.KeyGeneration != "" && !instance.StartedAt.IsZero()
+}
+
+// isLasting reports whether Modal would refuse the same call again.
+func isLasting(err error) bool {
+	err = classify(err)
+	return errors.Is(err, providers.ErrNotFound) || providers.Refused(err, providers.Unauthorized) || providers.Refused(err, providers.BadWorkload)
 }
 
 // look asks for the address if that is not known. It then reads the notices that are there, until it has enough.

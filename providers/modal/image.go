@@ -27,9 +27,13 @@ type imageKey struct {
 	login        providers.RegistryLogin
 	noEntrypoint bool
 	usesCmd      bool
-	// agent is set in place of all the rest but appID, for the mount that has the agent.
-	agent providers.AgentProgram
 }
+
+// mountKey identifies the mount that has the agent, by its App.
+type mountKey string
+
+// builder makes an image or a mount at Modal, and returns its id.
+type builder func(context.Context) (string, error)
 
 // imageBuild is Modal's import of an image, or the upload of the agent, which can take far longer than one Launch.
 type imageBuild struct {
@@ -52,16 +56,17 @@ func (s *session) imageID(ctx context.Context, clock clock.Clock, appID string, 
 	if workload.Registry != nil {
 		key.login = *workload.Registry
 	}
-	return s.awaitBuild(ctx, clock, key)
+	return s.awaitBuild(ctx, clock, key, func(ctx context.Context) (string, error) { return s.importImage(ctx, key) })
 }
 
 // mountID is imageID for the mount that has the agent.
 func (s *session) mountID(ctx context.Context, clock clock.Clock, appID string, program providers.AgentProgram) (string, error) {
-	return s.awaitBuild(ctx, clock, imageKey{appID: appID, agent: program})
+	return s.awaitBuild(ctx, clock, mountKey(appID), func(ctx context.Context) (string, error) { return s.mountAgent(ctx, appID, program) })
 }
 
-func (s *session) awaitBuild(ctx context.Context, clock clock.Clock, key imageKey) (string, error) {
-	build := s.findOrStartBuild(ctx, clock, key)
+// awaitBuild takes an imageKey or a mountKey.
+func (s *session) awaitBuild(ctx context.Context, clock clock.Clock, key any, run builder) (string, error) {
+	build := s.findOrStartBuild(ctx, clock, key, run)
 
 	timer := clock.NewTimer(maxLaunchWait)
 	defer timer.Stop()
@@ -74,12 +79,12 @@ func (s *session) awaitBuild(ctx context.Context, clock clock.Clock, key imageKe
 	return "", &providers.Refusal{Kind: providers.Throttled, Message: "Modal is still importing the image", RetryAfter: time.Second}
 }
 
-// findOrStartBuild returns the image's build. A new build runs in the background, and outlives ctx.
-func (s *session) findOrStartBuild(ctx context.Context, clock clock.Clock, key imageKey) *imageBuild {
+// findOrStartBuild returns the key's build. A new build runs in the background, and outlives ctx.
+func (s *session) findOrStartBuild(ctx context.Context, clock clock.Clock, key any, run builder) *imageBuild {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 
-	maps.DeleteFunc(s.builds, func(_ imageKey, build *imageBuild) bool {
+	maps.DeleteFunc(s.builds, func(_ any, build *imageBuild) bool {
 		return !build.expires.IsZero() && clock.Now().After(build.expires)
 	})
 	if build := s.builds[key]; build != nil {
@@ -88,20 +93,17 @@ func (s *session) findOrStartBuild(ctx context.Context, clock clock.Clock, key i
 
 	build := &imageBuild{done: make(chan struct{})}
 	s.builds[key] = build
-	go s.runBuild(context.WithoutCancel(ctx), clock, key, build)
+	go s.runBuild(context.WithoutCancel(ctx), clock, run, build)
 	return build
 }
 
-func (s *session) runBuild(ctx context.Context, clock clock.Clock, key imageKey, build *imageBuild) {
+func (s *session) runBuild(ctx context.Context, clock clock.Clock, run builder, build *imageBuild) {
 	defer close(build.done)
 	ctx, cancel := context.WithTimeout(ctx, buildTimeout)
 	defer cancel()
 
-	if key.name == "" {
-		build.id, build.err = s.mountAgent(ctx, key.appID, key.agent)
-	} else {
-		build.id, build.err = s.importImage(ctx, key)
-	}
+	build.id, build.err = run(ctx)
+
 	// Any other failure expires at once, so that the next launch tries again.
 	var ttl time.Duration
 	switch {

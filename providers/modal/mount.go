@@ -51,7 +51,7 @@ func (s *session) uploadAgent(ctx context.Context, program providers.AgentProgra
 
 	stored, err := s.api.MountPutFile(ctx, pb.MountPutFileRequest_builder{Sha256Hex: program.SHA256, DataBlobId: &blobID}.Build())
 	if err == nil && !stored.GetExists() {
-		return &providers.Refusal{Kind: providers.Throttled, Message: "Modal is still storing the agent"}
+		return uploadLater("Modal is still storing it")
 	}
 	return err
 }
@@ -79,11 +79,16 @@ func (s *session) uploadBlob(ctx context.Context, content []byte) (string, error
 	response, err := http.DefaultClient.Do(request)
 	if err != nil {
 		// The URL is signed, and the error is shown on the Pod.
-		return "", remote.Scrub(err, "")
+		return "", uploadLater(remote.Scrub(err, "").Error())
 	}
 	defer response.Body.Close()
 	if response.StatusCode >= http.StatusMultipleChoices {
-		return "", fmt.Errorf("Modal's storage answered %s", response.Status)
+		return "", uploadLater("Modal's storage answered " + response.Status)
 	}
 	return blob.GetBlobId(), nil
+}
+
+// uploadLater has the launch sent again. A failed upload says nothing of the offer, so it must block none.
+func uploadLater(cause string) error {
+	return &providers.Refusal{Kind: providers.Throttled, Message: "the agent is not uploaded yet: " + cause}
 }

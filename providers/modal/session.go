@@ -37,8 +37,9 @@ type session struct {
 	environment string
 	apps        *apps
 
-	mu     sync.Mutex
-	builds map[imageKey]*imageBuild
+	mu sync.Mutex
+	// builds goes by an imageKey or a mountKey.
+	builds map[any]*imageBuild
 	// endpoints caches the tunnel URLs by sandbox id.
 	endpoints map[string]string
 }
@@ -67,7 +68,7 @@ func signIn(ctx context.Context, values settings.Values, clock clock.PassiveCloc
 
 	s := &session{
 		sdk:       client,
-		builds:    map[imageKey]*imageBuild{},
+		builds:    map[any]*imageBuild{},
 		endpoints: map[string]string{},
 	}
 	if err := s.connect(ctx, calls); err != nil {

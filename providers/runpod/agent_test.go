@@ -2,6 +2,7 @@ package runpod_test
 
 import (
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -20,7 +21,7 @@ import (
 )
 
 // basics are what an image has that can run the bootstrap, but for a downloader.
-var basics = strings.Fields("cat chmod date mkdir rm sh sha256sum sleep touch")
+var basics = strings.Fields("cat chmod date mkdir rm sh sha256sum sleep timeout touch")
 
 func (f *fixture) withAgent() {
 	f.program = providers.ReadAgentProgram(host.BuildAgent(f.T))
@@ -118,6 +119,20 @@ func TestARestartAfterTheStartRunsNoAgentAndKeepsTheResult(t *testing.T) {
 	}
 }
 
+func TestANewManagerFindsTheBootOfATalkativePodWhoseLogItCouldNotOpenAtFirst(t *testing.T) {
+	f := newFixture(t)
+	f.withAgent()
+	first, key := f.StartAgent(agentsMachine())
+	f.OK(key.Start(first.Agent, "seq 1000; "+idle))
+	f.Until(func() bool { return f.cloud.Logged(first.ID, "] 1000") })
+
+	// The container's uptime then shows its start, with no line of the log.
+	f.cloud.Set(func(s *standin.Settings) { s.Now = func() time.Time { return time.Now().Add(time.Hour) } })
+	f.cloud.Fail(logsRoute, standin.Fault{Status: http.StatusBadGateway})
+	f.Provider = f.open(clock.RealClock{})
+	f.AwaitRecord(first.Ref, func(i providers.Instance) bool { return i.Agent.Boot == first.Agent.Boot && i.Agent.Run != nil })
+}
+
 func agentsMachine() providers.Workload { return script("") }
 
 func TestAPodWhoseAgentHasEndedStopsItselfByADeadlineThatNoRestartMoves(t *testing.T) {
@@ -148,13 +163,13 @@ func TestAPodWhoseAgentHasEndedStopsItselfByADeadlineThatNoRestartMoves(t *testi
 	f.Until(func() bool { return f.file("runpodctl") == "pod stop "+first.ID+"\n" })
 }
 
-func TestAnAgentThatIsPastItsStartByEndsOnAnyBoot(t *testing.T) {
+func TestABootThatIsPastItsStartByFetchesNothing(t *testing.T) {
 	f := newFixture(t)
 	f.withAgent()
 	_, workload := conformance.WithAgent(agentsMachine())
 	workload.Agent.StartBy = time.Now().Add(-time.Second)
 
-	if last := f.Await(f.Start(workload), providers.Exited); last.Agent.Run != nil || f.last().Starts != 1 {
+	if last := f.Await(f.Start(workload), providers.Exited); last.Cause != providers.CauseAgentNotFetched || f.last().Starts != 1 {
 		t.Errorf("after %d starts its record is %+v", f.last().Starts, last)
 	}
 }
@@ -200,6 +215,8 @@ func TestFiveHundredAgentsStayWithinTheAccountsCalls(t *testing.T) {
 	})
 	t.Logf("a new manager asked for one pod %d times", f.cloud.Calls("GET /pods/{id}")-before)
 
+	// Opening every log has used up this minute's calls.
+	wall.Step(time.Minute)
 	callsBefore := f.cloud.Calls("")
 	for range time.Hour / poll {
 		wall.Step(poll)

@@ -1,36 +1,39 @@
 # This script fetches the agent and runs it. RunPod starts the container again whenever it ends,
 # so each step goes by what the volume has, and each deadline is a time and not a wait.
-# Arguments: the agent's URL, its SHA-256, command.
-nebula_url=$1 nebula_sum=$2
-shift 2
+# Arguments: Unix time at which to give up the download, the agent's URL, its SHA-256, command.
+nebula_deadline=$1 nebula_url=$2 nebula_sum=$3
+shift 3
 unset RUNPOD_POD_USER
 nebula_file=/.nebula/agent
+nebula_state=/.nebula/volume/state
 # The agent writes this file before it starts the Pod.
-nebula_notice=/nebula/notice
+nebula_notice=/.nebula/volume/notice
 
 # The checksum proves the file, so no downloader checks a certificate. Many images have none to check it by.
 nebula_download() {
 	case $1 in
-	curl) curl -fsSLk --max-time 300 -o "$nebula_file" "$nebula_url" ;;
-	wget) wget -q --no-check-certificate -O "$nebula_file" "$nebula_url" ;;
-	python3) python3 -c 'import ssl, sys, urllib.request as u
-open(sys.argv[1], "wb").write(u.urlopen(sys.argv[2], timeout=60, context=ssl._create_unverified_context()).read())' "$nebula_file" "$nebula_url" ;;
-	*) "$1" -o Acquire::https::Verify-Peer=false -o APT::Sandbox::User=root download-file "$nebula_url" "$nebula_file" ;;
+	curl) set -- curl -fsSLk -o "$nebula_file" "$nebula_url" ;;
+	wget) set -- wget -q --no-check-certificate -O "$nebula_file" "$nebula_url" ;;
+	python3) set -- python3 -c 'import ssl, sys, urllib.request as u
+open(sys.argv[1], "wb").write(u.urlopen(sys.argv[2], context=ssl._create_unverified_context()).read())' "$nebula_file" "$nebula_url" ;;
+	*) set -- "$1" -o Acquire::https::Verify-Peer=false -o APT::Sandbox::User=root download-file "$nebula_url" "$nebula_file" ;;
 	esac
+	timeout 120 "$@"
 }
 
 # nebula_fetch sets nebula_fault if it fails. CUDA's own images have no downloader but that of apt.
 nebula_fetch() {
 	nebula_fault=unprivileged
-	mkdir -p /.nebula/ && touch "$nebula_state" || return
+	touch "$nebula_file" "$nebula_state" || return
 	nebula_fault=toolless
-	command -v sha256sum || return
+	command -v sha256sum && command -v timeout || return
 	for nebula_pause in 0 2 8; do
 		for nebula_tool in curl wget python3 /usr/lib/apt/apt-helper; do
 			command -v "$nebula_tool" || continue
 			sleep "$nebula_pause"
 			rm -f "$nebula_file"
 			nebula_fault=unfetched
+			[ "$(date +%s)" -lt "$nebula_deadline" ] || return
 			nebula_download "$nebula_tool" || continue
 			nebula_fault=corrupt
 			case $(sha256sum <"$nebula_file") in "$nebula_sum "*) chmod 755 "$nebula_file" && return ;; esac

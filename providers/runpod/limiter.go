@@ -47,7 +47,7 @@ type limiter struct {
 	windows map[string]window
 	// pausedUntil is the end of the last Retry-After, which applies to every call.
 	pausedUntil time.Time
-	// Calls are numbered as they are sent. The windows come from the answer to the call numbered heard.
+	// Calls are numbered as they are sent, and heard is the last of them that has told of the windows.
 	sent     uint64
 	heard    uint64
 	sentAt   time.Time
@@ -59,6 +59,8 @@ type window struct {
 	quota   int
 	left    int
 	resetAt time.Time
+	// sent is the last call that had been sent when RunPod said so.
+	sent uint64
 }
 
 // admit numbers a call that may be sent now, which must then be passed to finish. Its error is a Throttled refusal.
@@ -125,13 +127,25 @@ func (l *limiter) finish(call uint64, response *http.Response) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.inFlight = slices.DeleteFunc(l.inFlight, func(other uint64) bool { return other == call })
-	if response == nil || call < l.heard {
+	if response == nil {
 		return
 	}
-	if windows := parseWindows(response.Header, l.clock.Now()); len(windows) > 0 {
-		l.windows = windows
-		l.heard = call
+	now := l.clock.Now()
+	windows := parseWindows(response.Header, now)
+	if len(windows) == 0 {
+		return
 	}
+
+	for name, told := range windows {
+		told.sent = l.sent
+		// Of calls that overlap, the one that RunPod counted last has the fewest left.
+		if known := l.windows[name]; call <= known.sent && known.left < told.left && known.resetAt.After(now) {
+			told = known
+		}
+		windows[name] = told
+	}
+	l.windows = windows
+	l.heard = max(l.heard, call)
 }
 
 // pause holds back every call for the time that RunPod has asked for.

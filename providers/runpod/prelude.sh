@@ -1,9 +1,8 @@
 # This comes before wrapper.sh or bootstrap.sh. Its variables have a prefix, so that they do not overwrite the Pod's.
+# That script sets nebula_state to a file that outlasts a restart of the container.
 # Arguments: marker, lifetime in seconds or 0, data centres or "any".
 nebula_mark=$1 nebula_lifetime=$2 nebula_centers=$3
 shift 3
-# This file outlasts a restart of the container.
-nebula_state=/nebula/state
 
 nebula_say() { echo "$nebula_mark $1"; }
 

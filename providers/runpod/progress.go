@@ -251,7 +251,7 @@ func (p progress) explain() (providers.Cause, string) {
 		return providers.CauseUnfitImage, "RunPod did not start the container as root, which the agent needs: use an image whose USER is root"
 	case outcomeToolless:
 		return providers.CauseUnfitImage,
-			"the image has no downloader (curl, wget, python3 or apt), or no sha256sum, with which the agent is fetched on RunPod"
+			"the image has no downloader (curl, wget, python3 or apt), or no sha256sum or timeout, with which the agent is fetched on RunPod"
 	case outcomeUnfetched:
 		return providers.CauseAgentNotFetched, providers.NotDownloaded
 	case outcomeCorrupt:

@@ -28,7 +28,9 @@ type reading struct {
 
 // catchUp adds the past lines to what was seen. Unless it fails, it returns the stream, which the caller must close.
 func (r reading) catchUp(ctx context.Context, seen *progress) (*logStream, error) {
-	if !seen.started {
+	// An agent's first notices may be far from the tail, and RunPod's uptime may have shown the start without them.
+	lacksBoot := r.pod.keyGeneration() != "" && seen.agent.Boot == ""
+	if !seen.started || lacksBoot {
 		stream, err := r.readFromBeginning(ctx, seen)
 		if stream != nil || err != nil {
 			return stream, err

@@ -122,11 +122,15 @@ func (a *api) requestFor(ref providers.Ref, workload providers.Workload, dataCen
 		ports = append(ports, fmt.Sprintf("%d/http", port))
 	}
 
+	state := stateVolume
 	script := wrapper
 	args := wrapperArgs(workload, a.clock.Now())
 	if workload.Agent != nil {
 		script = bootstrap
-		args = append([]string{a.download.URL, a.download.SHA256}, workload.Agent.Command()...)
+		deadline := strconv.FormatInt(workload.Agent.StartBy.Unix(), 10)
+		args = append([]string{deadline, a.download.URL, a.download.SHA256}, workload.Agent.Command()...)
+		// No volume of the Pod's can be in the agent's folder.
+		state.Path = protocol.Dir + "/volume"
 		env[rootVariable] = "0"
 		ports = append(ports, fmt.Sprintf("%d/tcp", protocol.Port))
 	}
@@ -149,7 +153,7 @@ func (a *api) requestFor(ref providers.Ref, workload providers.Workload, dataCen
 			MinCUDAVersion: workload.MinCUDAVersion,
 		},
 		DiskGB: a.diskGB + workload.Shape.DiskGB(),
-		Mounts: mounts{Persistent: stateVolume},
+		Mounts: mounts{Persistent: state},
 	}
 }
 

@@ -2,6 +2,7 @@
 # Arguments: Unix time from which a start is late, working directory, command.
 nebula_late=$1 nebula_dir=$2
 shift 2
+nebula_state=/nebula/state
 
 # The state says "restarted" until the result replaces that.
 nebula_result=restarted

@@ -61,6 +61,13 @@ func unknownLabels(pod *corev1.Pod) []string {
 			warnings = append(warnings, fmt.Sprintf("the label %s does nothing: a Pod's labels are %s", key, strings.Join(known, ", ")))
 		}
 	}
+	if _, misplaced := pod.Labels[v1alpha1.AcceleratorTypesAnnotation]; misplaced {
+		warnings = append(warnings, v1alpha1.AcceleratorTypesAnnotation+" is an annotation: move it there")
+	}
+	if _, misplaced := pod.Annotations[v1alpha1.AcceleratorLabel]; misplaced {
+		warnings = append(warnings, fmt.Sprintf("the annotation %s does nothing: make it a label, or write %s",
+			v1alpha1.AcceleratorLabel, v1alpha1.AcceleratorTypesAnnotation))
+	}
 	return warnings
 }
 

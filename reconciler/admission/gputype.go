@@ -18,7 +18,7 @@ import (
 
 // takeGPUTypes gives a Pod that names no type of GPU those that its selectors allow. It says what now chooses the GPU.
 func takeGPUTypes(pod *corev1.Pod, fleet Fleet) string {
-	if own, _ := podspec.GPUTypes(pod); len(own) == 0 {
+	if own, err := podspec.GPUTypes(pod); len(own) == 0 && err == nil {
 		switch types := selectedGPUTypes(pod, fleet); len(types) {
 		case 0:
 		case 1:
@@ -60,20 +60,27 @@ func allowedGPUTypes(requirements []corev1.NodeSelectorRequirement, fleet Fleet)
 	var allowed, excluded []string
 	for _, requirement := range requirements {
 		named := namedGPUTypes(requirement, fleet)
-		switch {
-		case requirement.Operator == corev1.NodeSelectorOpNotIn:
+		if requirement.Operator == corev1.NodeSelectorOpNotIn {
 			excluded = append(excluded, named...)
-		case requirement.Operator != corev1.NodeSelectorOpIn || len(named) == 0:
-		case allowed == nil:
-			allowed = named
-		default:
-			// Two keys may spell one GPU differently, and then the first has to do.
-			if both := slices.DeleteFunc(slices.Clone(allowed), func(t string) bool { return !slices.Contains(named, t) }); len(both) > 0 {
-				allowed = both
-			}
+		}
+		if requirement.Operator == corev1.NodeSelectorOpIn {
+			allowed = narrow(allowed, named)
 		}
 	}
 	return slices.DeleteFunc(allowed, func(gpuType string) bool { return slices.Contains(excluded, gpuType) })
+}
+
+// narrow keeps the allowed types that one more key names too. If that leaves none, the two
+// keys most likely spell one GPU differently, and the earlier key's types stay.
+func narrow(allowed, named []string) []string {
+	if len(allowed) == 0 {
+		return named
+	}
+	both := slices.DeleteFunc(slices.Clone(allowed), func(gpuType string) bool { return !slices.Contains(named, gpuType) })
+	if len(both) == 0 {
+		return allowed
+	}
+	return both
 }
 
 // namedGPUTypes returns a type for each value of a well-known key. If no board of a value is on offer, any of them would do.

@@ -125,6 +125,9 @@ func (v *Verdict) judgeProviders(pod *corev1.Pod, request ranking.Request, fleet
 			if len(fit.Forgone) > 0 {
 				v.Notes = append(v.Notes, placement.Forgoes(entry.Name, fit))
 			}
+			if fit.Agent && ranking.BlocksEgress(pool) {
+				v.Notes = append(v.Notes, "the pool blocks egress, but the Pod gets the agent, whose way in lets DNS queries out")
+			}
 			return
 		}
 		for _, reason := range reasons {

@@ -130,6 +130,7 @@ func TestAPodThatWouldGetAnotherMachineThanItMeantIsWarned(t *testing.T) {
 		`metadata: {labels: {nebula.inftyai.com/accelerator: h100}}`:                                                     {"the label nebula.inftyai.com/accelerator does nothing"},
 		`spec: {nodeSelector: {nvidia.com/gpu.present: "true"}}`:                                                         {"was removed", "the number of GPUs that it gets is 0"},
 		`spec: {nodeSelector: {nvidia.com/gpu.count: "8", gpu: l4}}`:                                                     {"was removed", "was removed", "the number of GPUs that it gets is 1"},
+		`metadata: {annotations: {nebula.inftyai.com/accelerator-type: "h100,l4"}}`:                                      {"make it a label, or write"},
 		`spec: {serviceAccountName: reads-a-bucket}`:                                                                     {"no token of its service account"},
 		`spec: {serviceAccountName: a, automountServiceAccountToken: false}`:                                             nil,
 		`spec: {containers: [{name: main, resources: {requests: {ephemeral-storage: 200Gi}}}]}`:                          nil,

@@ -7,6 +7,7 @@ import (
 	"flag"
 	"math/rand/v2"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -36,7 +37,29 @@ func TestChaos(t *testing.T) {
 	if breaches := found.audit(); len(breaches) > 0 {
 		t.Fatalf("with the seed %d:\n%s", *seed, strings.Join(breaches, "\n"))
 	}
+	w.checkAgentsWereHit()
 	t.Run("each check can fail", func(t *testing.T) { forge(t, found) })
+}
+
+// checkAgentsWereHit fails a run that says nothing of the agent. Only a long one is sure to draw each fault on each cloud.
+func (w *world) checkAgentsWereHit() {
+	const long = 100
+	if !slices.ContainsFunc(w.clouds.machines(), func(m machine) bool { return m.hasAgent }) {
+		w.Error("no machine had the agent")
+	}
+	if *kills < long {
+		return
+	}
+
+	faults := []string{"kill around a handshake"}
+	for _, cloud := range []string{"modal", "runpod", "aws"} {
+		faults = append(faults, "reboot on "+cloud, "dead agent on "+cloud)
+	}
+	for _, fault := range faults {
+		if w.done[fault] == 0 {
+			w.Errorf("there was no %s", fault)
+		}
+	}
 }
 
 // live is one life of the manager.

@@ -81,17 +81,18 @@ func (w *world) dropLinks() {
 	time.AfterFunc(w.upTo(4*time.Second), func() { w.clouds.failLinks(host.None) })
 }
 
-// agents returns the running machines that have the agent, in a random order.
-func (w *world) agents() []machine {
+// agents returns the running machines that have the agent, in a random order. The cloud that has had a fault least often comes first.
+func (w *world) agents(fault string) []machine {
 	found := slices.DeleteFunc(w.clouds.running(), func(m machine) bool { return !m.hasAgent })
 	// The dice are thrown once, however many there are, so that a seed draws the same cards again.
 	order := rand.New(rand.NewPCG(w.dice.Uint64(), 0))
 	order.Shuffle(len(found), func(i, j int) { found[i], found[j] = found[j], found[i] })
+	slices.SortStableFunc(found, func(a, b machine) int { return w.done[fault+a.cloud] - w.done[fault+b.cloud] })
 	return found
 }
 
 func (w *world) reboot() {
-	if found := w.agents(); len(found) > 0 {
+	if found := w.agents("reboot on "); len(found) > 0 {
 		w.preempted[found[0].id] = true
 		w.done["reboot on "+found[0].cloud]++
 		w.clouds.reboot(found[0])
@@ -99,7 +100,7 @@ func (w *world) reboot() {
 }
 
 func (w *world) killAgent() {
-	for _, m := range w.agents() {
+	for _, m := range w.agents("dead agent on ") {
 		if w.clouds.killAgent(m) {
 			w.preempted[m.id] = true
 			w.done["dead agent on "+m.cloud]++

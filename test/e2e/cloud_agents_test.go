@@ -102,7 +102,7 @@ func (c clouds) resultsComeWithNoLink() {
 func (c clouds) imageWithNoDownloader() {
 	c.Log("an image with no downloader costs one pod, and then runs without the agent if it can")
 	c.runpod.Set(func(s *runpod.Settings) {
-		s.Programs = strings.Fields("cat chmod date mkdir rm sh sha256sum sleep touch")
+		s.Programs = strings.Fields("cat chmod date mkdir rm sh sha256sum sleep timeout touch")
 	})
 	before := len(c.runpod.Pods())
 	prefers := c.podOn("runpod", "prefers", "echo ran", withPort)

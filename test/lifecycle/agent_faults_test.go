@@ -277,6 +277,23 @@ func TestAFirewallBuysOnlyAFewMachines(t *testing.T) {
 	w.awaitRuns()
 }
 
+func TestAPodThatOnlyGainsByTheAgentDoesNotFailForIt(t *testing.T) {
+	// Each provider fails once, which is too seldom to block its agent.
+	w := newWorld(t, func(w *world) {
+		both := w.pool.Spec.Providers
+		agents(host.Silent)(w)
+		w.pool.Spec.Providers = both
+		w.beta.capabilities.Features = w.alpha.capabilities.Features
+		w.beta.boot = w.alpha.boot
+	}, failover(time.Minute, time.Second))
+
+	server := w.running("server", func(pod *corev1.Pod) { pod.Spec.Containers[0].Ports = []corev1.ContainerPort{{ContainerPort: 80}} })
+	w.Event(server, "NoAgent: alpha runs the Pod directly, as its earlier machines did not start it")
+	w.has(w.alpha, ended, running)
+	w.has(w.beta, ended)
+	w.beta.all()[0].host.Close()
+}
+
 func TestAStrangerAtTheAgentsAddressGetsNothing(t *testing.T) {
 	w := newWorld(t, agents(host.Silent), failover(time.Minute, time.Second))
 	pod := w.agentPod("train", "true")

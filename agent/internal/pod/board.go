@@ -46,6 +46,12 @@ func (b *Board) After(ctx context.Context, revision int64) (protocol.Status, err
 	}
 }
 
+// Started reports whether the agent has been given its Pod.
+func (b *Board) Started() bool {
+	status, _ := b.read()
+	return status.Started
+}
+
 func (b *Board) read() (protocol.Status, <-chan struct{}) {
 	b.mu.Lock()
 	defer b.mu.Unlock()

@@ -89,6 +89,10 @@ func testLifecycle(s *suite) {
 		s.Errorf("a running instance has the times %+v", running)
 	}
 
+	if running.AcceleratorID != s.Base.AcceleratorID && s.budget != nil {
+		s.Errorf("it was launched as %q, and shows as %q", s.Base.AcceleratorID, running.AcceleratorID)
+	}
+
 	s.terminate(ref)
 	s.ok(s.Provider.Terminate(s.ctx(), running.Ref, 0))
 	s.until("the list to drop it", func() bool { return s.countListed(s.Install, ref) == 0 })

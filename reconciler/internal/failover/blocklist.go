@@ -83,6 +83,10 @@ func (b *Blocklist) Refused(claim v1alpha1.NodeClaimSpec, reason v1alpha1.Reason
 	switch blocked.scope {
 	case v1alpha1.BlockAccount:
 	case v1alpha1.BlockOffer:
+		if claim.DiskBytes > 0 && (reason == v1alpha1.ReasonNoCapacity || reason == v1alpha1.ReasonQuotaExceeded) {
+			// The refusal may be for this Pod's disk, which must not keep other Pods from the offer.
+			return
+		}
 		blocked.region = claim.Region
 		blocked.accelerator = claim.Accelerator
 		blocked.capacityType = claim.CapacityType

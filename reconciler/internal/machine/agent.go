@@ -142,6 +142,15 @@ func (t *transition) lacksCause() bool {
 	return t.hasAgent() && t.status.FinishedAt != nil && t.status.Reason == v1alpha1.ReasonLost
 }
 
+// awaitsCause reports whether the machine must stay for now, as to end it would erase the cause. A provider's
+// signal can be well ahead of its record, as when many machines have had a Spot notice at once.
+func (t *transition) awaitsCause() bool {
+	const patience = 2 * time.Minute
+	answer := t.facts.Answer
+	mayStillTell := answer.Kind == Failed || answer.Record.Instance.State == providers.Running
+	return t.lacksCause() && mayStillTell && t.now.Sub(t.status.FinishedAt.Time) < patience
+}
+
 // takeCause is for a provider whose SIGTERM has reached the agent before its record has changed.
 func (t *transition) takeCause(instance providers.Instance) {
 	if t.lacksCause() && (instance.Cause == providers.CausePreempted || instance.Cause == providers.CauseTimeout) {
@@ -167,10 +176,13 @@ func (t *transition) needsNotices() bool {
 
 // askForNotices keeps a machine whose link is down from being paid for after its Pod has ended.
 func (t *transition) askForNotices() (Action, time.Duration) {
-	// The looks are closest just after the link has dropped, which an agent's end may have caused.
+	// The pause is as long as the link had been down at the last look, as the agent's own end may be what dropped it.
 	const maxRechecks = 3
 	askedAt := t.facts.History.AskedAt
-	pause := min(max(askedAt.Sub(t.facts.Link.DownSince), t.facts.Provider.PollInterval), maxRechecks*t.facts.Recheck)
+	pause := askedAt.Sub(t.facts.Link.DownSince)
+	pause = max(pause, t.facts.Provider.PollInterval)
+	pause = min(pause, maxRechecks*t.facts.Recheck)
+
 	wait := askedAt.Add(pause).Sub(t.now)
 	if wait <= 0 && t.facts.Answer.Kind == Listed {
 		return Get, 0

@@ -51,13 +51,16 @@ func (t *transition) startDeadline() (time.Time, string) {
 // giveUpIfLastStart turns the end of the Pod's last allowed failed start into the end of the Pod.
 func (t *transition) giveUpIfLastStart() {
 	status := &t.status
-	if !FailedStart(*status) || t.facts.Spec.FailedStarts+1 < maxFailedStarts {
+	if !FailedStart(*status) || !IsLastStart(t.facts.Spec.FailedStarts) {
 		return
 	}
 	cause := cmp.Or(status.Message, string(status.Reason))
 	status.Reason = v1alpha1.ReasonStartError
 	status.Message = fmt.Sprintf("%d machines were paid for, and none started the container; the last: %s", maxFailedStarts, cause)
 }
+
+// IsLastStart reports whether a Pod that has had this many failed starts may have no other.
+func IsLastStart(failedStarts int32) bool { return failedStarts+1 >= maxFailedStarts }
 
 // FailedStart reports whether an attempt was billed, and then failed before its workload started.
 func FailedStart(status v1alpha1.NodeClaimStatus) bool {

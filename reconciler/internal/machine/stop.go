@@ -67,6 +67,8 @@ func (t *transition) terminate() (Action, time.Duration) {
 	case !termination.Sent && (!Ran(t.status) || t.lacksCause()) && (answer.Kind == Unasked || answer.Kind == Listed):
 		// The workload may have started since the last look, or a preemption may show, and Terminate may remove all trace of that.
 		return Get, 0
+	case !termination.Sent && t.awaitsCause():
+		return Wait, t.facts.Provider.PollInterval
 	case !termination.Sent:
 		return Terminate, 0
 	case answer.Kind == Unasked:

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -74,25 +75,28 @@ func (c *Controller) adoptAgent(ctx context.Context, spec *v1alpha1.NodeClaimSpe
 
 // fill says what the run was bought as, and who pays.
 func (c *Controller) fill(ctx context.Context, spec *v1alpha1.NodeClaimSpec, run accrual.Run, pod *corev1.Pod, last *v1alpha1.NodeClaim) error {
-	poolName, request, err := requestOf(pod, last)
-	spec.AcceleratorTypes = request.GPUTypes
-	switch {
-	case run.Pool != "":
+	if run.Pool != "" {
 		fillFromLedger(spec, run)
 		return nil
-	case err != nil:
-		return PendingReason{Reason: "InvalidRequest", Message: err.Error()}
-	default:
-		spec.PoolRef = poolName
-		spec.AcceleratorID = run.AcceleratorID
-		return c.fillFromPod(ctx, spec, pod, request)
 	}
+
+	poolName, request, err := requestOf(pod, last)
+	if err != nil {
+		return PendingReason{Reason: "InvalidRequest", Message: err.Error()}
+	}
+	spec.PoolRef = poolName
+	spec.AcceleratorID = run.AcceleratorID
+	spec.AcceleratorTypes = request.GPUTypes
+	return c.fillFromPod(ctx, spec, pod, request)
 }
 
 func fillFromLedger(spec *v1alpha1.NodeClaimSpec, run accrual.Run) {
 	spec.PoolRef = run.Pool
 	spec.CapacityType = run.CapacityType
 	setShape(spec, run.Shape)
+	if run.GPUTypes != "" {
+		spec.AcceleratorTypes = strings.Split(run.GPUTypes, ",")
+	}
 	spec.AcceleratorID = run.AcceleratorID
 	spec.GPUs = int32(run.GPUs())
 	spec.PriceUSDPerHour = run.Rate.String()
@@ -151,7 +155,11 @@ func likeliestOffer(prices *catalog.Catalog, pool v1alpha1.NodePoolSpec, claim v
 	if claim.Region != "" {
 		regions = []string{claim.Region}
 	}
-	offers, _ := prices.Offers(claim.Provider, shape, regions)
+	offers, _ := prices.Search(claim.Provider, shape, catalog.Extras{}, regions)
+	isOther := func(offer catalog.Offer) bool { return offer.AcceleratorID != claim.AcceleratorID }
+	if same := slices.DeleteFunc(slices.Clone(offers), isOther); len(same) > 0 {
+		offers = same
+	}
 	for _, tier := range append(slices.Clone(pool.CapacityTypes), v1alpha1.OnDemand) {
 		if at := slices.IndexFunc(offers, func(offer catalog.Offer) bool { return offer.CapacityType == tier }); at >= 0 {
 			return offers[at]

@@ -16,6 +16,7 @@ import (
 	"github.com/nebula-gitops/nebula/internal/market"
 	"github.com/nebula-gitops/nebula/internal/ranking"
 	"github.com/nebula-gitops/nebula/reconciler/internal/lifecycle"
+	"github.com/nebula-gitops/nebula/reconciler/internal/machine"
 	"github.com/nebula-gitops/nebula/reconciler/internal/podspec"
 )
 
@@ -40,6 +41,7 @@ func TakeSnapshot(
 	}
 	request.Needs = podspec.Needs(pod)
 	request.UnfitFor = unfitFor(last)
+	request.LastChance = last != nil && machine.IsLastStart(lifecycle.Claims{*last}.FailedStarts(pod))
 	request.Seed = string(pod.UID)
 	s := &Snapshot{Request: request}
 

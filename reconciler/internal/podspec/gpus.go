@@ -15,7 +15,7 @@ import (
 // MaxGPUTypes bounds the work of ranking one Pod.
 const MaxGPUTypes = 16
 
-// GPUTypes returns the types that the Pod would take, the best first. It returns those that it could read along with an error.
+// GPUTypes returns the types that the Pod would take, the best first.
 func GPUTypes(pod *corev1.Pod) ([]string, error) {
 	const key = v1alpha1.AcceleratorTypesAnnotation
 	labelled := strings.ToUpper(pod.Labels[v1alpha1.AcceleratorLabel])
@@ -27,9 +27,9 @@ func GPUTypes(pod *corev1.Pod) ([]string, error) {
 		switch {
 		case name == "" || slices.Contains(types, gpuType):
 		case len(validation.IsValidLabelValue(name)) > 0:
-			return append(types, gpuType), fmt.Errorf("the annotation %s has %.40q: write only types, with commas, as in h100,a100-80gb", key, name)
+			return nil, fmt.Errorf("the annotation %s has %.40q: write only types, with commas, as in h100,a100-80gb", key, name)
 		case len(types) == MaxGPUTypes:
-			return types, fmt.Errorf("the annotation %s has more than %d types: remove some", key, MaxGPUTypes)
+			return nil, fmt.Errorf("the annotation %s has more than %d types: remove some", key, MaxGPUTypes)
 		default:
 			types = append(types, gpuType)
 		}
@@ -41,7 +41,7 @@ func GPUTypes(pod *corev1.Pod) ([]string, error) {
 	case len(types) == 0:
 		return []string{labelled}, nil
 	default:
-		return types, fmt.Errorf("the label %s names a type that the annotation %s leaves out: add it there, or remove the label",
+		return nil, fmt.Errorf("the label %s names a type that the annotation %s leaves out: add it there, or remove the label",
 			v1alpha1.AcceleratorLabel, key)
 	}
 }
@@ -58,8 +58,8 @@ func acceleratorOf(types []string, requests corev1.ResourceList) (catalog.Accele
 	case !requested:
 		return catalog.Accelerator{Type: types[0], Count: 1}, nil
 	case count.Sign() <= 0 || exceeds(count, catalog.MaxGPUs):
-		return catalog.Accelerator{}, fmt.Errorf("%s is %s: ask for 1 to %d, or remove the label %s",
-			v1alpha1.GPUResource, &count, catalog.MaxGPUs, v1alpha1.AcceleratorLabel)
+		return catalog.Accelerator{}, fmt.Errorf("%s is %s: ask for 1 to %d, or remove the label %s and the annotation %s",
+			v1alpha1.GPUResource, &count, catalog.MaxGPUs, v1alpha1.AcceleratorLabel, v1alpha1.AcceleratorTypesAnnotation)
 	default:
 		return catalog.Accelerator{Type: types[0], Count: int(count.Value())}, nil
 	}

@@ -26,11 +26,11 @@ func Request(pod *corev1.Pod) (string, ranking.Request, error) {
 	requests := resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{})
 	faults := bindingFaults(pod, requests)
 
+	var accelerator catalog.Accelerator
 	gpuTypes, err := GPUTypes(pod)
-	if err != nil {
-		faults = append(faults, err)
+	if err == nil {
+		accelerator, err = acceleratorOf(gpuTypes, requests)
 	}
-	accelerator, err := acceleratorOf(gpuTypes, requests)
 	if err != nil {
 		faults = append(faults, err)
 	}

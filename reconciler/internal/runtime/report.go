@@ -29,7 +29,13 @@ func ReportOf(view link.View, instance providers.Instance, known []v1alpha1.Cont
 	gone := isGone(notice.Boot, instance)
 	// A notice has no termination messages, so it counts only where the link cannot do better.
 	linkServes := view.Boot == notice.Boot && view.Error == "" && !gone
-	if err != nil || linkServes {
+	switch {
+	case err != nil:
+		return report
+	case linkServes && report.Boot == "":
+		// The start cannot wait for the link, or a claim that is behind would give the machine up and run the Pod again.
+		return machine.Report{Boot: notice.Boot, Containers: known}
+	case linkServes:
 		return report
 	}
 	// The claim may know of later restarts than a notice does. Only an end is sure to be the latest.

@@ -24,3 +24,14 @@ func TestAReportTakesNothingBackAndAddsNoContainer(t *testing.T) {
 		t.Errorf("got %+v", got)
 	}
 }
+
+func TestANoticeProvesTheStartWhileTheLinkIsStillDialled(t *testing.T) {
+	notice := &protocol.Status{Version: protocol.Version, Boot: "first", Started: true, End: protocol.Exited, Finished: true}
+	instance := providers.Instance{State: providers.Running, Agent: providers.AgentRecord{Boot: "first", Run: notice}}
+
+	// The result is left to the link, which has the termination messages too.
+	report := ReportOf(link.View{Target: link.Target{Boot: "first"}}, instance, nil)
+	if report.Boot != "first" || report.Finished {
+		t.Errorf("got %+v", report)
+	}
+}

@@ -53,6 +53,8 @@ func (d *daemon) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		err = d.start()
 	case "logs":
 		d.sendLogs(w, r, strings.Fields(r.FormValue("args")))
+	case "running":
+		fmt.Fprintln(w, d.running().Signal(0))
 	case "wait":
 		fmt.Fprintln(w, d.running().Wait())
 	case "kill":

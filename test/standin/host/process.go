@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -71,9 +72,22 @@ func (p *process) signal(sent syscall.Signal) {
 // KillTree kills the leader of a group, with all below it, which may have groups of their own.
 // Parents go first, so that none reports a child's death.
 func KillTree(leader int) {
-	others := descendants(leader)
+	// Each is stopped first, as one that forked during the search would leave a child behind.
+	_ = syscall.Kill(-leader, syscall.SIGSTOP)
+	var stopped []int
+	for found := true; found; {
+		found = false
+		for _, pid := range descendants(leader) {
+			if !slices.Contains(stopped, pid) {
+				_ = syscall.Kill(pid, syscall.SIGSTOP)
+				stopped = append(stopped, pid)
+				found = true
+			}
+		}
+	}
+
 	_ = syscall.Kill(-leader, syscall.SIGKILL)
-	for _, pid := range others {
+	for _, pid := range stopped {
 		_ = syscall.Kill(pid, syscall.SIGKILL)
 	}
 }

@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
 	"github.com/nebula-gitops/nebula/internal/market"
@@ -15,29 +14,21 @@ import (
 	"github.com/nebula-gitops/nebula/providers/modal"
 )
 
-// checkAgents goes by what the manager shows on each virtual Node, as the setting may be in its environment.
-// It leaves out a provider that could have no agent, or that only pools with agent: Never use.
-func (d *Doctor) checkAgents(ctx context.Context) {
-	var nodes corev1.NodeList
+// checkAgent goes by what the manager shows on a virtual Node, as the setting may be in its environment.
+// It leaves out a provider that only pools with agent: Never use.
+func (d *Doctor) checkAgent(ctx context.Context, node *corev1.Node) {
+	name := node.Labels[v1alpha1.ProviderLabel]
 	var pools v1alpha1.NodePoolList
-	if errors.Join(d.Cluster.List(ctx, &nodes, client.HasLabels{v1alpha1.ProviderLabel}), d.Cluster.List(ctx, &pools)) != nil {
-		// Other checks read both lists, and report the failure.
+	// Another check reports a list that fails.
+	if d.Cluster.List(ctx, &pools) != nil || refusedByAll(pools.Items, name) {
 		return
 	}
 
-	for _, node := range nodes.Items {
-		name := node.Labels[v1alpha1.ProviderLabel]
-		provider := market.ProviderOf(&node)
-		if !slices.Contains(provider.Features, providers.Agent) || refusedByAll(pools.Items, name) {
-			continue
-		}
-
-		var fault error
-		if provider.NoAgent != "" {
-			fault = errors.New(provider.NoAgent)
-		}
-		d.record("the agent on "+name, fault, agentFix(name))
+	var fault error
+	if why := market.ProviderOf(node).NoAgent; why != "" {
+		fault = errors.New(why)
 	}
+	d.record("the agent on "+name, fault, agentFix(name))
 }
 
 // refusedByAll reports whether pools use a provider, and each of them has agent: Never.
@@ -52,6 +43,6 @@ func agentFix(provider string) string {
 	if provider == modal.Name {
 		return "run the manager from Nebula's image, or put the release's agent beside it"
 	}
-	return fmt.Sprintf("serve the manager's own nebula-agent for amd64 at a URL, and put that in the Secret nebula-%s as %s; or give the pools agent: Never",
+	return fmt.Sprintf("serve the manager's own nebula-agent for amd64 at a URL, and put that in the Secret nebula-%s as %s; or use it only in pools with agent: Never",
 		provider, providers.AgentURLSetting)
 }

@@ -30,7 +30,12 @@ func (d *Doctor) checkCredentials(ctx context.Context) {
 		}
 
 		fix := fmt.Sprintf("kubectl -n nebula-system create secret generic nebula-%s %s", provider, literals)
-		d.record("the credentials for "+provider, d.credentialsFault(ctx, provider), fix)
+		fault := d.credentialsFault(ctx, provider)
+		d.record("the credentials for "+provider, fault, fix)
+		// A manager that cannot sign in shows nothing of the agent.
+		if fault == nil {
+			d.checkAgent(ctx, &node)
+		}
 	}
 }
 

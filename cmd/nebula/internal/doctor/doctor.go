@@ -59,7 +59,7 @@ func (d *Doctor) Examine(ctx context.Context) []Finding {
 	d.record("the manager", d.managerFault(ctx),
 		"kubectl -n nebula-system get pods,events; its volume needs a default StorageClass")
 	d.checkCredentials(ctx)
-	d.checkAgents(ctx)
+
 	d.checkNodes(ctx)
 	d.checkSources(ctx)
 	d.checkPoolsAndReports(ctx)
