@@ -44,7 +44,8 @@ func (e env) readAll(paths []string) (texts []string) {
 
 func TestEveryManifestAndExamplePassesTheAPIServer(t *testing.T) {
 	t.Parallel()
-	e := alone(t, stack.Flags{})
+	// The webhooks' Service has no endpoints, and its own address would lead off this host.
+	e := alone(t, stack.Flags{APIServer: []string{"--enable-aggregator-routing"}})
 	e.CLI("install")
 	e.kubectl("create", "namespace", "flux-system")
 	_, err := e.apply(anyCRD("kustomize.toolkit.fluxcd.io", "Kustomization", "kustomizations") + anyCRD("cert-manager.io", "Issuer", "issuers") + anyCRD("cert-manager.io", "Certificate", "certificates") +

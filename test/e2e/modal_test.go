@@ -26,7 +26,7 @@ import (
 	standin "github.com/nebula-gitops/nebula/test/standin/modal"
 )
 
-// The real SDK, against a stand-in for Modal.
+// The direct path with the real SDK, against a stand-in for Modal.
 func TestPodsOnModal(t *testing.T) {
 	t.Parallel()
 	cloud := standin.Start(t)
@@ -38,6 +38,7 @@ func TestPodsOnModal(t *testing.T) {
 
 	pool := e.NewPool("modal")
 	pool.Spec.Providers[0].Regions = []string{"us"}
+	pool.Spec.Agent = v1alpha1.AgentNever
 	secret := &corev1.Secret{
 		ObjectMeta: metav1.ObjectMeta{Namespace: v1alpha1.Namespace, Name: "nebula-modal"},
 		StringData: map[string]string{"MODAL_TOKEN_ID": standin.TokenID, "MODAL_TOKEN_SECRET": "wrong"},
