@@ -123,9 +123,7 @@ func onModal(t *testing.T) modalAccount {
 	m.pool = m.NewPool("modal", "local")
 	m.Create(m.pool)
 	m.says(m.pool, meta.SucceededReason, "2 of 2")
-	// A Pod would pass over Modal while its new Node is not ready.
-	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: v1alpha1.NodeName("modal")}}
-	m.Until("Modal's Node", func() error { return check.Want(m.Refresh(node) == nil && stack.InService(node), node.Spec.Taints) })
+	m.AwaitNode("modal")
 	return m
 }
 

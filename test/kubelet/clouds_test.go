@@ -9,13 +9,11 @@ import (
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
 	"github.com/nebula-gitops/nebula/internal/container"
 	"github.com/nebula-gitops/nebula/providers"
 	"github.com/nebula-gitops/nebula/test/internal/check"
-	"github.com/nebula-gitops/nebula/test/internal/stack"
 	"github.com/nebula-gitops/nebula/test/standin/ec2"
 	"github.com/nebula-gitops/nebula/test/standin/host"
 	"github.com/nebula-gitops/nebula/test/standin/modal"
@@ -76,10 +74,8 @@ func onProviders(t *testing.T, policy v1alpha1.AgentPolicy, names ...string) *si
 	s.pool.Spec.Agent = policy
 	s.Create(s.pool)
 
-	// A Pod would pass over a provider whose new Node is not ready.
 	for _, name := range names {
-		node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: v1alpha1.NodeName(name)}}
-		s.Until(node.Name, func() error { return check.Want(s.Refresh(node) == nil && stack.InService(node), node.Spec.Taints) })
+		s.AwaitNode(name)
 	}
 	return s
 }

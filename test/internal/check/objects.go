@@ -9,6 +9,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/nebula-gitops/nebula/api/v1alpha1"
+	"github.com/nebula-gitops/nebula/test/internal/stack"
 )
 
 // Meta names an object in the test's namespace.
@@ -81,4 +84,11 @@ func (t *T) Event(object client.Object, text string) {
 		events := t.Events(object)
 		return Want(strings.Contains(events, text), events)
 	})
+}
+
+// AwaitNode waits for a provider's Node. A Pod would pass over a provider whose new Node is not ready.
+func (t *T) AwaitNode(provider string) {
+	t.Helper()
+	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: v1alpha1.NodeName(provider)}}
+	t.Until("the Node "+node.Name, func() error { return Want(t.Refresh(node) == nil && stack.InService(node), node.Spec.Taints) })
 }
