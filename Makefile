@@ -2,6 +2,7 @@
 CONDA_PACKAGES := kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd=3.4.16 gitea=1.25.5
 NODE_PACKAGES  := kubernetes-node=1.34.3
 AWS_PACKAGES   := moto=5.1.22 awscli=2.36.47 python=3.12 curl=8
+OPENSSH        := openssh=10.5
 LINTERS        := golangci-lint=2.12.2 actionlint=1.7.12
 CONTROLLER_GEN := v0.22.0
 GCC            := gcc=14
@@ -20,6 +21,7 @@ pins = $(shell echo '$(1)' | cksum | cut -d' ' -f1)
 STACK := .tools/stack/.pins-$(call pins,$(CONDA_PACKAGES))
 NODE  := .tools/node/.pins-$(call pins,$(NODE_PACKAGES))
 AWS   := .tools/aws/.pins-$(call pins,$(AWS_PACKAGES))
+SSH   := .tools/openssh/.pins-$(call pins,$(OPENSSH))
 PROMTOOL := .tools/promtool
 LINT  := .tools/lint/.pins-$(call pins,$(LINTERS))
 GEN   := .tools/gen/.pins-$(CONTROLLER_GEN)
@@ -30,7 +32,7 @@ conda = rm -rf $(@D) && MAMBA_ROOT_PREFIX="$(TOOLS)/mamba" micromamba create --y
 	--prefix "$(CURDIR)/$(@D)" --override-channels --channel conda-forge $(1) && touch $@
 need = @command -v $(1) >/dev/null || { echo "$(1) is missing: get it from $(2)" >&2; exit 1; }
 
-.PHONY: help build bin/demo demo test test-unit test-integration test-e2e test-node test-dist test-live node-programs bench bench-manager bench-agent chaos chaos-broken check lint generate dist image push need-go need-git need-micromamba need-root
+.PHONY: help build bin/demo demo test test-unit test-integration test-e2e test-node test-dist test-live node-programs bench bench-manager bench-agent bench-relay chaos chaos-broken check lint generate dist image push need-go need-git need-micromamba need-root
 
 help: ## List the targets
 	@awk -F':.*## ' '/^[a-z0-9-]+:.*## /{printf "make %-17s %s\n", $$1, $$2}' Makefile
@@ -53,7 +55,7 @@ packages = $$(go list -tags integration ./... | grep -E $(1))
 # These packages start a control plane.
 ON_CLUSTER := /test/(bench|chaos|demo|e2e|lifecycle)
 # These packages run under the race detector, which needs a C compiler.
-CONCURRENT := /accrual|/reconciler|/sources|/providers/(local|modal|runpod)
+CONCURRENT := /accrual|/reconciler|/sources|/providers/(local|modal|runpod)|/test/traffic
 
 test: test-integration test-e2e ## Run every test that needs no root: test-integration and test-e2e
 
@@ -93,13 +95,18 @@ test-live: build ## Run the provider suite on the real accounts of PROVIDERS; ea
 	LIVE_AGENT=$(CURDIR)/bin/nebula-agent$$([ "$$(go env GOARCH)" = amd64 ] || echo -amd64) \
 		go test -count=1 -v -timeout 180m -tags live -run '^TestLive$$' $(addprefix ./providers/,$(PROVIDERS))
 
-bench: bench-manager bench-agent ## Measure everything: bench-manager and bench-agent
+bench: bench-manager bench-agent bench-relay ## Measure everything: bench-manager, bench-agent and bench-relay
 
 bench-manager: need-git build $(STACK) ## Measure the manager against a cluster with none; PODS is a list of counts
 	@go run ./test/bench -pods "$(or $(PODS),1000 10000)" $(BENCH_FLAGS)
 
+figures = @go test -count=1 -timeout 30m -tags $(1) -run '^TestFigures$$' -v $(2) | awk '!/^ *(===|--- PASS)/; /^FAIL/ {failed = 1} END {exit failed}'
+
 bench-agent: node-programs ## Measure the agent in a container, beside a real kubelet; needs root
-	@go test -count=1 -timeout 30m -tags node,bench -run '^TestFigures$$' -v ./test/kubelet | awk '!/^ *(===|--- PASS)/; /^FAIL/ {failed = 1} END {exit failed}'
+	$(call figures,'node bench',./test/kubelet)
+
+bench-relay: build $(SSH) ## Measure the relay, beside OpenSSH's ssh -L
+	$(call figures,bench,./test/traffic)
 
 check: need-go $(GEN) ## Check the types, and that the generated files and go.mod are up to date
 	go build ./...
@@ -133,6 +140,9 @@ $(STACK): | need-micromamba
 
 $(NODE): | need-micromamba
 	@$(call conda,$(NODE_PACKAGES))
+
+$(SSH): | need-micromamba
+	@$(call conda,$(OPENSSH))
 
 $(AWS): | need-micromamba
 	@$(call conda,$(AWS_PACKAGES))

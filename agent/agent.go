@@ -1,5 +1,6 @@
 // Package agent is a small kubelet that runs in a machine, as the command of the cloud's container.
 // It waits for the manager to dial in, runs the one Pod that it is given, and serves logs, exec, ports and usage.
+// The same program is the relay in the cluster, which package relay has.
 //
 // Nothing in this folder imports another of the project's.
 package agent

@@ -6,6 +6,7 @@ import (
 	"flag"
 	"fmt"
 	"io"
+	"log/slog"
 	"net"
 	"os"
 	"os/signal"
@@ -19,12 +20,14 @@ import (
 	"github.com/nebula-gitops/nebula/agent/internal/output"
 	"github.com/nebula-gitops/nebula/agent/internal/process"
 	"github.com/nebula-gitops/nebula/agent/protocol"
+	"github.com/nebula-gitops/nebula/agent/relay"
 	"github.com/nebula-gitops/nebula/agent/tunnel"
 )
 
-const usage = `Nebula starts this program in a machine. It is not meant to be run by hand.
+const usage = `Nebula starts this program in a machine, or as a relay. It is not meant to be run by hand.
 
   nebula-agent serve --key KEY [flags]      run the Pod that the holder of KEY sends
+  nebula-agent relay --dir FOLDER [flags]   carry connections from the cluster to that Pod
   nebula-agent init [flags] -- COMMAND      run a command as a container's first process`
 
 // maxIdleWait is how long each boot waits for its Pod, if --start-by allows that much.
@@ -36,6 +39,8 @@ func Main(args []string) int {
 	switch {
 	case len(args) > 0 && args[0] == "serve":
 		err = serveCommand(args[1:])
+	case len(args) > 0 && args[0] == "relay":
+		relayCommand(args[1:])
 	case len(args) > 0 && args[0] == "init":
 		return initCommand(args[1:])
 	case len(args) > 0 && args[0] == process.ReaperCommand:
@@ -86,6 +91,21 @@ func serveCommand(args []string) error {
 		notices = noticeKeeper{Writer: os.Stderr, path: *noticeFile}
 	}
 	return serve(ctx, listener, output.NewConsole(os.Stdout, notices), s)
+}
+
+func relayCommand(args []string) {
+	r := relay.Relay{Log: slog.New(slog.NewJSONHandler(os.Stderr, nil))}
+	flags := flag.NewFlagSet("relay", flag.ExitOnError)
+	flags.StringVar(&r.Dir, "dir", "", "the folder with the relay's key and its target")
+	flags.StringVar(&r.Host, "host", "", "the address to listen on; all by default")
+	flags.DurationVar(&r.Patience, "patience", 20*time.Second, "dial again once the link has been silent for this long")
+	_ = flags.Parse(args)
+
+	// One link is read by one goroutine, and more threads would only pass its data between them.
+	runtime.GOMAXPROCS(1)
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
+	defer stop()
+	r.Run(ctx)
 }
 
 func initCommand(args []string) int {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"strings"
 	"time"
 
 	"golang.org/x/crypto/ssh"
@@ -29,20 +30,26 @@ type server struct {
 	strangers strangers
 }
 
-func newServer(hostKey ssh.Signer, allowed ssh.PublicKey, board *pod.Board, pod *pod.Pod) *server {
-	config := &ssh.ServerConfig{
-		ServerVersion: "SSH-2.0-nebula-agent",
-		MaxAuthTries:  2,
-		PublicKeyCallback: func(_ ssh.ConnMetadata, key ssh.PublicKey) (*ssh.Permissions, error) {
-			if !bytes.Equal(key.Marshal(), allowed.Marshal()) {
+func newServer(hostKey ssh.Signer, claimKey ssh.PublicKey, board *pod.Board, pod *pod.Pod) *server {
+	isClaimKey := func(key ssh.PublicKey) bool { return bytes.Equal(key.Marshal(), claimKey.Marshal()) }
+	// The manager has the claim's key itself, and a relay has a certificate that is signed with it.
+	checker := &ssh.CertChecker{
+		IsUserAuthority:          isClaimKey,
+		SupportedCriticalOptions: []string{protocol.RelayPortsOption},
+		UserKeyFallback: func(_ ssh.ConnMetadata, key ssh.PublicKey) (*ssh.Permissions, error) {
+			if !isClaimKey(key) {
 				return nil, errors.New("unknown key")
 			}
-			return &ssh.Permissions{}, nil
+			return &ssh.Permissions{ExtraData: map[any]any{isManager{}: true}}, nil
 		},
 	}
+	config := &ssh.ServerConfig{ServerVersion: "SSH-2.0-nebula-agent", MaxAuthTries: 2, PublicKeyCallback: checker.Authenticate}
 	config.AddHostKey(hostKey)
 	return &server{config: config, board: board, pod: pod}
 }
+
+// isManager marks the permissions of the manager's link. No certificate can carry it.
+type isManager struct{}
 
 // accept serves for as long as the process lives.
 func (s *server) accept(listener net.Listener) {
@@ -60,7 +67,7 @@ func (s *server) serveLink(caller *stranger) {
 	defer caller.Close()
 	_ = caller.SetDeadline(time.Now().Add(handshakeTimeout))
 	socket := batch.NewConn(caller)
-	_, channels, requests, err := ssh.NewServerConn(socket, s.config)
+	link, channels, requests, err := ssh.NewServerConn(socket, s.config)
 	s.strangers.remove(caller)
 	if err != nil {
 		return
@@ -70,6 +77,10 @@ func (s *server) serveLink(caller *stranger) {
 
 	// To refuse a request answers it, which is all that a keep-alive needs.
 	go ssh.DiscardRequests(requests)
+	if link.Permissions.ExtraData[isManager{}] == nil {
+		serveRelay(channels, strings.Fields(link.Permissions.CriticalOptions[protocol.RelayPortsOption]))
+		return
+	}
 	for offer := range channels {
 		go s.serveChannel(offer)
 	}

@@ -40,11 +40,14 @@ type Options struct {
 	TailDir string
 	// CostLabels are the Pod or namespace labels that each run is attributed to.
 	CostLabels []string
-	Nodes      NodeOptions
-	Endpoints  Endpoints
-	Metrics    *prometheus.Registry
-	Clock      clock.WithDelayedExecution
-	Timing     Timing
+	// Image is what relays run. It is empty for that of the Pod named PodName, which the manager runs in. With neither, there are no relays.
+	Image     string
+	PodName   string
+	Nodes     NodeOptions
+	Endpoints Endpoints
+	Metrics   *prometheus.Registry
+	Clock     clock.WithDelayedExecution
+	Timing    Timing
 }
 
 // NewManager returns a manager with all of Nebula's controllers. Nebula's CRDs must be installed, and the

@@ -30,6 +30,7 @@ import (
 	"github.com/nebula-gitops/nebula/reconciler/internal/pods"
 	"github.com/nebula-gitops/nebula/reconciler/internal/pool"
 	"github.com/nebula-gitops/nebula/reconciler/internal/quota"
+	"github.com/nebula-gitops/nebula/reconciler/internal/relay"
 	"github.com/nebula-gitops/nebula/reconciler/internal/runtime"
 	"github.com/nebula-gitops/nebula/reconciler/internal/spend"
 	"github.com/nebula-gitops/nebula/sources"
@@ -59,6 +60,9 @@ type wiring struct {
 	podWriter pods.Writer
 	lastSeen  *cloud.LastSeen
 
+	relays        *relay.Cache
+	relayTemplate relay.Template
+
 	backoff    failover.Backoff
 	blocklist  *failover.Blocklist
 	crashLoops *failover.CrashLoops
@@ -73,7 +77,9 @@ func wire(ctx context.Context, mgr manager.Manager, live client.Client, options 
 		return err
 	}
 	// Spending comes first, as the pools and the claims subscribe to its checks. Placement reads the pollers of the claims.
-	steps := []func(context.Context) error{w.addSpending, w.addPools, w.addClaims, w.addPlacement, w.addVirtualNodes, w.addGit, w.addStatus}
+	steps := []func(context.Context) error{
+		w.addSpending, w.addPools, w.addClaims, w.addPlacement, w.addVirtualNodes, w.addServing, w.addGit, w.addStatus,
+	}
 	for _, add := range steps {
 		if err := add(ctx); err != nil {
 			return err
@@ -128,6 +134,14 @@ func newWiring(ctx context.Context, mgr manager.Manager, live client.Client, opt
 		}
 	}
 	w.pods, err = pods.NewCache(mgr, w.providerNames())
+	if err != nil {
+		return nil, err
+	}
+	w.relays, err = relay.NewCache(ctx, mgr)
+	if err != nil {
+		return nil, err
+	}
+	w.relayTemplate, err = relay.ReadTemplate(ctx, live, options.Image, options.PodName)
 	return w, err
 }
 

@@ -77,6 +77,7 @@ func (w *wiring) addClaimControllers(
 		ManagerID:        w.managerID,
 		Store:            store,
 		Pods:             w.pods,
+		Relays:           w.relays,
 		Quota:            w.tracker,
 		Histories:        cloud.NewHistories(),
 		LastSeen:         w.lastSeen,

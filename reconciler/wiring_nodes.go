@@ -7,6 +7,8 @@ import (
 	"github.com/nebula-gitops/nebula/reconciler/internal/capacity"
 	"github.com/nebula-gitops/nebula/reconciler/internal/images"
 	"github.com/nebula-gitops/nebula/reconciler/internal/placement"
+	"github.com/nebula-gitops/nebula/reconciler/internal/relay"
+	"github.com/nebula-gitops/nebula/reconciler/internal/services"
 	"github.com/nebula-gitops/nebula/reconciler/internal/servingcert"
 	"github.com/nebula-gitops/nebula/reconciler/internal/vnode"
 	"github.com/nebula-gitops/nebula/reconciler/internal/workloads"
@@ -43,6 +45,8 @@ func (w *wiring) addPlacement(context.Context) error {
 		Capacity:       nodeCapacity,
 		Images:         images.NewResolver(w.Clock),
 		Keys:           w.keys,
+		Relays:         w.relays,
+		MakesRelays:    w.relayTemplate.Image != "",
 		Ledger:         w.Ledger,
 		Events:         w.events,
 		Quota:          w.tracker,
@@ -79,6 +83,7 @@ func (w *wiring) addVirtualNodes(context.Context) error {
 	statuses := &vnode.StatusController{
 		Pods:           w.pods,
 		Writer:         w.podWriter,
+		Relays:         w.relays,
 		Live:           w.live,
 		HasMachine:     w.tracker.HasMachineOrOrphan,
 		Events:         w.events,
@@ -110,4 +115,23 @@ func (w *wiring) addVirtualNodes(context.Context) error {
 		Tails:       w.tails,
 		Clock:       w.Clock,
 	})
+}
+
+// addServing adds what puts Pods behind Services.
+func (w *wiring) addServing(context.Context) error {
+	relays := &relay.Controller{
+		Client:   w.cached,
+		Pods:     w.pods,
+		Relays:   w.relays,
+		Keys:     w.keys,
+		Template: w.relayTemplate,
+		Events:   w.events,
+		Clock:    w.Clock,
+		Recheck:  w.Timing.Recheck,
+	}
+	if err := relays.SetupWithManager(w.mgr); err != nil {
+		return err
+	}
+	warner := &services.Controller{Client: w.cached, Pods: w.pods, Events: w.events, Clock: w.Clock, Recheck: w.Timing.Recheck}
+	return warner.SetupWithManager(w.mgr)
 }

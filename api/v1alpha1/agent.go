@@ -27,6 +27,9 @@ type AgentSpec struct {
 	KeyGeneration string `json:"keyGeneration"`
 	// Image is absent if the image's registry did not answer the manager.
 	Image *ImageConfig `json:"image,omitempty"`
+	// RelayPorts are the TCP ports that a relay in the cluster carries to the Pod. With none, the claim has no relay.
+	// +listType=atomic
+	RelayPorts []int32 `json:"relayPorts,omitempty"`
 }
 
 // ImageConfig is what an image says about its process.

@@ -47,7 +47,24 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: nebula-a
 subjects:
 - {kind: ServiceAccount, namespace: nebula-system, name: nebula-admission}
 ---
-# Admission judges each Pod against its pool and the virtual Nodes.
+# While the manager is down, admission keeps the virtual Nodes ready, and so their Pods behind their Services.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {namespace: kube-node-lease, name: nebula-admission}
+rules:
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  resourceNames: [nebula-modal, nebula-runpod, nebula-aws, nebula-local, nebula-fake]
+  verbs: [get, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {namespace: kube-node-lease, name: nebula-admission}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: nebula-admission}
+subjects:
+- {kind: ServiceAccount, namespace: nebula-system, name: nebula-admission}
+---
+# Admission judges each Pod against its pool and the virtual Nodes, and warns if it names a Service.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: nebula-admission-reader}
@@ -56,7 +73,7 @@ rules:
   resources: [nodepools]
   verbs: [get, list, watch]
 - apiGroups: [""]
-  resources: [nodes, namespaces]
+  resources: [nodes, namespaces, services]
   verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -2,6 +2,12 @@ apiVersion: v1
 kind: ServiceAccount
 metadata: {namespace: nebula-system, name: nebula-manager}
 ---
+# Relays run under this account, which has no rights and gives them no token.
+apiVersion: v1
+kind: ServiceAccount
+metadata: {namespace: nebula-system, name: nebula-relay}
+automountServiceAccountToken: false
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: nebula-manager}
@@ -32,6 +38,13 @@ rules:
 - apiGroups: [""]
   resources: [namespaces]
   verbs: [get, list, watch]
+# The manager warns of a Service that cannot work, and mirrors a Pod's policies onto its relay.
+- apiGroups: [""]
+  resources: [services]
+  verbs: [list, watch]
+- apiGroups: [networking.k8s.io]
+  resources: [networkpolicies]
+  verbs: [list, watch]
 # The manager follows a Pod's owners to the workload that pays for it. It asks only for their metadata.
 - apiGroups: [""]
   resources: [replicationcontrollers]
@@ -119,6 +132,18 @@ rules:
 - apiGroups: [""]
   resources: [configmaps]
   verbs: [list, watch, create, patch, delete]
+# Each relay is a Pod with a Secret and a NetworkPolicy. The garbage collector removes those two.
+- apiGroups: [""]
+  resources: [pods, secrets]
+  verbs: [create]
+- apiGroups: [networking.k8s.io]
+  resources: [networkpolicies]
+  verbs: [create, update]
+# A standalone manager has no Pod to take the relays' pull secrets from.
+- apiGroups: [""]
+  resources: [serviceaccounts]
+  resourceNames: [nebula-manager]
+  verbs: [get]
 - apiGroups: [coordination.k8s.io]
   resources: [leases]
   verbs: [get, create, update]

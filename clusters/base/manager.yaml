@@ -44,6 +44,9 @@ spec:
         - {name: GOMEMLIMIT, value: 380MiB}
         - name: POD_IP
           valueFrom: {fieldRef: {fieldPath: status.podIP}}
+        # Relays take their image, pull secrets and tolerations from this Pod.
+        - name: NEBULA_POD_NAME
+          valueFrom: {fieldRef: {fieldPath: metadata.name}}
         ports:
         - {name: kubelet, containerPort: 10250}
         - {name: hook, containerPort: 9292}

@@ -53,7 +53,8 @@ func runCommand(cluster clusterFlags) *cobra.Command {
 	flags := cmd.Flags()
 	flags.BoolVar(&f.addresses.Standalone, "standalone", false,
 		"run on the API server's host, and install the namespace, the CRDs, the RBAC and the webhook")
-	flags.StringVar(&f.image, "image", "", "Nebula's own image, from which the provider local takes the agent if that is not beside this program")
+	flags.StringVar(&f.image, "image", "",
+		"the image for relays, and for the agent of local if that is not beside this program; in the cluster, the manager's own by default")
 	flags.StringSliceVar(&f.costLabels, "cost-labels", nil, "labels of the Pod, or else its namespace, to attribute each run to")
 	flags.StringVar(&f.accrualSchedule, "accrual-schedule", "@every 1m", "the cron schedule on which running instances are booked")
 	flags.IPVar(&f.addresses.NodeIP, "node-ip", nil, "where the API server reaches the kubelet port; with --standalone, loopback by default")
@@ -119,6 +120,8 @@ func (f *runFlags) manage(ctx context.Context) error {
 		Accrual:    accrualSchedule,
 		TailDir:    filepath.Join(f.dataDir, "tails"),
 		CostLabels: f.costLabels,
+		Image:      f.image,
+		PodName:    os.Getenv("NEBULA_POD_NAME"),
 		Nodes:      nodes,
 		Metrics:    prometheus.NewRegistry(),
 		Clock:      clock.RealClock{},

@@ -1,8 +1,10 @@
 package admission
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -25,6 +27,8 @@ type Fleet struct {
 	Prices *catalog.Catalog
 	// Nodes has the virtual Node of each provider that is enabled.
 	Nodes map[string]*corev1.Node
+	// Services has those of the hosts in the Pod's spec that were found to be Services.
+	Services []string
 }
 
 // NodesOf returns the Nodes that a manager with these providers would have.
@@ -62,6 +66,7 @@ func (c *Cluster) FleetOf(ctx context.Context, pod *corev1.Pod) (Fleet, error) {
 	}
 	fleet := Fleet{Pool: pool}
 	if err == nil && c.readRest(ctx, &fleet, pod.Namespace) == nil {
+		fleet.Services = c.findServices(ctx, pod)
 		return fleet, nil
 	}
 	return Fleet{Pool: pool}, nil
@@ -104,4 +109,17 @@ func (c *Cluster) readRest(ctx context.Context, fleet *Fleet, namespace string) 
 		return nil
 	}
 	return err
+}
+
+// findServices looks up each host that may or may not be a Service, as the cluster's DNS would.
+func (c *Cluster) findServices(ctx context.Context, pod *corev1.Pod) []string {
+	var found []string
+	for _, mention := range mentionsOf(pod) {
+		name, namespace, _ := strings.Cut(mention.host, ".")
+		key := client.ObjectKey{Namespace: cmp.Or(namespace, pod.Namespace), Name: name}
+		if !mention.sure && c.cached.Get(ctx, key, &corev1.Service{}, client.UnsafeDisableDeepCopy) == nil {
+			found = append(found, mention.host)
+		}
+	}
+	return found
 }

@@ -12,6 +12,7 @@ import (
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
@@ -37,7 +38,7 @@ const (
 type Server struct {
 	// Cluster must not cache.
 	Cluster client.Client
-	// Config is for a cache of the pools, the virtual Nodes and the prices.
+	// Config is for a cache of the pools, the virtual Nodes, the prices and the names of Services.
 	Config *rest.Config
 	Clock  clock.Clock
 	// ExternalCertificate leaves the Secret and the caBundle to others, such as cert-manager.
@@ -60,6 +61,7 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	if err != nil {
 		return err
 	}
+	go leaseKeeper{nodes: cached, cluster: s.Cluster, clock: s.Clock}.run(ctx)
 	routes := NewCluster(cached, s.Cluster).Routes()
 	serve.AnswerProbes(routes)
 
@@ -76,16 +78,26 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 func (s *Server) startCache(ctx context.Context) (client.Reader, error) {
 	options := market.CacheOptions()
 	options.Scheme = s.Cluster.Scheme()
+	options.ByObject[&corev1.Service{}] = cache.ByObject{Transform: onlyName}
 	cached, err := cache.New(s.Config, options)
 	if err != nil {
 		return nil, err
 	}
-	for _, kind := range []client.Object{&v1alpha1.NodePool{}, &corev1.Node{}, &corev1.Namespace{}, &corev1.ConfigMap{}} {
+	for _, kind := range []client.Object{&v1alpha1.NodePool{}, &corev1.Node{}, &corev1.Namespace{}, &corev1.ConfigMap{}, &corev1.Service{}} {
 		// A kind that fails now is tried again at each read.
 		_, _ = cached.GetInformer(ctx, kind)
 	}
 	go func() { _ = cached.Start(ctx) }()
 	return cached, nil
+}
+
+// onlyName keeps a large cluster's Services small, as admission asks only whether one exists.
+func onlyName(object any) (any, error) {
+	service, isService := object.(*corev1.Service)
+	if !isService {
+		return object, nil
+	}
+	return &corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: service.Namespace, Name: service.Name, ResourceVersion: service.ResourceVersion}}, nil
 }
 
 // reloadCertificates keeps the served certificate up to date until the context ends, and

@@ -51,7 +51,7 @@ func (v *Verdict) judge(pod *corev1.Pod, request ranking.Request, fleet Fleet) {
 	if err := podspec.CheckNonRoot(pod, nil); err != nil {
 		v.wait("%v", err)
 	}
-	v.Notes = append(v.Notes, podspec.Caveats(pod)...)
+	v.Notes = slices.Concat(v.Notes, calledServices(pod, fleet), podspec.Caveats(pod))
 
 	poolName := pod.Labels[v1alpha1.NodePoolLabel]
 	switch {

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/fluxcd/pkg/apis/meta"
+	"github.com/fluxcd/pkg/runtime/conditions"
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -134,6 +136,9 @@ func progress(pod *corev1.Pod, claims lifecycle.Claims) string {
 }
 
 func describe(claim *v1alpha1.NodeClaim) string {
+	if why := conditions.GetMessage(claim, meta.ReadyCondition); claim.Status.State == v1alpha1.StatePending && claim.Spec.HasRelay() {
+		return "Waiting: " + strings.TrimSuffix(why, ".") + "."
+	}
 	offer := ranking.NameOf(claim.Spec)
 	price := "an unknown price"
 	if claim.Price() != "" {

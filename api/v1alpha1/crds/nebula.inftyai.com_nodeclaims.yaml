@@ -138,6 +138,14 @@ spec:
                     description: KeyGeneration names the entry of the Secret nebula-agent-keys
                       that the manager's key derives from.
                     type: string
+                  relayPorts:
+                    description: RelayPorts are the TCP ports that a relay in the
+                      cluster carries to the Pod. With none, the claim has no relay.
+                    items:
+                      format: int32
+                      type: integer
+                    type: array
+                    x-kubernetes-list-type: atomic
                 required:
                 - keyGeneration
                 type: object

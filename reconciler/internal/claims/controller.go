@@ -23,6 +23,7 @@ import (
 	"github.com/nebula-gitops/nebula/reconciler/internal/link"
 	"github.com/nebula-gitops/nebula/reconciler/internal/pods"
 	"github.com/nebula-gitops/nebula/reconciler/internal/quota"
+	"github.com/nebula-gitops/nebula/reconciler/internal/relay"
 	"github.com/nebula-gitops/nebula/reconciler/internal/runtime"
 	"github.com/nebula-gitops/nebula/reconciler/internal/waits"
 	"github.com/nebula-gitops/nebula/reconciler/internal/watch"
@@ -54,6 +55,7 @@ type Controller struct {
 
 	Store     Store
 	Pods      *pods.Cache
+	Relays    *relay.Cache
 	Quota     *quota.Tracker
 	Histories *cloud.Histories
 	LastSeen  *cloud.LastSeen
@@ -84,6 +86,7 @@ func (c *Controller) SetupWithManager(mgr manager.Manager, news *quota.Controlle
 	}
 	return b.WatchesRawSource(watch.Channel(c.Provider.Poller.Changes(), c.instanceChanged)).
 		WatchesRawSource(watch.Channel(c.Provider.Links.Changes(), c.instanceChanged)).
+		WatchesRawSource(c.Relays.Changes()).
 		Complete(c)
 }
 

@@ -57,6 +57,9 @@ func (o *Orders) give(ctx context.Context, to *link.Link, claim *v1alpha1.NodeCl
 	case !machine.UnderAgent(claim.Status):
 		return 0, nil
 	case claim.Status.State == v1alpha1.StateStopping:
+		if left := lifecycle.DrainLeft(pod, o.Clock.Now()); left > 0 {
+			return left, nil
+		}
 		to.Stop(grace)
 		return 0, nil
 	case pod == nil:

@@ -175,19 +175,9 @@ func (l *Link) nextStatus(watch *stream, boot string) (protocol.Status, error) {
 	return status, err
 }
 
-// secure makes the SSH handshake. Nothing is sent to a host whose key is not the boot's.
+// secure makes the SSH handshake.
 func (l *Link) secure(socket *meter, signer ssh.Signer, boot string) (*connection, error) {
-	client, offers, requests, err := ssh.NewClientConn(socket, "", &ssh.ClientConfig{
-		User:              "manager",
-		Auth:              []ssh.AuthMethod{ssh.PublicKeys(signer)},
-		HostKeyAlgorithms: []string{ssh.KeyAlgoED25519},
-		HostKeyCallback: func(_ string, _ net.Addr, key ssh.PublicKey) error {
-			if ssh.FingerprintSHA256(key) != boot {
-				return errors.New("the host key is not the one in the provider's record")
-			}
-			return nil
-		},
-	})
+	client, offers, requests, err := ssh.NewClientConn(socket, "", protocol.ClientConfig("manager", signer, boot))
 	if err != nil {
 		return nil, err
 	}

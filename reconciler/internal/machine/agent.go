@@ -256,7 +256,7 @@ func (t *transition) graceLeft() time.Duration {
 	case !UnderAgent(t.status) || link.Boot == "" || link.Finished || Grace(t.status, t.facts.Pod) == 0 || t.facts.Answer.Kind == NotFound:
 		return 0
 	case link.StopBy.IsZero():
-		// The order goes out when this pass ends.
+		// The order goes out when this pass ends, or once the Pod has been drained.
 		return t.facts.Provider.PollInterval
 	case link.Error != "" && t.facts.Provider.Graceful:
 		// The provider's SIGTERM reaches the agent where the link does not.

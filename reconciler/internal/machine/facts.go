@@ -32,6 +32,9 @@ type Facts struct {
 	// Stop has a reason if the attempt must end.
 	Stop Stop
 
+	// Relay is zero unless the claim has one.
+	Relay Relay
+
 	Preparation Preparation
 	Call        Call
 	Answer      Answer
@@ -56,6 +59,13 @@ type Pod struct {
 	DeleteBy time.Time
 	// TimeLeft is the time until the Pod's deadline or its maximum lifetime. Zero means that it has neither.
 	TimeLeft time.Duration
+}
+
+// Relay is where the claim's relay stands.
+type Relay struct {
+	Running bool
+	// Obstacle says why it does not run. It is empty while the relay is only starting.
+	Obstacle string
 }
 
 // Stop is a reason for Nebula to end an attempt.
@@ -142,6 +152,9 @@ type Termination struct {
 	Sent bool
 	Err  error
 }
+
+// AwaitsRelay reports whether the claim has a relay that does not run. Nothing may be bought then.
+func (f *Facts) AwaitsRelay() bool { return f.Spec.HasRelay() && !f.Relay.Running }
 
 // AddAnswer takes in an answer about the instance, with the time at which the provider gave it.
 func (f *Facts) AddAnswer(answer Answer, at time.Time) {

@@ -43,10 +43,10 @@ func Next(status v1alpha1.NodeClaimStatus, facts Facts, now time.Time) (v1alpha1
 	if status.State == "" {
 		t.begin()
 	}
-	neverLaunched := status.State == "" && t.status.State == v1alpha1.StatePending
+	launchImplied := status.State == "" && t.status.State == v1alpha1.StatePending && !facts.Spec.HasRelay()
 
 	action, wait := t.advance()
-	if neverLaunched && (action == Prepare || action == Launch) {
+	if launchImplied && (action == Prepare || action == Launch) {
 		// Any other manager assumes that the first launch was sent, so to prepare and send it needs no write.
 		return status, action, wait
 	}

@@ -80,6 +80,14 @@ func progress(status v1alpha1.NodeClaimStatus, facts Facts) string {
 		// The message of an instance that runs is a warning from its provider.
 		return strings.TrimSuffix("the instance is running; "+facts.Answer.Record.Instance.Message, "; ")
 	default:
+		if facts.AwaitsRelay() {
+			return AwaitingRelay(facts.Relay.Obstacle)
+		}
 		return "about to launch"
 	}
+}
+
+// AwaitingRelay is what a claim and its Pod say while nothing is bought for want of a relay.
+func AwaitingRelay(obstacle string) string {
+	return strings.TrimSuffix("nothing is bought until the Pod's relay runs in "+v1alpha1.Namespace+": "+obstacle, ": ")
 }

@@ -39,7 +39,7 @@ func (c *Controller) adopt(ctx context.Context, pod *corev1.Pod, claims lifecycl
 	if err := c.fill(ctx, &claim.Spec, run.Run, pod, claims.Last()); err != nil {
 		return c.Recheck, err
 	}
-	if err := c.adoptAgent(ctx, &claim.Spec, run.Run); err != nil {
+	if err := c.adoptAgent(ctx, &claim.Spec, run.Run, pod); err != nil {
 		return c.Recheck, err
 	}
 
@@ -57,7 +57,7 @@ func (c *Controller) adopt(ctx context.Context, pod *corev1.Pod, claims lifecycl
 }
 
 // adoptAgent asks the provider whether a machine that may still run has the agent, as the ledger does not know.
-func (c *Controller) adoptAgent(ctx context.Context, spec *v1alpha1.NodeClaimSpec, run accrual.Run) error {
+func (c *Controller) adoptAgent(ctx context.Context, spec *v1alpha1.NodeClaimSpec, run accrual.Run, pod *corev1.Pod) error {
 	provider := c.Providers[run.Provider]
 	if provider == nil || run.Result() != "" || !providers.HasAgent(provider) {
 		return nil
@@ -68,7 +68,7 @@ func (c *Controller) adoptAgent(ctx context.Context, spec *v1alpha1.NodeClaimSpe
 		return pendingf(v1alpha1.ProviderUnavailableReason, "the Pod has a run at %s, which does not answer about it", run.Provider)
 	}
 	if generation := instance.Agent.KeyGeneration; generation != "" {
-		spec.Agent = &v1alpha1.AgentSpec{KeyGeneration: generation}
+		spec.Agent = &v1alpha1.AgentSpec{KeyGeneration: generation, RelayPorts: c.relayPorts(pod)}
 	}
 	return nil
 }

@@ -24,9 +24,11 @@ import (
 	"github.com/nebula-gitops/nebula/reconciler/internal/images"
 	"github.com/nebula-gitops/nebula/reconciler/internal/lifecycle"
 	"github.com/nebula-gitops/nebula/reconciler/internal/link"
+	"github.com/nebula-gitops/nebula/reconciler/internal/machine"
 	"github.com/nebula-gitops/nebula/reconciler/internal/pods"
 	"github.com/nebula-gitops/nebula/reconciler/internal/podspec"
 	"github.com/nebula-gitops/nebula/reconciler/internal/quota"
+	"github.com/nebula-gitops/nebula/reconciler/internal/relay"
 	"github.com/nebula-gitops/nebula/reconciler/internal/waits"
 	"github.com/nebula-gitops/nebula/reconciler/internal/watch"
 	"github.com/nebula-gitops/nebula/reconciler/internal/workloads"
@@ -45,6 +47,7 @@ type Controller struct {
 	Pollers   map[string]*cloud.Poller
 	Images    *images.Resolver
 	Keys      *link.Keys
+	Relays    *relay.Cache
 	Ledger    *accrual.Ledger
 	Events    record.EventRecorder
 
@@ -57,6 +60,8 @@ type Controller struct {
 
 	// Workloads finds what each run is booked to.
 	Workloads *workloads.Finder
+	// MakesRelays is false if the manager has no image to run them from.
+	MakesRelays bool
 	// ManagerID names this process in the claims that it creates.
 	ManagerID      string
 	ManagerStarted time.Time
@@ -112,5 +117,19 @@ func (c *Controller) advance(ctx context.Context, pod *corev1.Pod, claims lifecy
 		// An earlier manager may have made this restart's claim. The Pod needs its place in the queue if that claim fails.
 		c.Quota.Join(pod, quota.PoolScope(claims.Last().Spec.PoolRef))
 	}
-	return 0, nil
+	return c.awaitRelay(ctx, claims.Last())
+}
+
+// awaitRelay returns a PendingReason if something keeps the claim's relay from running, and so holds its launch. The claim may be nil.
+func (c *Controller) awaitRelay(ctx context.Context, claim *v1alpha1.NodeClaim) (time.Duration, error) {
+	if claim == nil || !claim.Spec.HasRelay() || claim.Status.State != v1alpha1.StatePending {
+		return 0, nil
+	}
+	// A relay that the API server refuses causes no event, so this looks again in any case.
+	relays := c.Relays.Of(ctx, claim)
+	obstacle := cmp.Or(relays.Obstacle(), relays.Overdue(c.Clock.Now()))
+	if obstacle == "" {
+		return c.Recheck, nil
+	}
+	return c.Recheck, PendingReason{Reason: "RelayPending", Message: machine.AwaitingRelay(obstacle)}
 }

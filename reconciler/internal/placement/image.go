@@ -47,8 +47,16 @@ func (c *Controller) complete(ctx context.Context, chosen *choice, pod *corev1.P
 	if apierrors.IsNotFound(err) {
 		return PendingReason{Reason: "MissingReference", Message: err.Error()}
 	}
-	chosen.agent = &v1alpha1.AgentSpec{KeyGeneration: generation, Image: config}
+	chosen.agent = &v1alpha1.AgentSpec{KeyGeneration: generation, Image: config, RelayPorts: c.relayPorts(pod)}
 	return err
+}
+
+// relayPorts is for a Pod that has the agent.
+func (c *Controller) relayPorts(pod *corev1.Pod) []int32 {
+	if !c.MakesRelays {
+		return nil
+	}
+	return podspec.TCPPorts(pod)
 }
 
 // readImage returns as much as the registry tells of the Pod's image. Its error is a PendingReason.

@@ -40,6 +40,7 @@ func (c *Controller) SetupWithManager(mgr manager.Manager) error {
 		WatchesRawSource(watch.Channel(c.Blocklist.Subscribe(), blocksChanged)).
 		WatchesRawSource(watch.Channel(c.Images.Answered(), wakeOne)).
 		WatchesRawSource(c.Quota.Turns()).
+		WatchesRawSource(c.Relays.Changes()).
 		Complete(c)
 }
 

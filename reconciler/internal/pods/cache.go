@@ -70,18 +70,23 @@ func addNodeCache(mgr manager.Manager, node string) (cache.Cache, error) {
 	if err != nil {
 		return nil, err
 	}
-	others, err := cache.New(mgr.GetConfig(), cache.Options{
-		HTTPClient:           mgr.GetHTTPClient(),
-		Scheme:               mgr.GetScheme(),
-		Mapper:               mgr.GetRESTMapper(),
+	return AddCache(mgr, cache.Options{
 		DefaultFieldSelector: fields.OneTermEqualSelector("spec.nodeName", node),
 		DefaultLabelSelector: notOptedIn,
-		DefaultTransform:     cache.TransformStripManagedFields(),
 	})
+}
+
+// AddCache gives the manager another cache, for Pods that its own leaves out. The options say which.
+func AddCache(mgr manager.Manager, options cache.Options) (cache.Cache, error) {
+	options.HTTPClient = mgr.GetHTTPClient()
+	options.Scheme = mgr.GetScheme()
+	options.Mapper = mgr.GetRESTMapper()
+	options.DefaultTransform = cache.TransformStripManagedFields()
+	added, err := cache.New(mgr.GetConfig(), options)
 	if err != nil {
 		return nil, err
 	}
-	return others, mgr.Add(earlyCache{others})
+	return added, mgr.Add(earlyCache{added})
 }
 
 // earlyCache has the method by which the manager knows to start a cache with its own, before any controller.

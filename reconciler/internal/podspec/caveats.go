@@ -27,7 +27,7 @@ func Caveats(pod *corev1.Pod) []string {
 			"so each sees the others' files and volumes")
 	}
 	if spec.Subdomain != "" {
-		caveats = append(caveats, "spec.subdomain gives the Pod no name: "+SeveralNodes)
+		caveats = append(caveats, "spec.subdomain names the Pod only for clients on real nodes: "+SeveralNodes)
 	}
 	ownAccount := spec.ServiceAccountName != "" && spec.ServiceAccountName != "default"
 	if ptr.Deref(spec.AutomountServiceAccountToken, ownAccount) {

@@ -140,7 +140,7 @@ func (n *needs) addContainer(spec *corev1.PodSpec, list string, container *corev
 		n.never(from.FileKeyRef != nil, field("%s.env[%s].valueFrom.fileKeyRef", named, variable.Name), "have the command read the file")
 		if from.FieldRef != nil {
 			n.never(strings.HasPrefix(from.FieldRef.FieldPath, "status."), field("fieldRef %s", from.FieldRef.FieldPath),
-				"the Pod has no address in the cluster, so give "+variable.Name+" a value such as 127.0.0.1")
+				"the Pod's machine holds no address of the cluster's, so give "+variable.Name+" a value such as 0.0.0.0")
 		}
 	}
 }

@@ -35,7 +35,7 @@ func publicPorts(pod *corev1.Pod) ([]int32, error) {
 // findTCPPort returns the container's TCP port with that name or number, or 0 if it declares none.
 func findTCPPort(container *corev1.Container, nameOrNumber string) int32 {
 	for _, port := range container.Ports {
-		if port.Protocol != "" && port.Protocol != corev1.ProtocolTCP {
+		if !IsTCP(port.Protocol) {
 			continue
 		}
 		if port.Name == nameOrNumber || strconv.Itoa(int(port.ContainerPort)) == nameOrNumber {
@@ -44,3 +44,42 @@ func findTCPPort(container *corev1.Container, nameOrNumber string) int32 {
 	}
 	return 0
 }
+
+// Ports returns those that the Pod's containers and sidecars declare, which are the ones that a Service can name.
+func Ports(pod *corev1.Pod) []corev1.ContainerPort {
+	var ports []corev1.ContainerPort
+	for _, container := range pod.Spec.Containers {
+		ports = append(ports, container.Ports...)
+	}
+	for _, container := range pod.Spec.InitContainers {
+		if IsSidecar(&container) {
+			ports = append(ports, container.Ports...)
+		}
+	}
+	return ports
+}
+
+// TCPPorts returns the numbers of the Pod's TCP ports, in rising order.
+func TCPPorts(pod *corev1.Pod) []int32 {
+	var numbers []int32
+	for _, port := range Ports(pod) {
+		if IsTCP(port.Protocol) {
+			numbers = append(numbers, port.ContainerPort)
+		}
+	}
+	slices.Sort(numbers)
+	return slices.Compact(numbers)
+}
+
+// NamedTCPPort returns the number of the first TCP port with that name, or 0.
+func NamedTCPPort(pod *corev1.Pod, name string) int32 {
+	for _, port := range Ports(pod) {
+		if port.Name == name && IsTCP(port.Protocol) {
+			return port.ContainerPort
+		}
+	}
+	return 0
+}
+
+// IsTCP allows for a protocol that is left to its default.
+func IsTCP(protocol corev1.Protocol) bool { return protocol == "" || protocol == corev1.ProtocolTCP }

@@ -25,6 +25,7 @@ import (
 	"github.com/nebula-gitops/nebula/reconciler/internal/lifecycle"
 	"github.com/nebula-gitops/nebula/reconciler/internal/pods"
 	"github.com/nebula-gitops/nebula/reconciler/internal/podspec"
+	"github.com/nebula-gitops/nebula/reconciler/internal/relay"
 	"github.com/nebula-gitops/nebula/reconciler/internal/waits"
 	"github.com/nebula-gitops/nebula/reconciler/internal/watch"
 )
@@ -40,6 +41,7 @@ const (
 type StatusController struct {
 	Pods   *pods.Cache
 	Writer pods.Writer
+	Relays *relay.Cache
 	// Live reads from the API server.
 	Live client.Reader
 	// HasMachine reports whether a Pod may have a machine, also one whose claim is gone.
@@ -65,7 +67,9 @@ func NewReadyTime(registry prometheus.Registerer) *prometheus.HistogramVec {
 
 // SetupWithManager adds the controller to the manager.
 func (c *StatusController) SetupWithManager(mgr manager.Manager) error {
-	return watch.PodController{Name: "pod-status", Pods: c.Pods, Recheck: c.Recheck}.Builder(mgr).Complete(c)
+	return watch.PodController{Name: "pod-status", Pods: c.Pods, Recheck: c.Recheck}.Builder(mgr).
+		WatchesRawSource(c.Relays.Changes()).
+		Complete(c)
 }
 
 // Reconcile brings one Pod's status up to its claims.
@@ -96,11 +100,12 @@ func (c *StatusController) update(ctx context.Context, before *corev1.Pod, claim
 		claims = live
 		if lacksClaim(before, claims) && claims.AllEnded() && hadMachine {
 			// Someone has removed the claim by force. The Pod's successor must not start before that machine has ended.
-			return machineRecheck, nil
+			return machineRecheck, c.withdrawAddress(ctx, before)
 		}
 	}
 
-	pod, wait := project(before, claims, moment{now: c.Clock.Now(), managerStarted: c.ManagerStarted, bindTimeout: c.BindTimeout})
+	at := moment{now: c.Clock.Now(), managerStarted: c.ManagerStarted, bindTimeout: c.BindTimeout}
+	pod, wait := project(before, claims, c.Relays.Of(ctx, claims.Current(before)), at)
 	if !equality.Semantic.DeepEqual(before.Status, pod.Status) || !maps.Equal(before.Annotations, pod.Annotations) {
 		if err := c.Writer.PatchStatus(ctx, before, pod); err != nil {
 			return 0, err
@@ -116,6 +121,17 @@ func (c *StatusController) update(ctx context.Context, before *corev1.Pod, claim
 		return wait, nil
 	}
 	return c.finishDeletion(ctx, pod)
+}
+
+// withdrawAddress is for a Pod whose relay is going with its claim.
+func (c *StatusController) withdrawAddress(ctx context.Context, before *corev1.Pod) error {
+	if before.Status.PodIP == "" {
+		return nil
+	}
+	status := podStatus{pod: before.DeepCopy(), stored: before, now: c.Clock.Now()}
+	status.showAddresses(nil)
+	status.setCondition(corev1.PodReady, corev1.ConditionFalse, relayNotReady, "the Pod's NodeClaim was removed")
+	return c.Writer.PatchStatus(ctx, before, status.pod)
 }
 
 // finishDeletion removes an ended Pod that has been deleted, or returns the time until it will.

@@ -15,6 +15,7 @@ import (
 	"github.com/nebula-gitops/nebula/reconciler/internal/lifecycle"
 	"github.com/nebula-gitops/nebula/reconciler/internal/machine"
 	"github.com/nebula-gitops/nebula/reconciler/internal/podspec"
+	"github.com/nebula-gitops/nebula/reconciler/internal/relay"
 )
 
 // moment is all that project knows of time.
@@ -24,16 +25,20 @@ type moment struct {
 	bindTimeout    time.Duration
 }
 
-// project returns a copy of the Pod with the status that its claims call for, and
-// the time after which that would change by itself. It is a pure function.
-func project(before *corev1.Pod, claims lifecycle.Claims, at moment) (*corev1.Pod, time.Duration) {
+// project returns a copy of the Pod with the status that its claims and the relays of its current run call for,
+// and the time after which that would change by itself. It is a pure function.
+func project(before *corev1.Pod, claims lifecycle.Claims, relays relay.View, at moment) (*corev1.Pod, time.Duration) {
 	pod := before.DeepCopy()
 	status := podStatus{pod: pod, stored: before, now: at.now}
 	stop := lifecycle.Stop(pod, claims.Last(), at.now)
 	current := currentRun(pod, claims)
 	connected := claims.Connected(pod)
 	bound := lifecycle.Bound(pod)
+	relayed := bound && current != nil && lifecycle.WantsRelay(current)
 
+	if relayed {
+		status.relayFault = relays.WhyUnready()
+	}
 	if bound {
 		status.refuseEphemeralContainers()
 	}
@@ -56,6 +61,11 @@ func project(before *corev1.Pod, claims lifecycle.Claims, at moment) (*corev1.Po
 		status.awaitFirstMachine()
 	case !wasAdmitted(pod, claims):
 		status.notRun()
+	}
+
+	status.showAddresses(nil)
+	if relayed && !lifecycle.Terminal(pod) {
+		status.showAddresses(relays.Addresses())
 	}
 
 	if lifecycle.AwaitsInstance(pod) {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
 	"github.com/nebula-gitops/nebula/reconciler/internal/lifecycle"
+	"github.com/nebula-gitops/nebula/reconciler/internal/relay"
 )
 
 const (
@@ -130,12 +131,12 @@ func describe(state corev1.ContainerState) string {
 func show(t *testing.T, pod *corev1.Pod, at moment, claims ...v1alpha1.NodeClaim) (*corev1.Pod, time.Duration) {
 	t.Helper()
 	original := pod.DeepCopy()
-	shown, wait := project(pod, claims, at)
+	shown, wait := project(pod, claims, relay.View{}, at)
 	if diff := cmp.Diff(original, pod); diff != "" {
 		t.Errorf("project changed its argument:\n%s", diff)
 	}
 	at.now = at.now.Add(time.Millisecond)
-	again, _ := project(shown, claims, at)
+	again, _ := project(shown, claims, relay.View{}, at)
 	if diff := cmp.Diff(shown, again); diff != "" {
 		t.Errorf("a second pass changed the Pod:\n%s", diff)
 	}

@@ -20,6 +20,9 @@ const (
 	// startErrorCode is what it reports for one that could not be started.
 	startErrorCode = 128
 
+	// relayNotReady is why a Pod whose containers are ready is not.
+	relayNotReady = "RelayNotReady"
+
 	noEphemeralContainers = "a virtual node runs no ephemeral containers, so kubectl debug does not work: use kubectl exec"
 )
 
@@ -29,6 +32,8 @@ type podStatus struct {
 	// stored is the Pod as the API server has it.
 	stored *corev1.Pod
 	now    time.Time
+	// relayFault says why the Pod's address leads nowhere. It is empty if all is well, or the Pod has no relay.
+	relayFault string
 }
 
 // beginRun makes the claim's run the Pod's current one.
@@ -164,9 +169,13 @@ func (s podStatus) refuseEphemeralContainers() {
 	}
 }
 
-// markReady is for containers that are all ready. The Pod is ready only if its readiness gates are too.
+// markReady is for containers that are all ready. The Pod is ready only if its relay and its readiness gates are too.
 func (s podStatus) markReady() {
 	s.setCondition(corev1.ContainersReady, corev1.ConditionTrue, "", "")
+	if s.relayFault != "" {
+		s.setCondition(corev1.PodReady, corev1.ConditionFalse, relayNotReady, s.relayFault)
+		return
+	}
 	for _, gate := range s.pod.Spec.ReadinessGates {
 		if condition := s.condition(gate.ConditionType); condition == nil || condition.Status != corev1.ConditionTrue {
 			s.setCondition(corev1.PodReady, corev1.ConditionFalse, "ReadinessGatesNotReady", "")
@@ -184,6 +193,15 @@ func (s podStatus) markNotReady(reason string) {
 	}
 	s.setCondition(corev1.ContainersReady, corev1.ConditionFalse, reason, "")
 	s.setCondition(corev1.PodReady, corev1.ConditionFalse, reason, "")
+}
+
+// showAddresses takes none for a Pod that has ended. A kubelet would leave the last, which may by now be a stranger's.
+func (s podStatus) showAddresses(addresses []corev1.PodIP) {
+	s.pod.Status.PodIPs = addresses
+	s.pod.Status.PodIP = ""
+	if len(addresses) > 0 {
+		s.pod.Status.PodIP = addresses[0].IP
+	}
 }
 
 func (s podStatus) condition(kind corev1.PodConditionType) *corev1.PodCondition {

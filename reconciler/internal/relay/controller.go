@@ -1,0 +1,223 @@
+// Package relay gives each Pod that serves a port an address in the cluster. That address belongs to a relay: a small Pod
+// on a real node, which carries connections to the Pod's agent. This package alone creates and deletes relays.
+// Other controllers read them from its Cache: claims to hold a launch, and vnode to show the address.
+package relay
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/record"
+	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	agentrelay "github.com/nebula-gitops/nebula/agent/relay"
+	"github.com/nebula-gitops/nebula/api/v1alpha1"
+	"github.com/nebula-gitops/nebula/internal/inert"
+	"github.com/nebula-gitops/nebula/internal/kube"
+	"github.com/nebula-gitops/nebula/reconciler/internal/lifecycle"
+	"github.com/nebula-gitops/nebula/reconciler/internal/link"
+	"github.com/nebula-gitops/nebula/reconciler/internal/pods"
+	"github.com/nebula-gitops/nebula/reconciler/internal/watch"
+)
+
+var errNoImage = errors.New("the manager has no --image to run it from")
+
+// Controller keeps one relay for each claim that wants it, and no other.
+type Controller struct {
+	// Client reads from the cache.
+	Client   client.Client
+	Pods     *pods.Cache
+	Relays   *Cache
+	Keys     link.Signers
+	Template Template
+	Events   record.EventRecorder
+	Clock    clock.PassiveClock
+	// Recheck is the time between looks at what nothing watches.
+	Recheck time.Duration
+}
+
+// SetupWithManager adds the controller to the manager.
+func (c *Controller) SetupWithManager(mgr manager.Manager) error {
+	hasRelay := func(claim *v1alpha1.NodeClaim) bool { return claim.Spec.HasRelay() }
+	return watch.PodController{Name: "relay", Pods: c.Pods, Recheck: c.Recheck, Only: hasRelay}.Builder(mgr).
+		WatchesRawSource(c.Relays.Changes()).
+		Watches(&corev1.Secret{}, handler.TypedEnqueueRequestsFromMapFunc(wakePod)).
+		Watches(&networkingv1.NetworkPolicy{}, handler.TypedEnqueueRequestsFromMapFunc(c.policyChanged)).
+		Complete(c)
+}
+
+// policyChanged wakes the Pod of a mirror, or each Pod with a relay in the namespace of any other policy.
+func (c *Controller) policyChanged(ctx context.Context, policy client.Object) []v1alpha1.PodRef {
+	if policy.GetNamespace() == v1alpha1.Namespace {
+		return wakePod(ctx, policy)
+	}
+	var woken []v1alpha1.PodRef
+	for _, relay := range c.Relays.list(ctx, client.MatchingLabels{v1alpha1.RelayNamespaceLabel: policy.GetNamespace()}) {
+		woken = append(woken, podOf(&relay))
+	}
+	return woken
+}
+
+// Reconcile brings one Pod's relays up to its claims.
+func (c *Controller) Reconcile(ctx context.Context, ref v1alpha1.PodRef) (reconcile.Result, error) {
+	lookup, claims, err := c.Pods.WithClaims(ctx, ref)
+	if err != nil {
+		return reconcile.Result{}, err
+	}
+	pod := lookup.Pod
+	claim := claims.Last()
+	if claim != nil && !lifecycle.WantsRelay(claim) {
+		claim = nil
+	}
+	view := c.Relays.Of(ctx, claim)
+
+	var setUpErr error
+	if claim != nil && pod != nil {
+		setUpErr = c.setUp(ctx, pod, claim, view)
+	}
+	c.noteOutcome(ref, pod, setUpErr)
+	leftOver, removeErr := c.removeOthers(ctx, ref, pod, view.live())
+	if err := errors.Join(setUpErr, removeErr); err != nil {
+		return reconcile.Result{}, err
+	}
+	if leftOver {
+		return reconcile.Result{RequeueAfter: c.Recheck}, nil
+	}
+	return watch.Requeue(lookup, 0, c.Recheck), nil
+}
+
+// noteOutcome lets the Pod, and the controllers that wait for its relay, know of a failure.
+func (c *Controller) noteOutcome(ref v1alpha1.PodRef, pod *corev1.Pod, err error) {
+	if err == nil {
+		c.Relays.failures.Delete(ref.UID)
+		return
+	}
+	message := inert.Message(err.Error())
+	if last, _ := c.Relays.failures.Swap(ref.UID, message); last != message {
+		c.Events.Event(pod, corev1.EventTypeWarning, "RelayFailed", "the Pod's relay was not set up: "+message)
+	}
+}
+
+// setUp gives a relay its target last. Until then it listens on nothing, so none ever serves unguarded.
+func (c *Controller) setUp(ctx context.Context, pod *corev1.Pod, claim *v1alpha1.NodeClaim, view View) error {
+	// A relay that is being evicted still serves, so its mirror is kept up too.
+	for i := range view.relays {
+		if err := c.guard(ctx, &view.relays[i], pod, claim); err != nil {
+			return kube.IgnoreStale(err)
+		}
+	}
+	if claim.DeletionTimestamp != nil {
+		// The garbage collector may be removing what the claim owns.
+		return nil
+	}
+	if err := c.ensureKey(ctx, claim); err != nil {
+		return kube.IgnoreStale(err)
+	}
+	if relay := view.live(); relay != nil {
+		return kube.IgnoreStale(c.aim(ctx, relay, claim))
+	}
+	if slices.ContainsFunc(view.relays, func(relay corev1.Pod) bool { return c.failedAtOnce(&relay) }) {
+		return nil
+	}
+	return c.create(ctx, claim, view)
+}
+
+// failedAtOnce is true for a while of a relay that its node has turned away. It stays that long, or successors would come in a flood.
+func (c *Controller) failedAtOnce(relay *corev1.Pod) bool {
+	return lifecycle.Terminal(relay) && relay.DeletionTimestamp == nil && c.Clock.Since(relay.CreationTimestamp.Time) < c.Recheck
+}
+
+func (c *Controller) create(ctx context.Context, claim *v1alpha1.NodeClaim, view View) error {
+	if c.Template.Image == "" {
+		return errNoImage
+	}
+	return client.IgnoreAlreadyExists(c.Client.Create(ctx, c.Template.newRelay(freeName(claim, view), claim)))
+}
+
+// ensureKey makes the Secret that all of the claim's relays share.
+func (c *Controller) ensureKey(ctx context.Context, claim *v1alpha1.NodeClaim) error {
+	secret := &corev1.Secret{ObjectMeta: newMeta(secretName(claim), claim), Immutable: new(true)}
+	if err := c.Client.Get(ctx, client.ObjectKeyFromObject(secret), &corev1.Secret{}); !apierrors.IsNotFound(err) {
+		return err
+	}
+	claimKey, err := c.Keys.Signer(ctx, claim.Spec.Agent.KeyGeneration, claim.Key())
+	if err != nil {
+		return err
+	}
+	secret.Data, err = agentrelay.NewKey(claimKey, claim.Spec.RelayPorts())
+	if err != nil {
+		return err
+	}
+	return c.Client.Create(ctx, secret)
+}
+
+// guard gives a relay the mirror of the Pod's policies. The relay owns that, so it is there for exactly as long.
+func (c *Controller) guard(ctx context.Context, relay, pod *corev1.Pod, claim *v1alpha1.NodeClaim) error {
+	var policies networkingv1.NetworkPolicyList
+	if err := c.Client.List(ctx, &policies, client.InNamespace(pod.Namespace), client.UnsafeDisableDeepCopy); err != nil {
+		return err
+	}
+	wanted := &networkingv1.NetworkPolicy{ObjectMeta: newMeta(relay.Name, claim)}
+	wanted.OwnerReferences = []metav1.OwnerReference{{APIVersion: "v1", Kind: "Pod", Name: relay.Name, UID: relay.UID}}
+	wanted.Spec = networkingv1.NetworkPolicySpec{
+		PodSelector: metav1.LabelSelector{MatchLabels: map[string]string{v1alpha1.RelayLabel: relay.Name}},
+		PolicyTypes: []networkingv1.PolicyType{networkingv1.PolicyTypeIngress},
+		Ingress:     mirror(pod, policies.Items),
+	}
+
+	var stored networkingv1.NetworkPolicy
+	err := c.Client.Get(ctx, client.ObjectKeyFromObject(wanted), &stored)
+	switch {
+	case apierrors.IsNotFound(err):
+		err = c.Client.Create(ctx, wanted)
+	case err != nil:
+	case !equality.Semantic.DeepEqual(stored.Spec, wanted.Spec) || !equality.Semantic.DeepEqual(stored.OwnerReferences, wanted.OwnerReferences):
+		wanted.ResourceVersion = stored.ResourceVersion
+		err = c.Client.Update(ctx, wanted)
+	}
+	if err != nil {
+		return fmt.Errorf("mirror the Pod's NetworkPolicies: %w", err)
+	}
+	return nil
+}
+
+// aim tells a relay of the boot that the claim has pinned.
+func (c *Controller) aim(ctx context.Context, relay *corev1.Pod, claim *v1alpha1.NodeClaim) error {
+	target := agentrelay.Target{Address: claim.Status.Agent.Address, Boot: claim.Status.Agent.BootID}
+	if target.Address == "" || relay.Annotations[v1alpha1.RelayTargetAnnotation] == target.String() {
+		return nil
+	}
+	aimed := relay.DeepCopy()
+	aimed.Annotations[v1alpha1.RelayTargetAnnotation] = target.String()
+	return c.Client.Patch(ctx, aimed, kube.GuardedPatch(relay))
+}
+
+// removeOthers deletes each of a Pod's relays but the one to keep, which may be nil. It reports whether one has to wait.
+func (c *Controller) removeOthers(ctx context.Context, ref v1alpha1.PodRef, pod, keep *corev1.Pod) (leftOver bool, err error) {
+	var failures []error
+	for _, relay := range c.Relays.list(ctx, client.MatchingFields{podField: string(ref.UID)}) {
+		if relay.DeletionTimestamp != nil || keep != nil && relay.UID == keep.UID {
+			continue
+		}
+		// The Pod must give the address up first, as that may pass to a stranger.
+		shown := pod != nil && pod.Status.PodIP != "" && pod.Status.PodIP == relay.Status.PodIP
+		if shown && !lifecycle.Terminal(&relay) || c.failedAtOnce(&relay) {
+			leftOver = true
+			continue
+		}
+		failures = append(failures, kube.IgnoreStale(c.Client.Delete(ctx, &relay, client.Preconditions{UID: &relay.UID})))
+	}
+	return leftOver, errors.Join(failures...)
+}

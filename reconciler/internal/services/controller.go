@@ -1,0 +1,112 @@
+// Package services warns of each Service that cannot reach a Pod of Nebula's. Such a Pod is billed all the same.
+package services
+
+import (
+	"context"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/cache"
+	"k8s.io/client-go/tools/record"
+	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/nebula-gitops/nebula/api/v1alpha1"
+	"github.com/nebula-gitops/nebula/reconciler/internal/lifecycle"
+	"github.com/nebula-gitops/nebula/reconciler/internal/pods"
+	"github.com/nebula-gitops/nebula/reconciler/internal/watch"
+)
+
+const (
+	// reason is that of the Events.
+	reason = "ServiceCannotReachPod"
+	// reminderInterval repeats an Event before Kubernetes drops it, which is after an hour.
+	reminderInterval = 25 * time.Minute
+	// rememberedWarnings is enough for 10,000 Pods with a fault each.
+	rememberedWarnings = 16384
+)
+
+// Controller gives an Event to the Service and to the Pod.
+type Controller struct {
+	// Client reads from the cache.
+	Client client.Reader
+	Pods   *pods.Cache
+	Events record.EventRecorder
+	Clock  clock.PassiveClock
+	// Recheck is the longest wait before a failed pass is tried again.
+	Recheck time.Duration
+
+	// told has the warnings that were given within the reminderInterval.
+	told *cache.LRUExpireCache
+}
+
+// warning is one fault between a Service and a Pod.
+type warning struct {
+	service types.UID
+	pod     types.UID
+	fault   string
+}
+
+// SetupWithManager adds the controller to the manager.
+func (c *Controller) SetupWithManager(mgr manager.Manager) error {
+	c.told = cache.NewLRUExpireCacheWithClock(rememberedWarnings, c.Clock)
+	return watch.PodController{Name: "services", Pods: c.Pods, Recheck: c.Recheck}.Builder(mgr).
+		Watches(&corev1.Service{}, handler.TypedEnqueueRequestsFromMapFunc(c.podsOf)).
+		Complete(c)
+}
+
+func (c *Controller) podsOf(ctx context.Context, object client.Object) []v1alpha1.PodRef {
+	service := object.(*corev1.Service)
+	var optedIn corev1.PodList
+	// A read of the cache fails only at shutdown.
+	_ = c.Client.List(ctx, &optedIn, client.InNamespace(service.Namespace), client.MatchingLabels(service.Spec.Selector), client.UnsafeDisableDeepCopy)
+	var selected []v1alpha1.PodRef
+	for i := range optedIn.Items {
+		selected = append(selected, lifecycle.RefOf(&optedIn.Items[i]))
+	}
+	return selected
+}
+
+// Reconcile holds one Pod against each Service of its namespace.
+func (c *Controller) Reconcile(ctx context.Context, ref v1alpha1.PodRef) (reconcile.Result, error) {
+	var services corev1.ServiceList
+	if err := c.Client.List(ctx, &services, client.InNamespace(ref.Namespace), client.UnsafeDisableDeepCopy); err != nil || len(services.Items) == 0 {
+		return reconcile.Result{}, err
+	}
+	pod, err := c.Pods.Cached(ctx, ref)
+	if pod == nil || !lifecycle.Confined(pod) || lifecycle.Terminal(pod) || pod.DeletionTimestamp != nil {
+		return reconcile.Result{}, err
+	}
+	claims, err := lifecycle.ClaimsOf(ctx, c.Client, ref.UID)
+	if err != nil {
+		return reconcile.Result{}, err
+	}
+
+	var result reconcile.Result
+	for i := range services.Items {
+		service := &services.Items[i]
+		if !selects(service, pod) {
+			continue
+		}
+		for _, fault := range faultsOf(service, pod, claims.Current(pod)) {
+			c.warn(service, pod, fault)
+			result.RequeueAfter = reminderInterval
+		}
+	}
+	return result, nil
+}
+
+func (c *Controller) warn(service *corev1.Service, pod *corev1.Pod, fault string) {
+	key := warning{service: service.UID, pod: pod.UID, fault: fault}
+	if _, told := c.told.Get(key); told {
+		return
+	}
+	c.told.Add(key, nil, reminderInterval)
+	message := "Service " + service.Name + " cannot reach Pod " + pod.Name + ": " + fault
+	c.Events.Event(service, corev1.EventTypeWarning, reason, message)
+	c.Events.Event(pod, corev1.EventTypeWarning, reason, message)
+}

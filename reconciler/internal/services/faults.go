@@ -1,0 +1,70 @@
+package services
+
+import (
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/utils/ptr"
+
+	"github.com/nebula-gitops/nebula/api/v1alpha1"
+	"github.com/nebula-gitops/nebula/reconciler/internal/podspec"
+)
+
+// selects reports whether Kubernetes makes the Pod one of the Service's endpoints. Both are in one namespace.
+func selects(service *corev1.Service, pod *corev1.Pod) bool {
+	spec := &service.Spec
+	return spec.Type != corev1.ServiceTypeExternalName && len(spec.Selector) > 0 && labels.SelectorFromValidatedSet(spec.Selector).Matches(labels.Set(pod.Labels))
+}
+
+// faultsOf says why a Service, or one of its ports, cannot reach a Pod that it selects. The claim is that of the Pod's run, or nil.
+func faultsOf(service *corev1.Service, pod *corev1.Pod, claim *v1alpha1.NodeClaim) []string {
+	var faults []string
+	for _, port := range service.Spec.Ports {
+		faults = append(faults, portFault(port, pod))
+	}
+	faults = append(faults, addressFault(service, pod, claim), trafficFault(&service.Spec))
+	return slices.DeleteFunc(faults, func(fault string) bool { return fault == "" })
+}
+
+func portFault(port corev1.ServicePort, pod *corev1.Pod) string {
+	target := port.TargetPort
+	switch {
+	case !podspec.IsTCP(port.Protocol):
+		return fmt.Sprintf("port %d is %s, and a relay carries only TCP", port.Port, port.Protocol)
+	case target.Type == intstr.String && podspec.NamedTCPPort(pod, target.StrVal) != 0:
+		return ""
+	case target.Type == intstr.Int && slices.Contains(podspec.TCPPorts(pod), target.IntVal):
+		return ""
+	default:
+		return fmt.Sprintf("no container declares the targetPort %s; add it to a container's ports, as a relay carries only those", target.String())
+	}
+}
+
+func addressFault(service *corev1.Service, pod *corev1.Pod, claim *v1alpha1.NodeClaim) string {
+	declaresPorts := len(podspec.TCPPorts(pod)) > 0
+	switch {
+	case !declaresPorts && len(service.Spec.Ports) == 0:
+		return "no container declares a TCP port, so the Pod gets no address"
+	case !declaresPorts || claim == nil || claim.Spec.HasRelay():
+		return ""
+	case claim.Spec.Agent == nil:
+		return fmt.Sprintf("the Pod runs at %s with no agent, and so has no address; use a pool and a provider with the agent", claim.Spec.Provider)
+	default:
+		return "the Pod was placed by a manager with no --image, and so has no relay and no address"
+	}
+}
+
+func trafficFault(spec *corev1.ServiceSpec) string {
+	const why = "TrafficPolicy is Local, and no traffic arrives at a virtual Node; use Cluster"
+	switch {
+	case ptr.Deref(spec.InternalTrafficPolicy, "") == corev1.ServiceInternalTrafficPolicyLocal:
+		return "internal" + why
+	case spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal:
+		return "external" + why
+	default:
+		return ""
+	}
+}
