@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime"
+	"runtime/debug"
 	"strconv"
 	"syscall"
 	"time"
@@ -103,6 +104,8 @@ func relayCommand(args []string) {
 
 	// One link is read by one goroutine, and more threads would only pass its data between them.
 	runtime.GOMAXPROCS(1)
+	// At the default of 100, half of a busy relay's memory would be garbage.
+	debug.SetGCPercent(50)
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
 	defer stop()
 	r.Run(ctx)

@@ -15,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/nebula-gitops/nebula/agent/relay"
 	"github.com/nebula-gitops/nebula/test/internal/stack"
 )
 
@@ -32,6 +33,8 @@ type bench struct {
 	floods int32
 	drains int32
 	echoes int32
+	// trickles floods through a small buffer. With thousands of the usual size, this host would run out of memory for sockets.
+	trickles int32
 }
 
 func newBench(t *testing.T) *bench {
@@ -43,7 +46,11 @@ func newBench(t *testing.T) *bench {
 	b.floods = b.serve(flood)
 	b.drains = b.serve(func(client *net.TCPConn) { _ = discard(client, 1<<62) })
 	b.echoes = b.serve(echo)
-	b.writeKey(b.floods, b.drains, b.echoes)
+	b.trickles = b.serve(func(client *net.TCPConn) {
+		_ = client.SetWriteBuffer(16 << 10)
+		flood(client)
+	})
+	b.writeKey(b.floods, b.drains, b.echoes, b.trickles)
 	// The relay dials the agent itself, as ssh does sshd.
 	b.writeTarget(b.machine.Inside(), b.machine.Record().Boot)
 
@@ -152,9 +159,8 @@ func (b *bench) peakMiB() float64 {
 	return stack.Sum(strings.ReplaceAll(string(status), " kB", ""), "VmHWM:") / 1024
 }
 
-const connections = 1000
-
 func (b *bench) measureMemory() {
+	const connections = 1000
 	<-time.After(30 * time.Second)
 	stack.ShowFigure("relay when idle: peak memory", b.peakMiB(), "MiB", 20, "with a link, for 30 s")
 
@@ -162,22 +168,26 @@ func (b *bench) measureMemory() {
 	for range connections {
 		open = append(open, b.dial(b.address(b.echoes)))
 	}
-	for range 100 {
+	for round := range 100 {
+		text := request
+		if round%10 == 0 {
+			text = strings.Repeat(request, 64)
+		}
 		for _, connection := range open {
-			b.OK(exchange(connection, request))
+			b.OK(exchange(connection, text))
 		}
 	}
-	stack.ShowFigure("relay with 1,000 open connections: peak memory", b.peakMiB(), "MiB", 64, "after 100 requests on each")
+	stack.ShowFigure("relay with 1,000 open connections: peak memory", b.peakMiB(), "MiB", 64, "after 100 requests on each, of 1 to 64 KiB both ways")
 }
 
-// measureStalled has each client stop reading from a server that sends without end.
+// measureStalled is the worst case, which the relay's memory limit is made for: each client stops reading from a server that sends without end.
 func (b *bench) measureStalled() {
-	for range connections {
-		connection := b.dial(b.address(b.floods))
+	for range relay.MaxConnections - 1 {
+		connection := b.dial(b.address(b.trickles))
 		b.OK(discard(connection, 1))
 	}
 	// A transfer beside them gives each the time to fill all that it can.
 	rate := b.download(b.podIP)
-	stack.ShowFigure("relay with 1,000 stalled downloads: peak memory", b.peakMiB(), "MiB", 128,
-		fmt.Sprintf("while one more ran at %.0f MB/s; the target is a quarter of the relay's limit", rate))
+	stack.ShowFigure("relay full of stalled downloads: peak memory", b.peakMiB(), "MiB", 512,
+		fmt.Sprintf("with %d of them, while one more ran at %.0f MB/s", relay.MaxConnections-1, rate))
 }

@@ -7,16 +7,15 @@ import (
 	"net"
 	"os"
 	"os/exec"
-	"os/user"
 	"path/filepath"
 	"strings"
-	"syscall"
 
 	"github.com/nebula-gitops/nebula/test/standin/host"
 )
 
-// nobody is who sshd runs as under root, which it would otherwise need a user and a folder of its own for.
-const nobody = 65534
+// ownAccounts runs a command as the user 4242 of the passwd file in its folder, in namespaces of its own.
+// So sshd needs no account on this host, and nothing that it would need as root.
+const ownAccounts = `mount --bind passwd /etc/passwd && exec unshare --map-user=4242 "$@"`
 
 // start runs a program until the test ends.
 func (f *fixture) start(cmd *exec.Cmd) *exec.Cmd {
@@ -28,22 +27,12 @@ func (f *fixture) start(cmd *exec.Cmd) *exec.Cmd {
 
 // openSSH forwards the ports with `ssh -L` at its defaults. It returns the IP that they are on, and its version.
 func (f *fixture) openSSH(programs string, ports ...int32) (ip, version string) {
-	dir, err := os.MkdirTemp("", "openssh-")
-	f.OK(err)
-	f.Cleanup(func() { _ = os.RemoveAll(dir) })
-	account, err := user.Current()
-	f.OK(err)
-	var credential *syscall.Credential
-	if os.Geteuid() == 0 {
-		credential = &syscall.Credential{Uid: nobody, Gid: nobody}
-		f.OK(os.Chown(dir, nobody, nobody))
-		account, err = user.LookupId(fmt.Sprint(nobody))
-		f.OK(err)
-	}
+	dir := f.TempDir()
+	f.OK(os.WriteFile(filepath.Join(dir, "passwd"), []byte("bench::4242:4242::"+dir+":/bin/sh\n"), 0o600))
 	command := func(program string, args ...string) *exec.Cmd {
-		cmd := exec.CommandContext(f.Context(), filepath.Join(programs, program), args...)
+		isolate := []string{"--map-root-user", "--mount", "sh", "-c", ownAccounts, "sh", filepath.Join(programs, program)}
+		cmd := exec.CommandContext(f.Context(), "unshare", append(isolate, args...)...)
 		cmd.Dir = dir
-		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: credential}
 		return cmd
 	}
 
@@ -56,7 +45,7 @@ func (f *fixture) openSSH(programs string, ports ...int32) (ip, version string) 
 	f.awaitListener(free.Addr().String())
 
 	ip = host.LoopbackIP()
-	args := []string{"-N", "-q", "-F", os.DevNull, "-i", key, "-p", fmt.Sprint(sshPort), "-l", account.Username,
+	args := []string{"-N", "-q", "-F", os.DevNull, "-i", key, "-p", fmt.Sprint(sshPort), "-l", "bench",
 		"-o", "StrictHostKeyChecking=no", "-o", "UserKnownHostsFile=" + os.DevNull}
 	for _, port := range ports {
 		args = append(args, "-L", fmt.Sprintf("%s:%d:%s:%d", ip, port, serverHost, port))

@@ -13,17 +13,22 @@ import (
 	"errors"
 	"io"
 	"net"
+	"slices"
 	"sync"
 	"syscall"
 	"time"
 
 	"golang.org/x/crypto/ssh"
+	"golang.org/x/sys/unix"
 )
 
 const (
 	headerSize = 2
-	// frameSize leaves room for SSH's own header, so that a frame is one packet of 32 KiB.
-	frameSize = 32<<10 - 16
+	// packetSize is the most that goes into one SSH packet, and leaves room for SSH's own header.
+	// The library keeps a channel's last packet in each direction, so larger ones would make idle connections dear.
+	packetSize = 8<<10 - 16
+	// frameSize is the most that is read from a socket at once.
+	frameSize = 4 * packetSize
 	// confirmRequest is the request on a channel that has a confirmation in SSH's encoding.
 	confirmRequest = "confirm"
 	// flushTimeout is how long what has arrived may still be passed on, once a connection has broken.
@@ -53,6 +58,7 @@ func (b *Budget) Join(socket *net.TCPConn, channel ssh.Channel, requests <-chan 
 	c := &connection{socket: socket, channel: channel, window: b.newWindow()}
 	defer channel.Close()
 	defer socket.Close()
+	limitUnsent(socket)
 	go c.takeConfirmations(requests)
 
 	sent := make(chan struct{})
@@ -76,6 +82,18 @@ func (b *Budget) Join(socket *net.TCPConn, channel ssh.Channel, requests <-chan 
 		}
 		Reset(socket)
 	}
+}
+
+// limitUnsent keeps the kernel from taking megabytes for a reader that stalls, as that memory counts as the container's.
+func limitUnsent(socket *net.TCPConn) {
+	raw, err := socket.SyscallConn()
+	if err != nil {
+		return
+	}
+	_ = raw.Control(func(descriptor uintptr) {
+		// gVisor lacks the option.
+		_ = unix.SetsockoptInt(int(descriptor), unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, frameSize)
+	})
 }
 
 // Reset ends a connection so that its peer sees an error, and not the end of the data.
@@ -126,8 +144,12 @@ func (c *connection) sendFrame(socket syscall.RawConn) (int, error) {
 	binary.BigEndian.PutUint16(frame[:], uint16(count))
 	// The header counts too, so that even the empty frame is confirmed.
 	c.window.spend(headerSize + count)
-	_, err = c.channel.Write(frame[:headerSize+count])
-	return count, err
+	for packet := range slices.Chunk(frame[:headerSize+count], packetSize) {
+		if _, err := c.channel.Write(packet); err != nil {
+			return 0, err
+		}
+	}
+	return count, nil
 }
 
 // readFrame takes a buffer only once there is something to read. The count is zero at the end of the data.

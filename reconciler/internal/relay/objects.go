@@ -118,7 +118,6 @@ func (t Template) container(claim *v1alpha1.NodeClaim) corev1.Container {
 		Image:           t.Image,
 		ImagePullPolicy: t.PullPolicy,
 		Command:         []string{"nebula-agent", "relay", "--dir=" + dir},
-		Env:             []corev1.EnvVar{{Name: "GOMEMLIMIT", Value: "400MiB"}},
 		Ports:           ports,
 		VolumeMounts:    []corev1.VolumeMount{{Name: "files", MountPath: dir, ReadOnly: true}},
 		ReadinessProbe: &corev1.Probe{
@@ -128,8 +127,8 @@ func (t Template) container(claim *v1alpha1.NodeClaim) corev1.Container {
 		},
 		Resources: corev1.ResourceRequirements{
 			Requests: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("10m"), corev1.ResourceMemory: resource.MustParse("32Mi")},
-			// This holds the most connections that a relay takes, with every one of them stalled.
-			Limits: corev1.ResourceList{corev1.ResourceMemory: resource.MustParse("512Mi")},
+			// This holds the most connections that a relay takes, with every one of them stalled, and the kernel's buffers for those.
+			Limits: corev1.ResourceList{corev1.ResourceMemory: resource.MustParse("768Mi")},
 		},
 		SecurityContext: &corev1.SecurityContext{
 			AllowPrivilegeEscalation: new(false),
