@@ -76,8 +76,9 @@ node-programs: need-root need-git build image $(STACK) $(NODE)
 	@# Under sudo, what make has written must stay the user's, or their next build could not replace it.
 	@chown -hR --reference=. bin dist .tools
 
-test-node: node-programs ## Run the image on a real kubelet, and compare the agent with it; FULL=1 compares every case; needs root
+test-node: node-programs ## Run the image on a real kubelet, serve through relays, and compare the agent with it; FULL=1 compares every case; needs root
 	go test -count=1 -timeout 20m -tags node ./test/node
+	go test -count=1 -timeout 20m -tags node ./test/serving
 	go test -count=1 -tags node -run 'Containers|Downloader' ./providers/local ./providers/runpod
 	go test -count=1 -timeout 60m -parallel 8 -tags node ./test/kubelet $(if $(filter-out 0,$(FULL)),-full)
 

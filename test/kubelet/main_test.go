@@ -8,10 +8,6 @@ import (
 	"context"
 	"errors"
 	"flag"
-	"fmt"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"testing"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
@@ -46,14 +42,7 @@ func TestMain(m *testing.M) {
 
 // buildImages pushes those that the table names.
 func buildImages(ctx context.Context) error {
-	path := filepath.Join(cluster.Dir, "podtool")
-	build := exec.CommandContext(ctx, "go", "build", "-ldflags=-s -w", "-o", path, "./test/internal/podtool")
-	build.Dir = cluster.Root
-	build.Env = append(os.Environ(), "CGO_ENABLED=0")
-	if output, err := build.CombinedOutput(); err != nil {
-		return fmt.Errorf("%w: %s", err, output)
-	}
-	podtool, err := os.ReadFile(path)
+	podtool, err := registry.Podtool(ctx, cluster.Dir)
 	if err != nil {
 		return err
 	}
@@ -79,8 +68,8 @@ func buildImages(ctx context.Context) error {
 	})
 	push("user", v1.Config{User: "app", Env: []string{"PATH=/bin"}})
 	push("number", v1.Config{User: "1234", Env: []string{"HOME=/own"}, StopSignal: "SIGUSR1"})
-	push("setuid", v1.Config{}, registry.File{Name: "bin/podtool", Mode: 0o4755, Content: string(podtool)})
-	push("servers", v1.Config{}, registry.File{Name: "bin/podtool", Mode: 0o755, Content: string(podtool)})
+	push("setuid", v1.Config{}, registry.File{Name: "bin/podtool", Mode: 0o4755, Content: podtool})
+	push("servers", v1.Config{}, registry.File{Name: "bin/podtool", Mode: 0o755, Content: podtool})
 	return errors.Join(failures...)
 }
 

@@ -12,20 +12,21 @@ import (
 
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
 	"github.com/nebula-gitops/nebula/test/internal/check"
+	"github.com/nebula-gitops/nebula/test/internal/manual"
 	standin "github.com/nebula-gitops/nebula/test/standin/modal"
 )
 
 func TestGettingStartedAndThenLosingTheManager(t *testing.T) {
 	u := newUser(t)
 
-	guide := readPage(u.T, "getting-started.md")
+	guide := manual.Read(u.T, "getting-started.md")
 	u.install(guide)
 	u.pointManagerAtStandIn()
 	u.addCredentials(guide)
 	u.pointAtGit(guide)
 	u.runJob(guide)
 	u.getReport(guide)
-	guide.finish()
+	guide.Finish()
 
 	u.deleteManagerDuringRun()
 	u.runLaterJob()
@@ -33,12 +34,12 @@ func TestGettingStartedAndThenLosingTheManager(t *testing.T) {
 	u.checkNothingCrashed()
 }
 
-func (u *user) install(guide *page) {
+func (u *user) install(guide *manual.Page) {
 	// Make has built the command, and the node has loaded the image's tarball in place of pulling it.
-	guide.commands("make push", nil)
+	guide.Commands("make push", nil)
 
 	u.OK(cluster.AddVolume(u.Ctx()))
-	u.shell(guide.commands("nebula install", map[string]string{"registry.example.com/nebula:TAG": image}))
+	u.shell(guide.Commands("nebula install", map[string]string{"registry.example.com/nebula:TAG": image}))
 }
 
 // pointManagerAtStandIn is the one step that the page does not have. It comes before
@@ -53,25 +54,25 @@ func (u *user) pointManagerAtStandIn() {
 	u.shell("kubectl -n nebula-system rollout status deploy/nebula-manager")
 }
 
-func (u *user) addCredentials(guide *page) {
-	u.shell(guide.commands("create secret", map[string]string{
+func (u *user) addCredentials(guide *manual.Page) {
+	u.shell(guide.Commands("create secret", map[string]string{
 		"ak-…":         standin.TokenID,
 		"as-…":         standin.TokenSecret,
 		"github_pat_…": forge.Token,
 	}))
 }
 
-func (u *user) pointAtGit(guide *page) {
-	guide.saveFile(u.repository.Dir, "kind: NodePool", nil)
-	u.shell(guide.commands("git push", nil))
+func (u *user) pointAtGit(guide *manual.Page) {
+	guide.SaveFile(u.repository.Dir, "kind: NodePool", nil)
+	u.shell(guide.Commands("git push", nil))
 
-	guide.saveFile(u.repository.Dir, "kind: GitSource", map[string]string{
+	guide.SaveFile(u.repository.Dir, "kind: GitSource", map[string]string{
 		"https://github.com/acme/fleet": u.repository.CloneURL,
 		"type: github":                  "type: gitea",
 	})
-	u.shell(guide.commands("kubectl apply", nil))
+	u.shell(guide.Commands("kubectl apply", nil))
 
-	doctor := guide.commands("nebula doctor", nil)
+	doctor := guide.Commands("nebula doctor", nil)
 	var findings string
 	u.Until("doctor to find nothing", func() error {
 		var err error
@@ -81,9 +82,9 @@ func (u *user) pointAtGit(guide *page) {
 	u.Contains(findings, "the credentials for modal", "GitSource fleet", "NodePool training", "CostReport weekly")
 }
 
-func (u *user) runJob(guide *page) {
-	guide.saveFile(u.repository.Dir, "kind: Job", nil)
-	u.Contains(u.shell(guide.commands("kubectl logs", nil)), gpuReport)
+func (u *user) runJob(guide *manual.Page) {
+	guide.SaveFile(u.repository.Dir, "kind: Job", nil)
+	u.Contains(u.shell(guide.Commands("kubectl logs", nil)), gpuReport)
 
 	pod := u.jobPod("hello")
 	check.Equal(u.T, "the exit code", u.Ended(pod, corev1.PodSucceeded).ExitCode, 0)
@@ -94,8 +95,8 @@ func (u *user) runJob(guide *page) {
 	check.Equal(u.T, "the GPU", sandboxes[0].Definition.GetResources().GetGpuConfig().GetGpuType(), "T4")
 }
 
-func (u *user) getReport(guide *page) {
-	output := u.shell(guide.commands("nebula report", nil))
+func (u *user) getReport(guide *manual.Page) {
+	output := u.shell(guide.Commands("nebula report", nil))
 
 	options := gitea.ListPullRequestsOptions{State: gitea.StateOpen}
 	pulls, _, err := forge.API.ListRepoPullRequests(forge.User, u.repository.Name, options)

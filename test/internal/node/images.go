@@ -35,6 +35,12 @@ func (n *Node) LoadImage(ctx context.Context, path string) (string, error) {
 	return manifest[0].RepoTags[0], err
 }
 
+// TagImage gives an image that the node has another name.
+func (n *Node) TagImage(ctx context.Context, image, name string) error {
+	_, err := n.ctr(ctx, "images", "tag", image, name)
+	return err
+}
+
 // loadBusybox builds Busybox from the host's static busybox, as no registry can be reached.
 func (n *Node) loadBusybox(ctx context.Context) error {
 	layer, err := busyboxLayer()

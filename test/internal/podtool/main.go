@@ -1,4 +1,4 @@
-// Podtool is the servers and the setuid program that busybox lacks, for the Pods of the tests.
+// Podtool is the servers, the clients and the setuid program that busybox lacks, for the Pods of the tests.
 package main
 
 import (
@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"path/filepath"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/health"
@@ -17,13 +18,24 @@ import (
 )
 
 func main() {
-	if len(os.Args) == 2 && os.Args[1] == "euid" {
+	switch {
+	case filepath.Base(os.Args[0]) == "vllm":
+		serveModel(os.Args[1:])
+	case len(os.Args) == 2 && os.Args[1] == "euid":
 		fmt.Println("euid", os.Geteuid())
-		return
+	case len(os.Args) == 3 && os.Args[1] == "load":
+		load(os.Args[2])
+	case len(os.Args) == 3 && os.Args[1] == "protocols":
+		tryProtocols(os.Args[2])
+	default:
+		serve()
 	}
+}
+
+func serve() {
 	servers := map[string]func(net.Listener) error{"grpc": serveHealth, "https": serveTLS, "count": serveCount, "zeros": serveZeros}
 	if len(os.Args) != 3 || servers[os.Args[1]] == nil {
-		log.Fatal("usage: podtool grpc|https|count|zeros PORT, or podtool euid")
+		log.Fatal("usage: podtool grpc|https|count|zeros PORT, podtool load|protocols ADDRESS, or podtool euid")
 	}
 	listener, err := net.Listen("tcp", ":"+os.Args[2]) //nolint:noctx // The server lasts as long as the process.
 	if err != nil {

@@ -36,6 +36,8 @@ type Server struct {
 	// Engine may be set up before the first sandbox is made.
 	Engine host.Engine
 
+	// anyPort is where each of its servers and tunnels asks to listen.
+	anyPort    string
 	address    string
 	dir        string
 	storageURL string
@@ -105,12 +107,21 @@ type Fault struct {
 }
 
 // Start serves until the test ends, and then kills what still runs.
-func Start(t testing.TB) *Server {
-	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
+func Start(t testing.TB) *Server { return StartOn(t, "127.0.0.1") }
+
+// StartOn is Start on another of this host's addresses, such as one that Pods can reach.
+func StartOn(t testing.TB, ip string) *Server {
+	anyPort := net.JoinHostPort(ip, "0")
+	listen := func() net.Listener {
+		listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", anyPort)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return listener
 	}
+	listener := listen()
 	s := &Server{
+		anyPort:    anyPort,
 		address:    listener.Addr().String(),
 		dir:        t.TempDir(),
 		changed:    make(chan struct{}),
@@ -132,7 +143,8 @@ func Start(t testing.TB) *Server {
 	pb.RegisterModalClientServer(server, s)
 	pb.RegisterTaskCommandRouterServer(server, router{Server: s})
 	go func() { _ = server.Serve(listener) }()
-	storage := httptest.NewServer(http.HandlerFunc(s.putBlob))
+	storage := &httptest.Server{Listener: listen(), Config: &http.Server{Handler: http.HandlerFunc(s.putBlob)}}
+	storage.Start()
 	s.storageURL = storage.URL
 	t.Cleanup(func() {
 		server.Stop()

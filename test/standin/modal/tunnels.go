@@ -10,7 +10,6 @@ import (
 	pb "github.com/modal-labs/modal-client/go/proto/modal_proto"
 
 	"github.com/nebula-gitops/nebula/agent/protocol"
-	"github.com/nebula-gitops/nebula/test/standin/host"
 )
 
 // openTunnel makes a real tunnel for the agent's port, if the sandbox has asked for that unencrypted.
@@ -23,7 +22,7 @@ func (s *Server) openTunnel(sandbox *Sandbox) error {
 	}
 
 	var err error
-	sandbox.tunnel, err = s.Engine.Publish(host.AnyPort, func() (net.Conn, error) {
+	sandbox.tunnel, err = s.Engine.Publish(s.anyPort, func() (net.Conn, error) {
 		s.mu.Lock()
 		main := sandbox.main
 		s.mu.Unlock()

@@ -1,6 +1,5 @@
-//go:build node
-
-package node_test
+// Package manual lets a test follow a page of the manual.
+package manual
 
 import (
 	"os"
@@ -24,19 +23,20 @@ type block struct {
 	text     string
 }
 
-// page hands out the code blocks of a page of the manual in their order, so that a test
+// Page hands out the code blocks of a page of the manual in their order, so that a test
 // does what the page says, and fails if the page gains or loses a step.
-type page struct {
+type Page struct {
 	t      *check.T
 	unread []block
 }
 
-func readPage(t *check.T, name string) *page {
+// Read takes the name of a file in docs.
+func Read(t *check.T, name string) *Page {
 	t.Helper()
 	data, err := os.ReadFile(filepath.Join(t.Root, "docs", name))
 	t.OK(err)
 
-	p := &page{t: t}
+	p := &Page{t: t}
 	for _, match := range codeBlock.FindAllStringSubmatch(string(data), -1) {
 		p.unread = append(p.unread, block{intro: match[1], language: match[2], text: match[3]})
 	}
@@ -46,7 +46,7 @@ func readPage(t *check.T, name string) *page {
 
 // next takes the next block, which must be in the language and mention the topic.
 // It fills in the block's placeholders, each of which must be there.
-func (p *page) next(language, topic string, placeholders map[string]string) block {
+func (p *Page) next(language, topic string, placeholders map[string]string) block {
 	p.t.Helper()
 	if len(p.unread) == 0 {
 		p.t.Fatalf("the page ends before %q", topic)
@@ -63,14 +63,14 @@ func (p *page) next(language, topic string, placeholders map[string]string) bloc
 	return next
 }
 
-// commands returns the next block, which must be for the shell.
-func (p *page) commands(topic string, placeholders map[string]string) string {
+// Commands returns the next block, which must be for the shell.
+func (p *Page) Commands(topic string, placeholders map[string]string) string {
 	p.t.Helper()
 	return p.next("sh", topic, placeholders).text
 }
 
-// saveFile writes the next block, which must be YAML, under the name that the page gives it.
-func (p *page) saveFile(dir, topic string, placeholders map[string]string) {
+// SaveFile writes the next block, which must be YAML, under the name that the page gives it.
+func (p *Page) SaveFile(dir, topic string, placeholders map[string]string) {
 	p.t.Helper()
 	file := p.next("yaml", topic, placeholders)
 	name := fileName.FindStringSubmatch(file.intro)
@@ -83,8 +83,8 @@ func (p *page) saveFile(dir, topic string, placeholders map[string]string) {
 	p.t.OK(os.WriteFile(path, []byte(file.text), 0o644))
 }
 
-// finish fails if the page has a block that the test did not follow.
-func (p *page) finish() {
+// Finish fails if the page has a block that the test did not follow.
+func (p *Page) Finish() {
 	p.t.Helper()
 	if len(p.unread) > 0 {
 		p.t.Fatalf("the test does not follow this block:\n%s", p.unread[0].text)
