@@ -17,7 +17,7 @@ import (
 	"github.com/nebula-gitops/nebula/test/internal/stack"
 )
 
-// onLowPort takes the pool and the image. Its second container serves a port that it does not declare.
+// onLowPort takes the pool and the image. The second container serves a port that it does not declare.
 const onLowPort = `kubectl apply -f - <<END
 apiVersion: apps/v1
 kind: Deployment

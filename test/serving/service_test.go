@@ -143,7 +143,7 @@ func (s *service) awaitAnswer() {
 	s.Helper()
 	address := s.address()
 	s.Until("the Service to answer", func() error {
-		_, err := s.Kubectl("exec", "client", "--", "wget", "-T2", "-qO-", "http://"+address+"/health")
+		_, err := s.Kubectl("exec", "client", "--", "timeout", "2", "wget", "-qO-", "http://"+address+"/health")
 		return err
 	})
 }
@@ -154,6 +154,7 @@ func (s *service) checkServes(port int32) {
 	check.Equal(s.T, "the replicas and their relays", []int{len(replicas), len(s.relays())}, []int{2, 2})
 	for _, pod := range replicas {
 		relay := s.relayOf(&pod)
+		check.Equal(s.T, "the relay is the claim's first", strings.HasSuffix(relay.Name, "-1"), true)
 		check.Equal(s.T, "the relay's owner", relay.OwnerReferences[0].UID, s.Claim(&pod).UID)
 		check.Equal(s.T, "the relay's volumes, of which none is a token", len(relay.Spec.Volumes), 1)
 	}

@@ -51,18 +51,27 @@ func (c *Cache) Of(ctx context.Context, claim *v1alpha1.NodeClaim) View {
 	if claim == nil || !claim.Spec.HasRelay() {
 		return View{}
 	}
-	pod := claim.Spec.PodRef.UID
-	var relays []corev1.Pod
-	for _, relay := range c.list(ctx, client.MatchingFields{podField: string(pod)}) {
-		if claimOf(&relay) == claim.UID {
-			relays = append(relays, relay)
-		}
-	}
-	view := NewView(relays...)
-	if failure, failed := c.failures.Load(pod); failed {
+	view := viewOf(claim, c.ofPod(ctx, claim.Spec.PodRef))
+	if failure, failed := c.failures.Load(claim.Spec.PodRef.UID); failed {
 		view.failure = failure.(string)
 	}
 	return view
+}
+
+// ofPod returns the relays of all the Pod's claims.
+func (c *Cache) ofPod(ctx context.Context, pod v1alpha1.PodRef) []corev1.Pod {
+	return c.list(ctx, client.MatchingFields{podField: string(pod.UID)})
+}
+
+// viewOf picks a claim's relays from among its Pod's. A nil claim has none.
+func viewOf(claim *v1alpha1.NodeClaim, relays []corev1.Pod) View {
+	var own []corev1.Pod
+	for _, relay := range relays {
+		if claim != nil && relay.Labels[v1alpha1.RelayClaimLabel] == string(claim.UID) {
+			own = append(own, relay)
+		}
+	}
+	return NewView(own...)
 }
 
 func (c *Cache) list(ctx context.Context, which client.ListOption) []corev1.Pod {
@@ -80,8 +89,6 @@ func podOf(object client.Object) v1alpha1.PodRef {
 	}
 	return v1alpha1.PodRef{Namespace: parts[0], Name: parts[1], UID: types.UID(parts[2])}
 }
-
-func claimOf(relay *corev1.Pod) types.UID { return types.UID(relay.Labels[v1alpha1.RelayClaimLabel]) }
 
 func wakePod(_ context.Context, object client.Object) []v1alpha1.PodRef {
 	if pod := podOf(object); pod.UID != "" {

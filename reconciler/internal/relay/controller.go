@@ -81,14 +81,16 @@ func (c *Controller) Reconcile(ctx context.Context, ref v1alpha1.PodRef) (reconc
 	if claim != nil && !lifecycle.WantsRelay(claim) {
 		claim = nil
 	}
-	view := c.Relays.Of(ctx, claim)
+	// The cache is read once, or a relay that arrives during the pass would be taken for one too many.
+	relays := c.Relays.ofPod(ctx, ref)
+	view := viewOf(claim, relays)
 
 	var setUpErr error
 	if claim != nil && pod != nil {
 		setUpErr = c.setUp(ctx, pod, claim, view)
 	}
 	c.noteOutcome(ref, pod, setUpErr)
-	leftOver, removeErr := c.removeOthers(ctx, ref, pod, view.live())
+	leftOver, removeErr := c.removeOthers(ctx, relays, pod, view.live())
 	if err := errors.Join(setUpErr, removeErr); err != nil {
 		return reconcile.Result{}, err
 	}
@@ -205,9 +207,9 @@ func (c *Controller) aim(ctx context.Context, relay *corev1.Pod, claim *v1alpha1
 }
 
 // removeOthers deletes each of a Pod's relays but the one to keep, which may be nil. It reports whether one has to wait.
-func (c *Controller) removeOthers(ctx context.Context, ref v1alpha1.PodRef, pod, keep *corev1.Pod) (leftOver bool, err error) {
+func (c *Controller) removeOthers(ctx context.Context, relays []corev1.Pod, pod, keep *corev1.Pod) (leftOver bool, err error) {
 	var failures []error
-	for _, relay := range c.Relays.list(ctx, client.MatchingFields{podField: string(ref.UID)}) {
+	for _, relay := range relays {
 		if relay.DeletionTimestamp != nil || keep != nil && relay.UID == keep.UID {
 			continue
 		}
