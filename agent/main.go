@@ -100,6 +100,7 @@ func relayCommand(args []string) {
 	flags.StringVar(&r.Dir, "dir", "", "the folder with the relay's key and its target")
 	flags.StringVar(&r.Host, "host", "", "the address to listen on; all by default")
 	flags.DurationVar(&r.Patience, "patience", 20*time.Second, "dial again once the link has been silent for this long")
+	flags.DurationVar(&r.Linger, "linger", time.Minute, "after SIGTERM, exit once there has been no connection for this long")
 	_ = flags.Parse(args)
 
 	// One link is read by one goroutine, and more threads would only pass its data between them.

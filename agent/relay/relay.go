@@ -10,17 +10,12 @@ import (
 	"strconv"
 	"time"
 
-	"golang.org/x/crypto/ssh"
-
-	"github.com/nebula-gitops/nebula/agent/internal/splice"
 	"github.com/nebula-gitops/nebula/agent/protocol"
 )
 
 const (
 	// ReadyPort takes connections for as long as the Pod's ports do. It is the agent's, so no Pod declares it.
 	ReadyPort = protocol.Port
-	// MaxConnections keeps a relay within its memory. One more is reset.
-	MaxConnections = 4096
 
 	firstRedial = 20 * time.Millisecond
 	lastRedial  = 2 * time.Second
@@ -38,13 +33,15 @@ type Relay struct {
 	Host string
 	// Patience is how long a link may be silent.
 	Patience time.Duration
-	Log      *slog.Logger
+	// Linger is how long a relay that was told to stop must have had no connection, before it does.
+	Linger time.Duration
+	Log    *slog.Logger
 }
 
 // Run dials again and again. While it has no link it refuses connections.
 //
-// The context's end only keeps it from dialling again. A relay that is evicted must serve on,
-// as the Pod has its address until another relay is ready.
+// A relay that is evicted must serve on, as the Pod has its address until another is ready. So once the
+// context has ended, Run returns only when clients have stopped coming, or the link fails.
 func (r Relay) Run(ctx context.Context) {
 	pause := firstRedial
 	logged := ""
@@ -88,7 +85,8 @@ func (r Relay) serve(ctx context.Context) error {
 	}
 	defer link.Close()
 
-	carrier := &carrier{link: link, slots: make(chan struct{}, MaxConnections)}
+	carrier := &carrier{link: link, linger: r.Linger}
+	defer context.AfterFunc(ctx, carrier.retire)()
 	for _, port := range key.ports {
 		listener, err := r.listen(ctx, port)
 		if err != nil {
@@ -124,32 +122,4 @@ func acceptAll(listener net.Listener, handle func(*net.TCPConn)) {
 			go handle(client.(*net.TCPConn))
 		}
 	}
-}
-
-// carrier has the connections of one link.
-type carrier struct {
-	link   ssh.Conn
-	budget splice.Budget
-	// slots has an element for each connection.
-	slots chan struct{}
-}
-
-// carry resets a client that nothing answers, which is the nearest to a refusal once it is connected.
-func (c *carrier) carry(client *net.TCPConn) {
-	select {
-	case c.slots <- struct{}{}:
-		defer func() { <-c.slots }()
-	default:
-		splice.Reset(client)
-		return
-	}
-
-	called := client.LocalAddr().(*net.TCPAddr)
-	request := protocol.RelayRequest{Port: uint32(called.Port), IPv6: called.IP.To4() == nil}
-	channel, requests, err := c.link.OpenChannel(protocol.RelayChannel, ssh.Marshal(request))
-	if err != nil {
-		splice.Reset(client)
-		return
-	}
-	c.budget.Join(client, channel, requests)
 }

@@ -28,7 +28,7 @@ var (
 	fullName     = regexp.MustCompile(`([a-z0-9][\w.$(){}-]*\.svc(?:\.cluster\.local)?)\.?` + hostEnd)
 	linkVariable = regexp.MustCompile(`\$[({]?([A-Z0-9_]+_SERVICE_HOST)\b`)
 	hostInURL    = regexp.MustCompile(`\b` + schemes + `://(?:[^\s/]*@)?` + shortHost + hostEnd)
-	hostAndPort  = regexp.MustCompile(`(?:^|[\s"',=@])` + shortHost + `:[0-9]{2,5}(?:$|[\s"',;/])`)
+	hostAndPort  = regexp.MustCompile(`(?:^|[\s"',=@])` + shortHost + `:[0-9]{2,5}\b`)
 	hostSetting  = regexp.MustCompile(`(?i:host|hostname|addr|address|server|endpoint)[= ]` + shortHost + hostEnd)
 )
 

@@ -118,6 +118,7 @@ func (i *installed) install() {
 	check.Equal(i.T, "the certificate", certificate(), before)
 	i.admission[0].Kill()
 	i.route(i.admission[1])
+	i.checkNamedServices()
 }
 
 func (i *installed) configure() {
@@ -167,6 +168,8 @@ func (i *installed) checkRights() {
 	const manager, admission = "system:serviceaccount:nebula-system:nebula-manager", "system:serviceaccount:nebula-system:nebula-admission"
 	for question, want := range map[string]string{
 		manager + " list secrets": "no", manager + " watch secrets": "no", manager + " create pods": "no", manager + " patch nodes/real": "no", admission + " get secrets": "no",
+		manager + " create pods -n nebula-system": "yes", manager + " create secrets": "no", manager + " update networkpolicies": "no",
+		admission + " update leases/nebula-modal -n kube-node-lease": "yes", admission + " update leases/real -n kube-node-lease": "no",
 		"viewer list nodeclaims": "yes", "viewer patch nodepools": "no", "editor patch nodepools": "yes", "editor create nodeclaims": "no", "editor patch gitsources": "no",
 	} {
 		answer, _ := i.Kubectl(strings.Fields("auth can-i --as " + question)...)

@@ -108,3 +108,18 @@ func TestAPodInANamespaceCalledJobIsStillExplained(t *testing.T) {
 	})
 	e.Contains(e.CLI("explain", "job/bare"), "Not Nebula's: the Pod was not created")
 }
+
+// checkNamedServices needs admission's own cache of the Services, and its right to list them.
+func (e env) checkNamedServices() {
+	e.kubectl("create", "service", "clusterip", "cache", "--tcp=6379")
+	manifest := strings.Replace(e.workloads("")["Deployment"], `command: ["true"]`, `command: [serve], args: [--redis-host, cache, --peer=absent:6379]`, 1)
+	e.Until("a warning of the one Service that exists", func() error {
+		said := e.said(manifest, "--dry-run=server")
+		warned := strings.Contains(said, "an argument of container main names cache, but the Pod cannot call Services in the cluster")
+		return check.Want(warned && !strings.Contains(said, "absent"), said)
+	})
+}
+
+func TestAPodThatNamesAServiceIsToldThatItCannotCallIt(t *testing.T) {
+	pooled(t).checkNamedServices()
+}

@@ -45,10 +45,14 @@ type world struct {
 	urls    []string
 	manager *stack.Manager
 	dataDir string
-	pool    *v1alpha1.NodePool
-	prices  *corev1.ConfigMap
+	// image is the manager's --image.
+	image  string
+	pool   *v1alpha1.NodePool
+	prices *corev1.ConfigMap
 	// journal is a file to which each run of a container under the agent adds its name.
 	journal string
+	// afterDrain may be set to a further check for when every Pod and claim has gone.
+	afterDrain func()
 	// restartable says of each Pod whether its policy lets it run again.
 	restartable map[types.UID]bool
 }
@@ -102,7 +106,7 @@ func (w *world) startManager() {
 	}
 	self, err := os.Executable()
 	w.OK(err)
-	w.manager, err = w.StartManager(w.Context(), self, rig.Command, "--data-dir="+w.dataDir, "--clouds="+strings.Join(w.urls, ","))
+	w.manager, err = w.StartManager(w.Context(), self, rig.Command, "--data-dir="+w.dataDir, "--image="+w.image, "--clouds="+strings.Join(w.urls, ","))
 	w.OK(err)
 }
 
@@ -162,6 +166,9 @@ func (w *world) drain() {
 		return check.Want(len(pods) == 0, pods)
 	})
 	w.audit()
+	if w.afterDrain != nil {
+		w.afterDrain()
+	}
 }
 
 func (w *world) runs() (runs []accrual.Charge) {

@@ -29,8 +29,9 @@ import (
 const (
 	// serverHost is where the agent looks for a Pod's servers. They share this host with the relay, and so cannot listen on all addresses.
 	serverHost = "127.0.0.6"
-	// patience is the relay's. It allows for a busy machine.
+	// These are the relay's. They allow for a busy machine.
 	patience = 4 * time.Second
+	linger   = 3 * time.Second
 )
 
 // TestMain makes the test binary the agent too.
@@ -152,7 +153,7 @@ func (f *fixture) run(ctx context.Context, log io.Writer) <-chan struct{} {
 	ended := make(chan struct{})
 	go func() {
 		defer close(ended)
-		relay.Relay{Dir: f.dir, Host: f.podIP, Patience: patience, Log: slog.New(slog.NewTextHandler(log, nil))}.Run(ctx)
+		relay.Relay{Dir: f.dir, Host: f.podIP, Patience: patience, Linger: linger, Log: slog.New(slog.NewTextHandler(log, nil))}.Run(ctx)
 	}()
 	return ended
 }

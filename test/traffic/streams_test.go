@@ -187,20 +187,34 @@ func TestARelayRefusesWhileItsLinkIsDownAndDialsAgain(t *testing.T) {
 	}
 }
 
-func TestARelayThatIsToldToStopServesUntilItsLinkEnds(t *testing.T) {
-	f := newFixture(t)
-	port := f.serve(echo)
-	f.writeKey(port)
-	ctx, stop := context.WithCancel(f.Context())
-	ended := f.run(ctx, io.Discard)
-	f.awaitRefusal(port)
-	f.writeTarget(f.machine.Address(), f.machine.Record().Boot)
-	f.awaitReady()
+func TestARelayThatIsToldToStopServesOn(t *testing.T) {
+	for name, end := range map[string]func(*fixture, net.Conn){
+		"until its last client has gone": func(f *fixture, last net.Conn) { f.OK(last.Close()) },
+		"until its link ends":            func(f *fixture, _ net.Conn) { f.machine.Kill() },
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t)
+			port := f.serve(echo)
+			f.writeKey(port)
+			ctx, stop := context.WithCancel(f.Context())
+			ended := f.run(ctx, io.Discard)
+			f.awaitRefusal(port)
+			f.writeTarget(f.machine.Address(), f.machine.Record().Boot)
+			f.awaitReady()
 
-	stop()
-	f.OK(exchange(f.dial(f.address(port)), "still here"))
-	f.machine.Kill()
-	<-ended
+			stop()
+			connection := f.dial(f.address(port))
+			f.OK(exchange(connection, "a new client"))
+			select {
+			case <-ended:
+				t.Fatal("the relay has stopped under an open connection")
+			case <-time.After(linger + time.Second):
+			}
+			f.OK(exchange(connection, "still here"))
+			end(f, connection)
+			<-ended
+		})
+	}
 }
 
 func TestOneConnectionTooManyIsReset(t *testing.T) {

@@ -13,7 +13,7 @@ import (
 // only ever fails is left for the next offer.
 const maxUnanswered = 3
 
-// maxOfferAge is how long a claim's offer holds while it waits for its relay. After that, the pool and the prices are read again.
+// maxOfferAge is how long a claim's offer holds while it waits for its relay. The Pod's next claim goes by the pool and the prices of its own time.
 const maxOfferAge = 15 * time.Minute
 
 // launch moves on from Pending or Throttled, where no instance exists.
@@ -28,11 +28,11 @@ func (t *transition) launch() (Action, time.Duration) {
 		return Wait, 0
 	case t.now.Before(retryAt):
 		return Wait, retryAt.Sub(t.now)
+	case t.facts.Spec.HasRelay() && t.status.State == v1alpha1.StatePending && t.now.Sub(t.facts.CreatedAt) > maxOfferAge:
+		t.stop(v1alpha1.ReasonSuperseded, "the offer has grown old while the claim waited for its relay")
+		return Wait, 0
 	case t.facts.ShuttingDown || t.facts.AwaitsRelay():
 		return Wait, t.facts.Recheck
-	case t.facts.Spec.HasRelay() && t.status.Launch.Sent == 0 && t.now.Sub(t.facts.CreatedAt) > maxOfferAge:
-		t.stop(v1alpha1.ReasonSuperseded, "the offer has grown old while the relay did not run")
-		return Wait, 0
 	case !t.facts.Preparation.Done:
 		return Prepare, 0
 	case t.facts.Preparation.Obstacle != "":

@@ -21,8 +21,8 @@ const (
 	dir = "/etc/relay"
 	// user is the one of Nebula's image.
 	user = 65532
-	// graceSeconds is how long an evicted relay serves on. That is the time for the manager to move the Pod to its successor.
-	graceSeconds = 60
+	// graceSeconds is how long an evicted relay may serve on. It allows for open streams, and for a manager that the same drain has evicted.
+	graceSeconds = 600
 	// lostNodeSeconds is how long a relay stays on a node that is not ready. Kubernetes' default would leave the Pod unreachable for 5 minutes.
 	lostNodeSeconds = 10
 )

@@ -64,6 +64,7 @@ type flags struct {
 	metricsAddress string
 	accrueEvery    time.Duration
 	proxy          string
+	image          string
 }
 
 func parseFlags(args []string) flags {
@@ -75,6 +76,7 @@ func parseFlags(args []string) flags {
 	set.StringVar(&f.metricsAddress, "metrics-bind-address", "", "the address for metrics and probes")
 	set.DurationVar(&f.accrueEvery, "accrue", time.Hour, "the time between two accrual passes")
 	set.StringVar(&f.proxy, "proxy", "", "the URL of a proxy for the API server; the test then registers the admission webhook")
+	set.StringVar(&f.image, "image", "", "the image for relays")
 	// A bad flag ends the process.
 	_ = set.Parse(args)
 	return f
@@ -120,6 +122,7 @@ func (m Manager) run(ctx context.Context, f flags) error {
 		Providers: slices.Concat(m.Providers, remotes),
 		Ledger:    ledger,
 		Endpoints: endpoints,
+		Image:     f.image,
 		TailDir:   filepath.Join(f.dataDir, "tails"),
 		Metrics:   prometheus.NewRegistry(),
 		Clock:     clock.RealClock{},
