@@ -18,11 +18,10 @@ import (
 const ownAccounts = `mount --bind passwd /etc/passwd && exec unshare --map-user=4242 "$@"`
 
 // start runs a program until the test ends.
-func (f *fixture) start(cmd *exec.Cmd) *exec.Cmd {
+func (f *fixture) start(cmd *exec.Cmd) {
 	cmd.Stderr = f.Output()
 	f.OK(cmd.Start())
 	f.Cleanup(func() { _ = cmd.Wait() })
-	return cmd
 }
 
 // openSSH forwards the ports with `ssh -L` at its defaults. It returns the IP that they are on, and its version.
