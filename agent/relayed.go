@@ -14,10 +14,6 @@ import (
 	"github.com/nebula-gitops/nebula/agent/protocol"
 )
 
-// relayedHost is both ends of a connection from the cluster. It is not 127.0.0.1, because a server that listens
-// only there is closed to other Pods on a real node, and many servers trust a client that comes from there.
-const relayedHost = "127.0.0.6"
-
 // serveRelay opens those ports to a relay, and nothing else.
 func serveRelay(offers <-chan ssh.NewChannel, ports []string) {
 	var budget splice.Budget
@@ -50,8 +46,9 @@ func connectRelayed(offer ssh.NewChannel, port string, overIPv6 bool, budget *sp
 func dialRelayed(port string, overIPv6 bool) (net.Conn, error) {
 	// A server whose backlog is full gets as long as a patient client would give it.
 	const timeout = time.Minute
-	dialer := net.Dialer{Timeout: timeout, LocalAddr: &net.TCPAddr{IP: net.ParseIP(relayedHost)}, Control: shareSourcePorts}
-	server, err := dialer.Dial("tcp", net.JoinHostPort(relayedHost, port))
+	// Many servers trust a client that comes from 127.0.0.1, which is the source that the kernel would choose.
+	dialer := net.Dialer{Timeout: timeout, LocalAddr: &net.TCPAddr{IP: net.ParseIP(protocol.PodHost)}, Control: shareSourcePorts}
+	server, err := dialer.Dial("tcp", net.JoinHostPort(protocol.PodHost, port))
 	if err == nil || !overIPv6 {
 		return server, err
 	}

@@ -44,6 +44,7 @@ func newServer(hostKey ssh.Signer, claimKey ssh.PublicKey, board *pod.Board, pod
 		},
 	}
 	config := &ssh.ServerConfig{ServerVersion: "SSH-2.0-nebula-agent", MaxAuthTries: 2, PublicKeyCallback: checker.Authenticate}
+	config.RekeyThreshold = protocol.RelayRekeyBytes
 	config.AddHostKey(hostKey)
 	return &server{config: config, board: board, pod: pod}
 }

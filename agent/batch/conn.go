@@ -2,6 +2,7 @@ package batch
 
 import (
 	"net"
+	"slices"
 	"sync"
 	"sync/atomic"
 )
@@ -21,13 +22,14 @@ func (l Listener) Accept() (net.Conn, error) {
 // Conn is a connection whose writes can be joined.
 type Conn struct {
 	net.Conn
-	joining atomic.Bool
+	// backlog is how many buffers may wait. It is zero until JoinWrites.
+	backlog atomic.Int64
 
 	mu sync.Mutex
-	// taken is signalled when the sender has taken what was waiting, or has failed.
+	// taken is signalled when the sender has taken a buffer, or has failed.
 	taken sync.Cond
-	// waiting is nil unless it has something to send.
-	waiting []byte
+	// waiting has the buffers to send. All but the last are full.
+	waiting [][]byte
 	sending bool
 	err     error
 }
@@ -41,17 +43,20 @@ func NewConn(inner net.Conn) *Conn {
 
 // JoinWrites makes each write return before it is sent, and go out with all that has come meanwhile.
 // A failure then shows in a later write, and Close drops what still waits.
-func (c *Conn) JoinWrites() { c.joining.Store(true) }
+func (c *Conn) JoinWrites() { c.JoinWritesUpTo(size) }
+
+// JoinWritesUpTo is JoinWrites for a writer that must not be held up until that many bytes wait.
+func (c *Conn) JoinWritesUpTo(bytes int64) { c.backlog.Store(max(bytes/size, 1)) }
 
 func (c *Conn) Write(data []byte) (int, error) {
-	if !c.joining.Load() {
+	if c.backlog.Load() == 0 {
 		return c.Conn.Write(data)
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	written := 0
 	for written < len(data) && c.err == nil {
-		if len(c.waiting) == size {
+		if !c.makeRoom() {
 			c.taken.Wait()
 			continue
 		}
@@ -60,13 +65,24 @@ func (c *Conn) Write(data []byte) (int, error) {
 	return written, c.err
 }
 
-// queue takes as much as there is room for.
-func (c *Conn) queue(data []byte) int {
-	if c.waiting == nil {
-		c.waiting = buffers.Get().(*[size]byte)[:0]
+// makeRoom adds a buffer if the last is full. It reports false if the backlog allows none.
+func (c *Conn) makeRoom() bool {
+	count := len(c.waiting)
+	if count > 0 && len(c.waiting[count-1]) < size {
+		return true
 	}
-	count := min(len(data), size-len(c.waiting))
-	c.waiting = append(c.waiting, data[:count]...)
+	if int64(count) >= c.backlog.Load() {
+		return false
+	}
+	c.waiting = append(c.waiting, buffers.Get().(*[size]byte)[:0])
+	return true
+}
+
+// queue takes as much as the last buffer has room for.
+func (c *Conn) queue(data []byte) int {
+	last := &c.waiting[len(c.waiting)-1]
+	count := min(len(data), size-len(*last))
+	*last = append(*last, data[:count]...)
 	if !c.sending {
 		c.sending = true
 		go c.send()
@@ -77,9 +93,9 @@ func (c *Conn) queue(data []byte) int {
 func (c *Conn) send() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for c.waiting != nil && c.err == nil {
-		data := c.waiting
-		c.waiting = nil
+	for len(c.waiting) > 0 && c.err == nil {
+		data := c.waiting[0]
+		c.waiting = slices.Delete(c.waiting, 0, 1)
 		c.taken.Broadcast()
 
 		c.mu.Unlock()

@@ -9,6 +9,9 @@ import (
 const (
 	// Port is where the agent listens in its machine. No container can use it.
 	Port = 10277
+	// PodHost stands for the Pod's address in its machine. Probes and a relay's clients connect to it. It is not 127.0.0.1,
+	// because a server that listens only there is out of their reach on a real node too.
+	PodHost = "127.0.0.6"
 	// Dir is the agent's own folder in its machine.
 	Dir = "/.nebula"
 	// Program is where a machine has nebula-agent.

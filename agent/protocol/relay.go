@@ -17,3 +17,7 @@ type RelayRequest struct {
 	// IPv6 means that the client came over IPv6, on which alone the server may listen.
 	IPv6 bool
 }
+
+// RelayRekeyBytes puts off the change of keys until SSH's count of packets calls for it. The library queues writes during
+// that change, and stops reading if a channel closes while the queue is full, so each one could cost a busy link.
+const RelayRekeyBytes = 1 << 62

@@ -85,7 +85,7 @@ func (r Relay) serve(ctx context.Context) error {
 	}
 	defer link.Close()
 
-	carrier := &carrier{link: link, linger: r.Linger}
+	carrier := newCarrier(link, r.Linger, r.Log)
 	defer context.AfterFunc(ctx, carrier.retire)()
 	for _, port := range key.ports {
 		listener, err := r.listen(ctx, port)
@@ -103,7 +103,7 @@ func (r Relay) serve(ctx context.Context) error {
 	go acceptAll(probes, func(probe *net.TCPConn) { _ = probe.Close() })
 
 	r.Log.Info("Linked to the agent", "address", target.Address, "ports", key.ports)
-	return link.Wait()
+	return link.wait()
 }
 
 func (r Relay) listen(ctx context.Context, port string) (net.Listener, error) {

@@ -23,6 +23,9 @@ const (
 	RelayTargetAnnotation = Group + "/target"
 )
 
+// RelayNotReadyReason is that of the condition Ready, in a Pod whose containers are ready and whose relay is not.
+const RelayNotReadyReason = "RelayNotReady"
+
 // ManagerRenewedAnnotation on a virtual Node's Lease is when a manager last renewed it, and not admission in its place.
 const ManagerRenewedAnnotation = Group + "/manager-renewed-at"
 

@@ -23,13 +23,18 @@ const (
 	schemes = `(?:https?|wss?|grpcs?|tcp|rediss?|postgres(?:ql)?|mysql|mongodb|amqps?|nats|kafka|ray)`
 )
 
+// credentials matches the start of a URL, up to the end of its user and password.
+var credentials = regexp.MustCompile(`://\S*@`)
+
 // The ways in which a setting names a host. The first group of each is that name.
 var (
-	fullName     = regexp.MustCompile(`([a-z0-9][\w.$(){}-]*\.svc(?:\.cluster\.local)?)\.?` + hostEnd)
+	fullName     = regexp.MustCompile(`([a-z0-9][\w.$(){}-]*\.[\w$(){}-]+\.svc(?:\.cluster\.local)?)\.?` + hostEnd)
 	linkVariable = regexp.MustCompile(`\$[({]?([A-Z0-9_]+_SERVICE_HOST)\b`)
-	hostInURL    = regexp.MustCompile(`\b` + schemes + `://(?:[^\s/]*@)?` + shortHost + hostEnd)
+	hostInURL    = regexp.MustCompile(`\b` + schemes + `://` + shortHost + hostEnd)
 	hostAndPort  = regexp.MustCompile(`(?:^|[\s"',=@])` + shortHost + `:[0-9]{2,5}\b`)
 	hostSetting  = regexp.MustCompile(`(?i:host|hostname|addr|address|server|endpoint)[= ]` + shortHost + hostEnd)
+	// inOwnDomain is for a cluster whose domain is not cluster.local.
+	inOwnDomain = regexp.MustCompile(`([a-z][a-z0-9-]*\.[a-z0-9-]+)\.svc\.`)
 )
 
 // mention is a host that a Pod's spec names, and that may be a Service.
@@ -78,13 +83,28 @@ type mentions struct {
 }
 
 func (m *mentions) scan(field, text string) {
-	for _, pattern := range []*regexp.Regexp{fullName, linkVariable, hostInURL, hostAndPort, hostSetting} {
+	// A user's name, which may be a token, must not be taken for a host.
+	text = credentials.ReplaceAllString(text, "://")
+	for _, host := range hostsIn(text, fullName, linkVariable) {
+		m.add(mention{field: field, host: host, sure: true})
+	}
+	text = fullName.ReplaceAllString(text, " ")
+	for _, host := range hostsIn(text, hostInURL) {
+		m.add(mention{field: field, host: host, sure: !strings.Contains(host, ".")})
+	}
+	for _, host := range hostsIn(text, hostAndPort, hostSetting, inOwnDomain) {
+		m.add(mention{field: field, host: host})
+	}
+}
+
+func hostsIn(text string, patterns ...*regexp.Regexp) []string {
+	var hosts []string
+	for _, pattern := range patterns {
 		for _, match := range pattern.FindAllStringSubmatch(text, maxMentions) {
-			host := match[1]
-			sure := pattern == fullName || pattern == linkVariable || pattern == hostInURL && !strings.Contains(host, ".")
-			m.add(mention{field: field, host: host, sure: sure})
+			hosts = append(hosts, match[1])
 		}
 	}
+	return hosts
 }
 
 func (m *mentions) add(next mention) {

@@ -28,6 +28,8 @@ func TestAPodThatNamesAServiceIsWarned(t *testing.T) {
 		`args: [--cache-host, redis]`:                                             "redis",
 		`args: ["--brokers=redis:6379,minio.storage:9000"]`:                       "redis minio.storage",
 		`command: [sh, -c, 'until wget -q http://llm/health; do sleep 1; done']`:  "llm",
+		`args: ["minio.storage.svc.cluster.local:9000"]`:                          "minio.storage.svc.cluster.local",
+		`args: ["http://minio.storage.svc.corp.internal"]`:                        "minio.storage",
 		`args: ["--to=$(QUEUE_SERVICE_HOST)"]`:                                    "QUEUE_SERVICE_HOST",
 		`{env: [{name: A, value: "redis:6379"}], args: ["redis://redis:6379/0"]}`: "redis",
 
@@ -36,6 +38,8 @@ func TestAPodThatNamesAServiceIsWarned(t *testing.T) {
 		`args: ["https://huggingface.co/api", "https://idx.svc.us-east1.pinecone.io"]`:            "",
 		`args: ["https://minio.storage.example.com", "http://10.0.0.1:80", "http://[::1]:80"]`:    "",
 		`args: ["https://user:pass@example.com", "http://$(HOST):80", "minio:9000"]`:              "",
+		`args: ["postgresql://mlflow:pw@db.abc.rds.amazonaws.com", "redis://redis:a/b@10.0.0.1"]`: "",
+		`args: ["https://deadbeef:x-oauth-basic@git.example.com", "sklearn.svc"]`:                 "",
 		`args: ["http://aliased:80", "http://own:80"]`:                                            "",
 		`{env: [{name: MY_SERVICE_HOST, value: example.com}], args: ["--to=$(MY_SERVICE_HOST)"]}`: "",
 	} {

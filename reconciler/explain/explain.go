@@ -136,7 +136,8 @@ func progress(pod *corev1.Pod, claims lifecycle.Claims) string {
 }
 
 func describe(claim *v1alpha1.NodeClaim) string {
-	if why := conditions.GetMessage(claim, meta.ReadyCondition); claim.Status.State == v1alpha1.StatePending && claim.Spec.HasRelay() {
+	if claim.Status.State == v1alpha1.StatePending && claim.Spec.HasRelay() {
+		why := conditions.GetMessage(claim, meta.ReadyCondition)
 		return "Waiting: " + strings.TrimSuffix(why, ".") + "."
 	}
 	offer := ranking.NameOf(claim.Spec)

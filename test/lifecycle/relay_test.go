@@ -7,7 +7,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/watch"
@@ -22,12 +21,7 @@ import (
 func TestAPodWhoseRelayCannotRunWaitsAtNoCost(t *testing.T) {
 	// An idempotent provider is the one to which a new manager would send a launch that it is unsure of.
 	w := newWorld(t, agents(), relays, func(w *world) { w.alpha.capabilities.Idempotent = true })
-	quota := &corev1.ResourceQuota{
-		ObjectMeta: metav1.ObjectMeta{Namespace: v1alpha1.Namespace, Name: w.Namespace},
-		Spec:       corev1.ResourceQuotaSpec{Hard: corev1.ResourceList{corev1.ResourcePods: resource.MustParse("0")}},
-	}
-	w.Create(quota)
-	w.Until("the quota to count", func() error { return check.Want(w.Refresh(quota) == nil && len(quota.Status.Used) > 0, quota.Status) })
+	quota := w.forbid(corev1.ResourcePods)
 
 	pod := w.agentPod("serve", untilDone, serves)
 	w.Event(pod, "RelayPending: nothing is bought until the Pod's relay runs in nebula-system: pods ")
@@ -48,6 +42,46 @@ func TestAPodWhoseRelayCannotRunWaitsAtNoCost(t *testing.T) {
 	w.linkRelay(relay)
 	w.Ready(pod)
 	w.has(w.alpha, running)
+	w.done(0)
+}
+
+func TestAManagerKilledInALaunchAfterTheRelayBuysOneMachine(t *testing.T) {
+	w := newWorld(t, agents(), relays)
+	dead, died := w.barrier()
+	w.alpha.on(launch, first(1, func(_ call, next func() reply) reply {
+		<-dead
+		return next()
+	}))
+	pod := w.agentPod("serve", untilDone, serves)
+	relay := w.startRelay("10.9.0.1")
+	w.awaitTotal(w.alpha, launch, 1)
+	w.manager.Kill()
+	check.Equal(w.T, "the stored state", w.Claim(pod).Status.State, v1alpha1.StateLaunching)
+	died()
+	w.host(0)
+
+	w.restart()
+	w.linkRelay(relay)
+	w.awaitAddress(pod, "10.9.0.1", true)
+	check.Equal(w.T, "the launches and the relays", []int{len(w.alpha.received(launch)), len(w.relays())}, []int{1, 1})
+	w.done(0)
+}
+
+func TestARelayWithNoMirrorIsNotToldOfItsMachine(t *testing.T) {
+	w := newWorld(t, agents(), relays)
+	pod, old := w.serving()
+	quota := w.forbid("count/networkpolicies.networking.k8s.io")
+	w.Delete(old)
+	relay := w.startRelay("10.9.0.2")
+	w.Event(pod, "RelayFailed: the Pod's relay was not set up: mirror the Pod's NetworkPolicies")
+	w.awaitAddress(pod, "10.9.0.2", false)
+	w.awaitCalls(w.alpha, list, 10)
+	w.OK(w.Refresh(relay))
+	check.Equal(w.T, "the target", relay.Annotations[v1alpha1.RelayTargetAnnotation], "")
+
+	w.Delete(quota)
+	w.linkRelay(relay)
+	w.awaitAddress(pod, "10.9.0.2", true)
 	w.done(0)
 }
 
@@ -226,6 +260,13 @@ func TestAServiceThatCannotWorkSaysWhy(t *testing.T) {
 
 		w.Patch(works, `{"spec":{"internalTrafficPolicy":"Local"}}`)
 		w.cannotReach(works, pod, "internalTrafficPolicy is Local")
+		w.done(0)
+	})
+	t.Run("no link", func(t *testing.T) {
+		w := newWorld(t, agents(), relays)
+		pod := w.agentPod("serve", untilDone, serves)
+		w.startRelay("10.9.0.1")
+		w.cannotReach(w.service("llm", byName), pod, "the Pod's relay has no link to its machine")
 		w.done(0)
 	})
 	t.Run("no agent", func(t *testing.T) {

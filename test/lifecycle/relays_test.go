@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -105,4 +106,15 @@ func (w *world) serving(changes ...func(*corev1.Pod)) (pod, relay *corev1.Pod) {
 func (w *world) awaitAddress(pod *corev1.Pod, ip string, ready bool) {
 	w.Helper()
 	w.Await(pod, "to have the address "+ip, func() bool { return pod.Status.PodIP == ip && stack.Holds(pod, corev1.PodReady) == ready })
+}
+
+// forbid keeps the manager from creating a kind of object, until the quota is deleted.
+func (w *world) forbid(kind corev1.ResourceName) *corev1.ResourceQuota {
+	quota := &corev1.ResourceQuota{
+		ObjectMeta: metav1.ObjectMeta{Namespace: v1alpha1.Namespace, Name: w.Namespace},
+		Spec:       corev1.ResourceQuotaSpec{Hard: corev1.ResourceList{kind: resource.MustParse("0")}},
+	}
+	w.Create(quota)
+	w.Until("the quota to count", func() error { return check.Want(w.Refresh(quota) == nil && len(quota.Status.Used) > 0, quota.Status) })
+	return quota
 }

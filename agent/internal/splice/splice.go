@@ -14,12 +14,9 @@ import (
 	"io"
 	"net"
 	"slices"
-	"sync"
-	"syscall"
 	"time"
 
 	"golang.org/x/crypto/ssh"
-	"golang.org/x/sys/unix"
 )
 
 const (
@@ -38,9 +35,6 @@ const (
 // errReset means that the channel ended before the other side had closed its half.
 var errReset = errors.New("the other side was reset")
 
-// frames are shared, so that an idle connection holds none.
-var frames = sync.Pool{New: func() any { return new([frameSize]byte) }}
-
 // confirmation says how much more the receiver has passed on.
 type confirmation struct {
 	Bytes uint32
@@ -48,17 +42,16 @@ type confirmation struct {
 
 // connection is one end of a splice.
 type connection struct {
-	socket  *net.TCPConn
+	socket  *socket
 	channel ssh.Channel
 	window  *window
 }
 
 // Join copies both ways until the connection has ended, and then closes the socket and the channel.
 func (b *Budget) Join(socket *net.TCPConn, channel ssh.Channel, requests <-chan *ssh.Request) {
-	c := &connection{socket: socket, channel: channel, window: b.newWindow()}
+	c := &connection{socket: newSocket(socket), channel: channel, window: b.newWindow()}
 	defer channel.Close()
 	defer socket.Close()
-	limitUnsent(socket)
 	go c.takeConfirmations(requests)
 
 	sent := make(chan struct{})
@@ -84,24 +77,6 @@ func (b *Budget) Join(socket *net.TCPConn, channel ssh.Channel, requests <-chan 
 	}
 }
 
-// limitUnsent keeps the kernel from taking megabytes for a reader that stalls, as that memory counts as the container's.
-func limitUnsent(socket *net.TCPConn) {
-	raw, err := socket.SyscallConn()
-	if err != nil {
-		return
-	}
-	_ = raw.Control(func(descriptor uintptr) {
-		// gVisor lacks the option.
-		_ = unix.SetsockoptInt(int(descriptor), unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, frameSize)
-	})
-}
-
-// Reset ends a connection so that its peer sees an error, and not the end of the data.
-func Reset(socket *net.TCPConn) {
-	_ = socket.SetLinger(0)
-	_ = socket.Close()
-}
-
 // takeConfirmations returns when the channel has closed. It then frees all that waits.
 func (c *connection) takeConfirmations(requests <-chan *ssh.Request) {
 	for request := range requests {
@@ -118,13 +93,9 @@ func (c *connection) takeConfirmations(requests <-chan *ssh.Request) {
 
 // send returns nil once the socket's half is closed, and the other side has passed all of it on.
 func (c *connection) send() error {
-	raw, err := c.socket.SyscallConn()
-	if err != nil {
-		return err
-	}
 	for {
 		c.window.awaitRoom()
-		count, err := c.sendFrame(raw)
+		count, err := c.sendFrame()
 		if err != nil {
 			return err
 		}
@@ -135,8 +106,8 @@ func (c *connection) send() error {
 	}
 }
 
-func (c *connection) sendFrame(socket syscall.RawConn) (int, error) {
-	frame, count, err := readFrame(socket)
+func (c *connection) sendFrame() (int, error) {
+	frame, count, err := c.socket.readFrame()
 	if err != nil {
 		return 0, err
 	}
@@ -150,20 +121,6 @@ func (c *connection) sendFrame(socket syscall.RawConn) (int, error) {
 		}
 	}
 	return count, nil
-}
-
-// readFrame takes a buffer only once there is something to read. The count is zero at the end of the data.
-func readFrame(socket syscall.RawConn) (frame *[frameSize]byte, count int, err error) {
-	waitErr := socket.Read(func(descriptor uintptr) (done bool) {
-		frame = frames.Get().(*[frameSize]byte)
-		count, err = syscall.Read(int(descriptor), frame[headerSize:])
-		if errors.Is(err, syscall.EAGAIN) {
-			frames.Put(frame)
-			return false
-		}
-		return true
-	})
-	return frame, count, errors.Join(waitErr, err)
 }
 
 // receive returns nil once the other side has closed its half.
@@ -203,6 +160,5 @@ func (c *connection) receiveFrame(count int) error {
 	if _, err := io.ReadFull(c.channel, frame[:count]); err != nil {
 		return errReset
 	}
-	_, err := c.socket.Write(frame[:count])
-	return err
+	return c.socket.write(frame[:count])
 }

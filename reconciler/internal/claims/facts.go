@@ -30,7 +30,7 @@ func (c *Controller) gather(ctx context.Context, claim *v1alpha1.NodeClaim, pod 
 		LastSeen:         c.LastSeen.At(claim.Key()),
 	}
 	relays := c.Relays.Of(ctx, claim)
-	facts.Relay = machine.Relay{Running: relays.Running(), Obstacle: relays.Obstacle()}
+	facts.Relay = machine.Relay{Running: relays.Running(), Since: relays.Since(), Obstacle: relays.Obstacle()}
 	ending := claim.Status.Reason != "" || facts.Stop.Reason != ""
 	if ending && facts.Pod.Grace > machine.OverLimitGrace && c.budgetStop(ctx, claim).Reason != "" {
 		// The attempt keeps its first reason, but its grace period must not outlast the budget.

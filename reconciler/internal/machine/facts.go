@@ -64,6 +64,8 @@ type Pod struct {
 // Relay is where the claim's relay stands.
 type Relay struct {
 	Running bool
+	// Since is when a node took the relay that runs.
+	Since time.Time
 	// Obstacle says why it does not run. It is empty while the relay is only starting.
 	Obstacle string
 }

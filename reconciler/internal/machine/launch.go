@@ -149,5 +149,10 @@ func (t *transition) launchTimeout() time.Duration {
 
 // launchDeadline is when a provider that keeps throttling is given up.
 func (t *transition) launchDeadline() time.Time {
-	return t.facts.CreatedAt.Add(t.launchTimeout())
+	return t.launchableSince().Add(t.launchTimeout())
+}
+
+// launchableSince leaves out the wait for a relay, which is not the provider's fault.
+func (t *transition) launchableSince() time.Time {
+	return latest(t.facts.CreatedAt, t.facts.Relay.Since)
 }

@@ -15,6 +15,10 @@ func relay(running bool) fact {
 	}
 }
 
+func relaySince(d time.Duration) fact {
+	return func(f *machine.Facts, _ time.Time) { f.Relay.Since = at(d) }
+}
+
 func TestNothingIsBoughtBeforeTheRelayRuns(t *testing.T) {
 	const isPending = v1alpha1.StatePending
 	check(t, []transition{
@@ -22,6 +26,8 @@ func TestNothingIsBoughtBeforeTheRelayRuns(t *testing.T) {
 		{"also under a new manager, which knows that nothing was sent", fresh(), 0, given(relay(false), idempotent), waits(isPending, notStarted, recheck)},
 		{"for longer than the pool's launchTimeout", pending(), 2 * launchTimeout, given(relay(false)), waits(isPending, notStarted, recheck)},
 		{"a throttled claim waits too", throttled(time.Second), time.Minute, given(relay(false), prepared), waits(v1alpha1.StateThrottled, notStarted, recheck)},
+		{"the wait uses up none of the launchTimeout", throttled(10 * time.Minute), 10 * time.Minute, given(relay(true), relaySince(9*time.Minute), prepared),
+			does(machine.Launch, v1alpha1.StateLaunching, notStarted)},
 		{"a stop ends the wait", pending(), time.Minute, given(relay(false), stop(v1alpha1.ReasonPodDeleted)), ends(v1alpha1.ReasonPodDeleted, notStarted)},
 		{"once it runs, the Pod is checked", pending(), time.Minute, given(relay(true)), does(machine.Prepare, isPending, notStarted)},
 		{"and the launch is stored before it is sent", pending(), time.Minute, given(relay(true), prepared), does(machine.Launch, v1alpha1.StateLaunching, notStarted)},

@@ -44,7 +44,7 @@ func (t *transition) startDeadline() (time.Time, string) {
 		return deadline, "the workload did not start within " + StartTimeout.String()
 	}
 	// The queue counts from the instance's own creation, as the manager may have been down before it.
-	queuedSince := latest(t.facts.CreatedAt, t.facts.Answer.Record.Instance.CreatedAt)
+	queuedSince := latest(t.launchableSince(), t.facts.Answer.Record.Instance.CreatedAt)
 	return queuedSince.Add(t.launchTimeout()), "no capacity within the pool's launchTimeout of " + t.launchTimeout().String()
 }
 

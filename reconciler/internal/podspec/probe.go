@@ -17,9 +17,6 @@ import (
 	"github.com/nebula-gitops/nebula/providers"
 )
 
-// loopback stands in for the Pod's address.
-const loopback = "127.0.0.1"
-
 // portFaults lists each probe or hook that names a port which its container does not declare.
 func portFaults(spec *corev1.PodSpec) []error {
 	var faults []error
@@ -130,5 +127,5 @@ func httpGetOf(container *corev1.Container, get *corev1.HTTPGetAction) *protocol
 }
 
 func addressOf(host string, port int32) string {
-	return net.JoinHostPort(cmp.Or(host, loopback), strconv.Itoa(int(port)))
+	return net.JoinHostPort(cmp.Or(host, protocol.PodHost), strconv.Itoa(int(port)))
 }

@@ -107,7 +107,8 @@ func (c *Controller) noteOutcome(ref v1alpha1.PodRef, pod *corev1.Pod, err error
 		return
 	}
 	message := inert.Message(err.Error())
-	if last, _ := c.Relays.failures.Swap(ref.UID, message); last != message {
+	last, _ := c.Relays.failures.Swap(ref.UID, message)
+	if last != message {
 		c.Events.Event(pod, corev1.EventTypeWarning, "RelayFailed", "the Pod's relay was not set up: "+message)
 	}
 }
@@ -125,19 +126,19 @@ func (c *Controller) setUp(ctx context.Context, pod *corev1.Pod, claim *v1alpha1
 		return nil
 	}
 	if err := c.ensureKey(ctx, claim); err != nil {
-		return kube.IgnoreStale(err)
+		return err
 	}
 	if relay := view.live(); relay != nil {
 		return kube.IgnoreStale(c.aim(ctx, relay, claim))
 	}
-	if slices.ContainsFunc(view.relays, func(relay corev1.Pod) bool { return c.failedAtOnce(&relay) }) {
+	if slices.ContainsFunc(view.relays, func(relay corev1.Pod) bool { return c.coolsDown(&relay) }) {
 		return nil
 	}
 	return c.create(ctx, claim, view)
 }
 
-// failedAtOnce is true for a while of a relay that its node has turned away. It stays that long, or successors would come in a flood.
-func (c *Controller) failedAtOnce(relay *corev1.Pod) bool {
+// coolsDown reports whether a relay has failed, and is too young to be replaced. A node that turns each away would get a flood of them.
+func (c *Controller) coolsDown(relay *corev1.Pod) bool {
 	return lifecycle.Terminal(relay) && relay.DeletionTimestamp == nil && c.Clock.Since(relay.CreationTimestamp.Time) < c.Recheck
 }
 
@@ -162,7 +163,7 @@ func (c *Controller) ensureKey(ctx context.Context, claim *v1alpha1.NodeClaim) e
 	if err != nil {
 		return err
 	}
-	return c.Client.Create(ctx, secret)
+	return client.IgnoreAlreadyExists(c.Client.Create(ctx, secret))
 }
 
 // guard gives a relay the mirror of the Pod's policies. The relay owns that, so it is there for exactly as long.
@@ -210,16 +211,23 @@ func (c *Controller) aim(ctx context.Context, relay *corev1.Pod, claim *v1alpha1
 func (c *Controller) removeOthers(ctx context.Context, relays []corev1.Pod, pod, keep *corev1.Pod) (leftOver bool, err error) {
 	var failures []error
 	for _, relay := range relays {
-		if relay.DeletionTimestamp != nil || keep != nil && relay.UID == keep.UID {
+		isKept := keep != nil && relay.UID == keep.UID
+		if isKept || relay.DeletionTimestamp != nil {
 			continue
 		}
-		// The Pod must give the address up first, as that may pass to a stranger.
-		shown := pod != nil && pod.Status.PodIP != "" && pod.Status.PodIP == relay.Status.PodIP
-		if shown && !lifecycle.Terminal(&relay) || c.failedAtOnce(&relay) {
+		if holdsAddressOf(&relay, pod) || c.coolsDown(&relay) {
 			leftOver = true
 			continue
 		}
 		failures = append(failures, kube.IgnoreStale(c.Client.Delete(ctx, &relay, client.Preconditions{UID: &relay.UID})))
 	}
 	return leftOver, errors.Join(failures...)
+}
+
+// holdsAddressOf reports whether the Pod, which may be nil, has yet to give up the relay's IP. That may pass to a stranger once the relay is gone.
+func holdsAddressOf(relay, pod *corev1.Pod) bool {
+	if pod == nil || pod.Status.PodIP == "" || lifecycle.Terminal(relay) {
+		return false
+	}
+	return pod.Status.PodIP == relay.Status.PodIP
 }

@@ -32,7 +32,7 @@ func secretName(claim *v1alpha1.NodeClaim) string {
 	return fmt.Sprintf("relay-%s-%.8s", shortened(claim.Spec.PodRef.Name, 40), claim.UID)
 }
 
-// freeName is the same in each pass that sees the same relays, so a cache that is behind makes no second one.
+// freeName is the same in each pass that sees the same relays, so a pass that has yet to see the last one's relay collides with it.
 func freeName(claim *v1alpha1.NodeClaim, view View) string {
 	for number := 1; ; number++ {
 		name := fmt.Sprintf("%s-%d", secretName(claim), number)

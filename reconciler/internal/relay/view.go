@@ -94,6 +94,15 @@ func (v View) Running() bool {
 	return !slices.ContainsFunc(relay.Status.ContainerStatuses, func(container corev1.ContainerStatus) bool { return container.State.Running == nil })
 }
 
+// Since is when a node took the relay that is to stay. It is zero before that.
+func (v View) Since() time.Time {
+	relay := v.live()
+	if relay == nil || relay.Status.StartTime == nil {
+		return time.Time{}
+	}
+	return relay.Status.StartTime.Time
+}
+
 // Obstacle says what keeps a relay from running. It is empty if one runs, or is only starting.
 func (v View) Obstacle() string {
 	switch relay := v.live(); {

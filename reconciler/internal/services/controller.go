@@ -18,6 +18,7 @@ import (
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
 	"github.com/nebula-gitops/nebula/reconciler/internal/lifecycle"
 	"github.com/nebula-gitops/nebula/reconciler/internal/pods"
+	"github.com/nebula-gitops/nebula/reconciler/internal/waits"
 	"github.com/nebula-gitops/nebula/reconciler/internal/watch"
 )
 
@@ -26,6 +27,8 @@ const (
 	reason = "ServiceCannotReachPod"
 	// reminderInterval repeats an Event before Kubernetes drops it, which is after an hour.
 	reminderInterval = 25 * time.Minute
+	// relayRechecks is how long a relay may take to link up, or to be replaced, before that is worth an Event.
+	relayRechecks = 3
 	// rememberedWarnings is enough for 10,000 Pods with a fault each.
 	rememberedWarnings = 16384
 )
@@ -37,7 +40,7 @@ type Controller struct {
 	Pods   *pods.Cache
 	Events record.EventRecorder
 	Clock  clock.PassiveClock
-	// Recheck is the longest wait before a failed pass is tried again.
+	// Recheck is the time between looks at what nothing watches.
 	Recheck time.Duration
 
 	// told has the warnings that were given within the reminderInterval.
@@ -86,18 +89,30 @@ func (c *Controller) Reconcile(ctx context.Context, ref v1alpha1.PodRef) (reconc
 		return reconcile.Result{}, err
 	}
 
-	var result reconcile.Result
+	var wait time.Duration
 	for i := range services.Items {
-		service := &services.Items[i]
-		if !selects(service, pod) {
-			continue
-		}
-		for _, fault := range faultsOf(service, pod, claims.Current(pod)) {
-			c.warn(service, pod, fault)
-			result.RequeueAfter = reminderInterval
+		if service := &services.Items[i]; selects(service, pod) {
+			wait = waits.Soonest(wait, c.check(service, pod, claims.Current(pod)))
 		}
 	}
-	return result, nil
+	return reconcile.Result{RequeueAfter: wait}, nil
+}
+
+// check warns of each fault between a Service and a Pod that it selects. It returns the time until another warning may be due.
+func (c *Controller) check(service *corev1.Service, pod *corev1.Pod, claim *v1alpha1.NodeClaim) time.Duration {
+	faults := faultsOf(service, pod, claim)
+	var wait time.Duration
+	if fault, since := relayFault(pod); fault != "" {
+		wait = relayRechecks*c.Recheck - c.Clock.Since(since)
+		if wait <= 0 {
+			faults = append(faults, fault)
+		}
+	}
+	for _, fault := range faults {
+		c.warn(service, pod, fault)
+		wait = waits.Soonest(wait, reminderInterval)
+	}
+	return wait
 }
 
 func (c *Controller) warn(service *corev1.Service, pod *corev1.Pod, fault string) {

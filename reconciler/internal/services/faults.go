@@ -3,6 +3,7 @@ package services
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -51,20 +52,33 @@ func addressFault(service *corev1.Service, pod *corev1.Pod, claim *v1alpha1.Node
 	case !declaresPorts || claim == nil || claim.Spec.HasRelay():
 		return ""
 	case claim.Spec.Agent == nil:
-		return fmt.Sprintf("the Pod runs at %s with no agent, and so has no address; use a pool and a provider with the agent", claim.Spec.Provider)
+		return fmt.Sprintf("the Pod runs at %s with no agent, and so has no address; create it again, in a pool that gives it the agent", claim.Spec.Provider)
 	default:
 		return "the Pod was placed by a manager with no --image, and so has no relay and no address"
 	}
 }
 
 func trafficFault(spec *corev1.ServiceSpec) string {
-	const why = "TrafficPolicy is Local, and no traffic arrives at a virtual Node; use Cluster"
 	switch {
 	case ptr.Deref(spec.InternalTrafficPolicy, "") == corev1.ServiceInternalTrafficPolicyLocal:
-		return "internal" + why
+		return "internalTrafficPolicy is Local, and no client is on a virtual Node; use Cluster"
 	case spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal:
-		return "external" + why
+		return "externalTrafficPolicy is Local, and no traffic from outside arrives at a virtual Node; use Cluster"
 	default:
 		return ""
 	}
+}
+
+// relayFault is empty unless only its relay keeps the Pod from being ready. It also returns since when that is so.
+func relayFault(pod *corev1.Pod) (fault string, since time.Time) {
+	for _, condition := range pod.Status.Conditions {
+		if condition.Type == corev1.PodReady && condition.Reason == v1alpha1.RelayNotReadyReason {
+			fault = condition.Message
+		}
+		isReadiness := condition.Type == corev1.PodReady || condition.Type == corev1.ContainersReady
+		if isReadiness && condition.LastTransitionTime.After(since) {
+			since = condition.LastTransitionTime.Time
+		}
+	}
+	return fault, since
 }

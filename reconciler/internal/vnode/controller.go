@@ -130,7 +130,7 @@ func (c *StatusController) withdrawAddress(ctx context.Context, before *corev1.P
 	}
 	status := podStatus{pod: before.DeepCopy(), stored: before, now: c.Clock.Now()}
 	status.showAddresses(nil)
-	status.setCondition(corev1.PodReady, corev1.ConditionFalse, relayNotReady, "the Pod's NodeClaim was removed")
+	status.setCondition(corev1.PodReady, corev1.ConditionFalse, v1alpha1.RelayNotReadyReason, "the Pod's NodeClaim was removed")
 	return c.Writer.PatchStatus(ctx, before, status.pod)
 }
 

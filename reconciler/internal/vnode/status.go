@@ -20,9 +20,6 @@ const (
 	// startErrorCode is what it reports for one that could not be started.
 	startErrorCode = 128
 
-	// relayNotReady is why a Pod whose containers are ready is not.
-	relayNotReady = "RelayNotReady"
-
 	noEphemeralContainers = "a virtual node runs no ephemeral containers, so kubectl debug does not work: use kubectl exec"
 )
 
@@ -173,7 +170,7 @@ func (s podStatus) refuseEphemeralContainers() {
 func (s podStatus) markReady() {
 	s.setCondition(corev1.ContainersReady, corev1.ConditionTrue, "", "")
 	if s.relayFault != "" {
-		s.setCondition(corev1.PodReady, corev1.ConditionFalse, relayNotReady, s.relayFault)
+		s.setCondition(corev1.PodReady, corev1.ConditionFalse, v1alpha1.RelayNotReadyReason, s.relayFault)
 		return
 	}
 	for _, gate := range s.pod.Spec.ReadinessGates {

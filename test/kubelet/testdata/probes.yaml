@@ -160,11 +160,10 @@
       lifecycle: {postStart: {exec: {command: [sh, -c, 'until test -f /tmp/trapped; do sleep 0.1; done; exit 1']}}}
   event: FailedPostStartHook
   want: ["phase Failed", "main: Error 8"]
-- name: a probe reaches a server that listens only on loopback
+- name: a probe does not reach a server that listens only on loopback
   spec:
     containers:
     - {name: main, command: [httpd, -f, -p, "127.0.0.1:8080"], readinessProbe: {tcpSocket: {port: 8080}, periodSeconds: 1}}
   until: "running, restarts 0, ready false"
-  differs:
-  - {kubelet: "ready false", agent: "ready true", doc: "Probes connect to 127.0.0.1"}
-  - {kubelet: "Ready=False ContainersNotReady", agent: "Ready=True", doc: "Probes connect to 127.0.0.1"}
+  event: connection refused
+  want: ["Ready=False ContainersNotReady"]
