@@ -180,7 +180,7 @@ func (b *bench) measureMemory() {
 	stack.ShowFigure("relay with 1,000 open connections: peak memory", b.peakMiB(), "MiB", 64, "after 100 requests on each, of 1 to 64 KiB both ways")
 }
 
-// measureStalled is the worst case, which the relay's memory limit is made for: each client stops reading from a server that sends without end.
+// measureStalled is the case that the relay's memory limit is made for: each client stops reading from a server that sends without end.
 func (b *bench) measureStalled() {
 	for range relay.MaxConnections - 1 {
 		connection := b.dial(b.address(b.trickles))
