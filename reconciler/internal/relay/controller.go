@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -46,6 +47,9 @@ type Controller struct {
 	Clock    clock.PassiveClock
 	// Recheck is the time between looks at what nothing watches.
 	Recheck time.Duration
+
+	// numbers has the number in the name of each Pod's next relay, by the Pod's UID.
+	numbers sync.Map
 }
 
 // SetupWithManager adds the controller to the manager.
@@ -81,6 +85,9 @@ func (c *Controller) Reconcile(ctx context.Context, ref v1alpha1.PodRef) (reconc
 	if claim != nil && !lifecycle.WantsRelay(claim) {
 		claim = nil
 	}
+	if claim == nil {
+		c.numbers.Delete(ref.UID)
+	}
 	// The cache is read once, or a relay that arrives during the pass would be taken for one too many.
 	relays := c.Relays.ofPod(ctx, ref)
 	view := viewOf(claim, relays)
@@ -115,6 +122,7 @@ func (c *Controller) noteOutcome(ref v1alpha1.PodRef, pod *corev1.Pod, err error
 
 // setUp gives a relay its target last. Until then it listens on nothing, so none ever serves unguarded.
 func (c *Controller) setUp(ctx context.Context, pod *corev1.Pod, claim *v1alpha1.NodeClaim, view View) error {
+	nextName := c.advanceName(claim, view)
 	// A relay that is being evicted still serves, so its mirror is kept up too.
 	for i := range view.relays {
 		if err := c.guard(ctx, &view.relays[i], pod, claim); err != nil {
@@ -134,7 +142,7 @@ func (c *Controller) setUp(ctx context.Context, pod *corev1.Pod, claim *v1alpha1
 	if slices.ContainsFunc(view.relays, func(relay corev1.Pod) bool { return c.coolsDown(&relay) }) {
 		return nil
 	}
-	return c.create(ctx, claim, view)
+	return c.create(ctx, nextName, claim)
 }
 
 // coolsDown reports whether a relay has failed, and is too young to be replaced. A node that turns each away would get a flood of them.
@@ -142,11 +150,24 @@ func (c *Controller) coolsDown(relay *corev1.Pod) bool {
 	return lifecycle.Terminal(relay) && relay.DeletionTimestamp == nil && c.Clock.Since(relay.CreationTimestamp.Time) < c.Recheck
 }
 
-func (c *Controller) create(ctx context.Context, claim *v1alpha1.NodeClaim, view View) error {
+func (c *Controller) create(ctx context.Context, name string, claim *v1alpha1.NodeClaim) error {
 	if c.Template.Image == "" {
 		return errNoImage
 	}
-	return client.IgnoreAlreadyExists(c.Client.Create(ctx, c.Template.newRelay(freeName(claim, view), claim)))
+	return client.IgnoreAlreadyExists(c.Client.Create(ctx, c.Template.newRelay(name, claim)))
+}
+
+// advanceName returns the name for the claim's next relay. It moves on only once the cache has shown a relay of that name,
+// so a pass that is behind collides with that one, and makes no second.
+func (c *Controller) advanceName(claim *v1alpha1.NodeClaim, view View) string {
+	pod := claim.Spec.PodRef.UID
+	stored, _ := c.numbers.LoadOrStore(pod, 1)
+	number := stored.(int)
+	for view.has(relayName(claim, number)) {
+		number++
+	}
+	c.numbers.Store(pod, number)
+	return relayName(claim, number)
 }
 
 // ensureKey makes the Secret that all of the claim's relays share.

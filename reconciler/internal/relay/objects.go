@@ -32,14 +32,8 @@ func secretName(claim *v1alpha1.NodeClaim) string {
 	return fmt.Sprintf("relay-%s-%.8s", shortened(claim.Spec.PodRef.Name, 40), claim.UID)
 }
 
-// freeName is the same in each pass that sees the same relays, so a pass that has yet to see the last one's relay collides with it.
-func freeName(claim *v1alpha1.NodeClaim, view View) string {
-	for number := 1; ; number++ {
-		name := fmt.Sprintf("%s-%d", secretName(claim), number)
-		if !slices.ContainsFunc(view.relays, func(relay corev1.Pod) bool { return relay.Name == name }) {
-			return name
-		}
-	}
+func relayName(claim *v1alpha1.NodeClaim, number int) string {
+	return fmt.Sprintf("%s-%d", secretName(claim), number)
 }
 
 func shortened(name string, length int) string {

@@ -20,7 +20,7 @@ func TestAnyPodsNameMakesAValidRelay(t *testing.T) {
 			claim := &v1alpha1.NodeClaim{Spec: v1alpha1.NodeClaimSpec{PodRef: v1alpha1.PodRef{Namespace: "ml", Name: name, UID: "uid"}, Workload: workload}}
 			claim.Name = "uid-1"
 			claim.UID = uuid.NewUUID()
-			relay := Template{}.newRelay(freeName(claim, View{}), claim)
+			relay := Template{}.newRelay(relayName(claim, 1000), claim)
 			if faults := validation.ValidateObjectMeta(&relay.ObjectMeta, true, validation.NameIsDNSSubdomain, field.NewPath("metadata")); len(faults) > 0 {
 				t.Error(faults)
 			}

@@ -74,6 +74,10 @@ func (v View) live() *corev1.Pod {
 	return nil
 }
 
+func (v View) has(name string) bool {
+	return slices.ContainsFunc(v.relays, func(relay corev1.Pod) bool { return relay.Name == name })
+}
+
 // Addresses returns the IPs that the Pod is to show. A relay that is going counts only while it serves, as its IPs may pass to a stranger.
 func (v View) Addresses() []corev1.PodIP {
 	if !v.Ready() && v.live() == nil {
