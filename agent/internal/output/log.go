@@ -2,6 +2,7 @@
 package output
 
 import (
+	"bytes"
 	"encoding/binary"
 	"os"
 	"slices"
@@ -17,6 +18,8 @@ const (
 	slots = 96
 	// A record is a time, a length, and that much text.
 	headerBytes = 8 + 4
+	// longLineBytes is the length from which a line may be split between two chunks.
+	longLineBytes = 4 << 10
 )
 
 // Log is the output of one run of a container.
@@ -39,17 +42,35 @@ type Log struct {
 // NewLog takes the folder on whose disk the log may lie.
 func NewLog(dir string) *Log { return &Log{dir: dir} }
 
-// add takes text that is shorter than a chunk.
+// add fills each chunk, so that how much the log keeps does not depend on the size of the reads.
 func (l *Log) add(at time.Time, text []byte) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if len(l.pending)+headerBytes+len(text) > chunkBytes {
-		l.seal()
+	for len(text) > 0 {
+		room := chunkBytes - len(l.pending) - headerBytes
+		if len(text) > room && room < longLineBytes {
+			l.seal()
+			continue
+		}
+		record := linesWithin(text, room)
+		l.pending = binary.BigEndian.AppendUint64(l.pending, uint64(at.UnixNano()))
+		l.pending = binary.BigEndian.AppendUint32(l.pending, uint32(len(record)))
+		l.pending = append(l.pending, record...)
+		text = text[len(record):]
 	}
-	l.pending = binary.BigEndian.AppendUint64(l.pending, uint64(at.UnixNano()))
-	l.pending = binary.BigEndian.AppendUint32(l.pending, uint32(len(text)))
-	l.pending = append(l.pending, text...)
 	l.wake()
+}
+
+// linesWithin returns as much of a text as fits, up to the end of a line if there is one.
+func linesWithin(text []byte, room int) []byte {
+	if len(text) <= room {
+		return text
+	}
+	end := bytes.LastIndexByte(text[:room], '\n')
+	if end < 0 {
+		return text[:room]
+	}
+	return text[:end+1]
 }
 
 func (l *Log) seal() {

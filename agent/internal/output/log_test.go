@@ -108,3 +108,20 @@ func TestAFollowerGetsEveryLineAndTheEnd(t *testing.T) {
 		t.Errorf("got %d bytes, want %d", len(got), want.Len())
 	}
 }
+
+func TestALogKeepsTenMebibytesWhateverTheSizeOfItsReads(t *testing.T) {
+	for _, read := range []string{strings.Repeat("x", 32<<10), strings.Repeat("a line\n", 7000)} {
+		log := NewLog(t.TempDir())
+		for range 500 {
+			log.add(time.Now(), []byte(read))
+		}
+		var kept strings.Builder
+		if err := log.Print(t.Context(), &kept, protocol.LogRequest{}); err != nil {
+			t.Fatal(err)
+		}
+		log.Discard()
+		if kept.Len() < 10<<20 || !strings.HasPrefix(kept.String(), protocol.CutMark+read[:7]) {
+			t.Errorf("reads of %d bytes left %d, which begin with %.50q", len(read), kept.Len(), kept.String())
+		}
+	}
+}
