@@ -41,6 +41,15 @@ func Terminal(pod *corev1.Pod) bool {
 	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
 }
 
+// Condition returns one of the Pod's conditions, or nil.
+func Condition(pod *corev1.Pod, kind corev1.PodConditionType) *corev1.PodCondition {
+	at := slices.IndexFunc(pod.Status.Conditions, func(condition corev1.PodCondition) bool { return condition.Type == kind })
+	if at < 0 {
+		return nil
+	}
+	return &pod.Status.Conditions[at]
+}
+
 // Stop says why nothing may run for the Pod any more. It has no reason if the Pod may go on.
 // A nil Pod is gone. The claim is the Pod's latest, and may be nil.
 func Stop(pod *corev1.Pod, claim *v1alpha1.NodeClaim, now time.Time) machine.Stop {

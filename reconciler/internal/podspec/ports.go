@@ -45,8 +45,8 @@ func findTCPPort(container *corev1.Container, nameOrNumber string) int32 {
 	return 0
 }
 
-// Ports returns those that the Pod's containers and sidecars declare, which are the ones that a Service can name.
-func Ports(pod *corev1.Pod) []corev1.ContainerPort {
+// declaredPorts returns those that the Pod's containers and sidecars declare, which are the ones that a Service can name.
+func declaredPorts(pod *corev1.Pod) []corev1.ContainerPort {
 	var ports []corev1.ContainerPort
 	for _, container := range pod.Spec.Containers {
 		ports = append(ports, container.Ports...)
@@ -62,7 +62,7 @@ func Ports(pod *corev1.Pod) []corev1.ContainerPort {
 // TCPPorts returns the numbers of the Pod's TCP ports, in rising order.
 func TCPPorts(pod *corev1.Pod) []int32 {
 	var numbers []int32
-	for _, port := range Ports(pod) {
+	for _, port := range declaredPorts(pod) {
 		if IsTCP(port.Protocol) {
 			numbers = append(numbers, port.ContainerPort)
 		}
@@ -73,7 +73,7 @@ func TCPPorts(pod *corev1.Pod) []int32 {
 
 // NamedTCPPort returns the number of the first TCP port with that name, or 0.
 func NamedTCPPort(pod *corev1.Pod, name string) int32 {
-	for _, port := range Ports(pod) {
+	for _, port := range declaredPorts(pod) {
 		if port.Name == name && IsTCP(port.Protocol) {
 			return port.ContainerPort
 		}

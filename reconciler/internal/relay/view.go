@@ -51,17 +51,8 @@ func isLive(relay *corev1.Pod) bool {
 
 // isReady reports whether a relay has its link.
 func isReady(relay *corev1.Pod) bool {
-	ready := conditionOf(relay, corev1.PodReady).Status == corev1.ConditionTrue
-	return ready && !lifecycle.Terminal(relay) && relay.Status.PodIP != ""
-}
-
-func conditionOf(relay *corev1.Pod, kind corev1.PodConditionType) corev1.PodCondition {
-	for _, condition := range relay.Status.Conditions {
-		if condition.Type == kind {
-			return condition
-		}
-	}
-	return corev1.PodCondition{}
+	ready := lifecycle.Condition(relay, corev1.PodReady)
+	return ready != nil && ready.Status == corev1.ConditionTrue && !lifecycle.Terminal(relay) && relay.Status.PodIP != ""
 }
 
 // live returns the relay that is to be kept, or nil.
@@ -122,7 +113,8 @@ func (v View) Obstacle() string {
 }
 
 func obstacleOf(relay *corev1.Pod) string {
-	if scheduled := conditionOf(relay, corev1.PodScheduled); scheduled.Status == corev1.ConditionFalse && relay.Status.PodIP == "" {
+	scheduled := lifecycle.Condition(relay, corev1.PodScheduled)
+	if scheduled != nil && scheduled.Status == corev1.ConditionFalse && relay.Status.PodIP == "" {
 		return "it cannot be scheduled: " + scheduled.Message
 	}
 	for _, container := range relay.Status.ContainerStatuses {

@@ -11,6 +11,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
+	"github.com/nebula-gitops/nebula/reconciler/internal/lifecycle"
 	"github.com/nebula-gitops/nebula/reconciler/internal/podspec"
 )
 
@@ -71,14 +72,14 @@ func trafficFault(spec *corev1.ServiceSpec) string {
 
 // relayFault is empty unless only its relay keeps the Pod from being ready. It also returns since when that is so.
 func relayFault(pod *corev1.Pod) (fault string, since time.Time) {
-	for _, condition := range pod.Status.Conditions {
-		if condition.Type == corev1.PodReady && condition.Reason == v1alpha1.RelayNotReadyReason {
-			fault = condition.Message
-		}
-		isReadiness := condition.Type == corev1.PodReady || condition.Type == corev1.ContainersReady
-		if isReadiness && condition.LastTransitionTime.After(since) {
-			since = condition.LastTransitionTime.Time
-		}
+	ready := lifecycle.Condition(pod, corev1.PodReady)
+	if ready == nil || ready.Reason != v1alpha1.RelayNotReadyReason {
+		return "", time.Time{}
 	}
-	return fault, since
+	// Until its containers were ready, the Pod was unready in any case.
+	containers := lifecycle.Condition(pod, corev1.ContainersReady)
+	if containers != nil && containers.LastTransitionTime.After(ready.LastTransitionTime.Time) {
+		return ready.Message, containers.LastTransitionTime.Time
+	}
+	return ready.Message, ready.LastTransitionTime.Time
 }

@@ -202,11 +202,7 @@ func (s podStatus) showAddresses(addresses []corev1.PodIP) {
 }
 
 func (s podStatus) condition(kind corev1.PodConditionType) *corev1.PodCondition {
-	at := slices.IndexFunc(s.pod.Status.Conditions, func(condition corev1.PodCondition) bool { return condition.Type == kind })
-	if at < 0 {
-		return nil
-	}
-	return &s.pod.Status.Conditions[at]
+	return lifecycle.Condition(s.pod, kind)
 }
 
 func (s podStatus) setCondition(kind corev1.PodConditionType, status corev1.ConditionStatus, reason, message string) {
