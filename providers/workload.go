@@ -18,6 +18,9 @@ type Workload struct {
 	Registry *RegistryLogin
 	// Agent is set if the machine is to run the agent, as root. The workload then has no command, variables or probe.
 	Agent *AgentLaunch
+	// Mounts come only with Agent, in the order of their paths. The machine must be in the Zone of their volumes, whatever Region says.
+	Mounts []Mount
+
 	// Command replaces the image's ENTRYPOINT and CMD.
 	Command []string
 	// Args replaces only the image's CMD.

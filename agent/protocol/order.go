@@ -41,6 +41,10 @@ type Pod struct {
 	Containers []Container `json:"containers"`
 	Volumes    []Volume    `json:"volumes,omitempty"`
 	FSGroup    *uint32     `json:"fsGroup,omitempty"`
+	// Persistent has the volumes that the cloud has mounted. They are in no container's Mounts.
+	Persistent []PersistentMount `json:"persistent,omitempty"`
+	// KeepOwners is the fsGroupChangePolicy OnRootMismatch.
+	KeepOwners bool `json:"keepOwners,omitempty"`
 
 	RestartPolicy RestartPolicy `json:"restartPolicy"`
 	Backoff       Backoff       `json:"backoff"`
@@ -159,6 +163,12 @@ type Mount struct {
 	Volume  string `json:"volume"`
 	SubPath string `json:"subPath,omitempty"`
 	Path    string `json:"path"`
+}
+
+// PersistentMount is a path at which the cloud has mounted a volume that outlives the machine.
+type PersistentMount struct {
+	Path     string `json:"path"`
+	ReadOnly bool   `json:"readOnly,omitempty"`
 }
 
 // Probe is an action that is repeated.

@@ -102,6 +102,13 @@ type NodeClaimSpec struct {
 	// Agent is set if the machine runs the agent.
 	Agent *AgentSpec `json:"agent,omitempty"`
 
+	// Volumes are those of the Pod's PersistentVolumeClaims.
+	// +listType=atomic
+	Volumes []ClaimVolume `json:"volumes,omitempty"`
+	// SoldOutZones lists the zones in which this offer had no machine for the Pod's new volumes, in this round of failover.
+	// +listType=atomic
+	SoldOutZones []string `json:"soldOutZones,omitempty"`
+
 	// Egress and Failover are the pool's, copied so that the claim can outlive it.
 	Egress *Egress `json:"egress,omitempty"`
 	// +kubebuilder:default={}
@@ -159,6 +166,8 @@ type NodeClaimStatus struct {
 	InstanceID string `json:"instanceID,omitempty"`
 	// Account identifies the account, or workspace, that the instance is in.
 	Account string `json:"account,omitempty"`
+	// Zone is the one that the claim's volumes tie its launch to.
+	Zone string `json:"zone,omitempty"`
 	// Endpoint has the URL of each public port, with commas between.
 	Endpoint string `json:"endpoint,omitempty"`
 

@@ -361,6 +361,13 @@ spec:
               revision:
                 description: Revision is the Git revision of the pool.
                 type: string
+              soldOutZones:
+                description: SoldOutZones lists the zones in which this offer had
+                  no machine for the Pod's new volumes, in this round of failover.
+                items:
+                  type: string
+                type: array
+                x-kubernetes-list-type: atomic
               tried:
                 description: Tried lists the offers of this round of failover, this
                   claim's included.
@@ -373,6 +380,36 @@ spec:
                   agent in the Pod's image, in the attempts before this one.
                 items:
                   type: string
+                type: array
+                x-kubernetes-list-type: atomic
+              volumes:
+                description: Volumes are those of the Pod's PersistentVolumeClaims.
+                items:
+                  description: ClaimVolume is a volume that a claim's machine mounts.
+                    The claim holds it until it has ended.
+                  properties:
+                    name:
+                      description: Name is that of the PersistentVolumeClaim, in the
+                        Pod's namespace.
+                      type: string
+                    new:
+                      description: New means that the PersistentVolumeClaim was not
+                        bound when the claim was made.
+                      type: boolean
+                    persistentVolume:
+                      type: string
+                    readOnly:
+                      description: ReadOnly means that no mount of the volume may
+                        write.
+                      type: boolean
+                    shared:
+                      description: Shared means that other machines may have the volume
+                        at the same time, if they share it too.
+                      type: boolean
+                  required:
+                  - name
+                  - persistentVolume
+                  type: object
                 type: array
                 x-kubernetes-list-type: atomic
               workload:
@@ -774,6 +811,10 @@ spec:
                     - Finished
                     type: string
                 type: object
+              zone:
+                description: Zone is the one that the claim's volumes tie its launch
+                  to.
+                type: string
             type: object
         required:
         - spec

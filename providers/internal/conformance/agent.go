@@ -79,8 +79,8 @@ func (k AgentKey) Start(agent providers.AgentRecord, script string) error {
 	return err
 }
 
-func blocksEgress(provider providers.Provider) bool {
-	return slices.Contains(provider.Capabilities().Features, providers.EgressBlocked)
+func has(provider providers.Provider, feature providers.Feature) bool {
+	return slices.Contains(provider.Capabilities().Features, feature)
 }
 
 // runUnderAgent goes by the list alone, as a manager does. It returns the record with which it reached the agent.
@@ -93,6 +93,7 @@ func (s *suite) runUnderAgent(workload providers.Workload, script string) provid
 	var instance providers.Instance
 	s.until("the list to have the agent's boot and address", func() bool {
 		instance = s.listed(ref)
+		s.attach(instance, workload)
 		if instance.State == providers.Exited {
 			s.Fatalf("it ended as %+v", instance)
 		}

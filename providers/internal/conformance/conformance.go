@@ -52,6 +52,7 @@ func Run(t *testing.T, subject Subject) {
 	_, hasLogs := subject.Provider.(providers.Logger)
 	_, hasExec := subject.Provider.(providers.Executor)
 	_, hasForget := subject.Provider.(providers.Forgetter)
+	mounts := subject.Agent && has(subject.Provider, providers.Volumes)
 
 	run("an unknown claim is not found", true, testUnknownClaim)
 	run("an instance is found by its claim alone, and ends when told", true, testLifecycle)
@@ -67,7 +68,11 @@ func Run(t *testing.T, subject Subject) {
 	run("exec has stdin, both outputs and an exit code", hasExec, testExec)
 	run("the agent is reached at its address, runs a Pod, and is found by a new manager", subject.Agent, testAgent)
 	run("the record has an agent's result, with no link", subject.Agent, testAgentsResult)
-	run("the agent is reached where egress is blocked", subject.Agent && blocksEgress(subject.Provider), testAgentWithNoEgress)
+	run("the agent is reached where egress is blocked", subject.Agent && has(subject.Provider, providers.EgressBlocked), testAgentWithNoEgress)
+	run("a volume is found by its handle or its id, listed by its install, and deleted when told", mounts, testVolumeRecords)
+	run("a volume keeps what one machine wrote for the next", mounts, testVolumeKeepsData)
+	run("a launch with a volume that is gone starts no agent, and makes none", mounts, testVolumeGone)
+	run("a subPath is a folder of its volume", mounts && has(subject.Provider, providers.VolumeSubPath), testVolumeSubPath)
 	run("forgetting can be repeated, and spares what runs", hasForget, testForget)
 }
 

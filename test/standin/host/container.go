@@ -75,7 +75,7 @@ func (c *realContainer) writeBundle(spec Spec, init string) error {
 	bundle := spec.Spec
 	bundle.Hostname = cmp.Or(spec.Hostname, c.id)
 	bundle.Env = slices.Concat(image.Env, spec.Env)
-	bundle.Binds = append(slices.Clone(spec.Binds), container.Bind{Source: init, Target: initPath, ReadOnly: true})
+	bundle.Binds = append(slices.Concat(spec.Binds, spec.Volumes), container.Bind{Source: init, Target: initPath, ReadOnly: true})
 	bundle.Args = []string{
 		initPath, "init",
 		"--user", cmp.Or(spec.User, image.User),

@@ -25,6 +25,8 @@ const AnyPort = "127.0.0.1:0"
 // Engine starts one cloud's containers. The zero value runs them as processes, with no image and no need for root.
 type Engine struct {
 	Containers
+	// Storage has the cloud's volumes.
+	Storage Storage
 
 	mu       sync.Mutex
 	networks []*Network
@@ -50,6 +52,8 @@ type Spec struct {
 	// User and WorkingDir replace the image's, unless they are empty.
 	User       string
 	WorkingDir string
+	// Volumes are those that the workload itself sees. A process gets each as a link under Dir, and can write to any.
+	Volumes []container.Bind
 	// HasAgent means that the agent's port is published.
 	HasAgent bool
 	// OpenStdin gives the container a standard input that stays open.

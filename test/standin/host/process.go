@@ -14,6 +14,7 @@ import (
 
 	"github.com/nebula-gitops/nebula/agent/protocol"
 	"github.com/nebula-gitops/nebula/agent/reap"
+	"github.com/nebula-gitops/nebula/internal/container"
 )
 
 // process drives a container that is a plain process on this host.
@@ -35,8 +36,12 @@ func asProcess(spec Spec) (*exec.Cmd, driver, error) {
 			moves = append(moves, "="+bind.Target+"/", "="+bind.Source+"/")
 			continue
 		}
-		link := filepath.Join(spec.Dir, bind.Target)
-		if err := errors.Join(os.MkdirAll(filepath.Dir(link), 0o700), os.RemoveAll(link), os.Symlink(bind.Source, link)); err != nil {
+		if err := Link(spec.Dir, bind); err != nil {
+			return nil, nil, err
+		}
+	}
+	for _, volume := range spec.Volumes {
+		if err := Link(spec.Dir, volume); err != nil {
 			return nil, nil, err
 		}
 	}
@@ -54,6 +59,12 @@ func asProcess(spec Spec) (*exec.Cmd, driver, error) {
 	p.cmd.Dir = cmp.Or(spec.WorkingDir, spec.Dir)
 	p.cmd.Env = protocol.Override([]string{"PATH=" + os.Getenv("PATH")}, spec.Env...)
 	return p.cmd, p, nil
+}
+
+// Link stands for a bind in a machine whose root is only a folder.
+func Link(root string, bind container.Bind) error {
+	link := filepath.Join(root, bind.Target)
+	return errors.Join(os.MkdirAll(filepath.Dir(link), 0o700), os.RemoveAll(link), os.Symlink(bind.Source, link))
 }
 
 func (p *process) DialAgent() (net.Conn, error) {
