@@ -16,8 +16,8 @@ import (
 // It counts from the first pass that misses the claim, so that a manager which has been down gets that long to find the machine.
 const vanishAfter = 10 * time.Minute
 
-// Accrue is the accrual pass: it books every claim in the cluster up to now, and
-// returns how many runs that covered.
+// Accrue is the accrual pass: it books every claim and every volume in the cluster up to now, and
+// returns how many claims' runs that covered.
 func (l *Ledger) Accrue(ctx context.Context, cluster client.Reader, now time.Time) (int, error) {
 	if err := l.Attach(ctx, cluster); err != nil {
 		return 0, err
@@ -30,8 +30,10 @@ func (l *Ledger) Accrue(ctx context.Context, cluster client.Reader, now time.Tim
 		return 0, fmt.Errorf("list NodeClaims: %w", err)
 	}
 	booked, err := l.Book(ctx, now, claims.Items...)
+	// A fault of the claims does not keep the volumes out, nor the other way round.
+	volumesErr := l.accrueVolumes(ctx, cluster, now)
 	if err != nil {
-		return booked, err
+		return booked, errors.Join(err, volumesErr)
 	}
 
 	finishErr := l.finishPass(ctx, now)
@@ -40,7 +42,7 @@ func (l *Ledger) Accrue(ctx context.Context, cluster client.Reader, now time.Tim
 		checkpoint(ctx, conn.db)
 		return nil
 	})
-	return booked, errors.Join(markerErr, cmp.Or(finishErr, checkpointErr))
+	return booked, errors.Join(markerErr, volumesErr, cmp.Or(finishErr, checkpointErr))
 }
 
 // finishPass ends the runs whose claim has vanished, and notes that every claim is booked up to now.
@@ -48,10 +50,10 @@ func (l *Ledger) finishPass(ctx context.Context, now time.Time) error {
 	// Every run that has a claim was just extended to now, so one that lags behind has none.
 	const noteMissed = `
 		UPDATE runs INDEXED BY open_runs SET missed_at = ?
-		WHERE outcome = '' AND orphan = '' AND through < ? AND missed_at <= through`
+		WHERE outcome = '' AND kind = 'machine' AND orphan = '' AND through < ? AND missed_at <= through`
 	const endVanished = `
 		UPDATE runs INDEXED BY open_runs SET outcome = ?, latest = ?
-		WHERE outcome = '' AND orphan = '' AND through < missed_at AND missed_at < ?`
+		WHERE outcome = '' AND kind = 'machine' AND orphan = '' AND through < missed_at AND missed_at < ?`
 
 	return l.write(ctx, func(v View) error {
 		if err := v.exec(noteMissed, now.UnixMilli(), now.UnixMilli()); err != nil {

@@ -23,11 +23,22 @@ type Total struct {
 	Estimated int
 	// Doubt is how much more the estimated runs may have cost.
 	Doubt catalog.Money
+
+	// VolumeCost is the part of Cost that paid for volumes. They are in none of the counts of runs.
+	VolumeCost catalog.Money
+	// GBMonths is the volumes' size times their time.
+	GBMonths float64
+	// UnpricedVolumes counts the volumes' rows at an unknown rate. Cost leaves them out.
+	UnpricedVolumes int
 }
 
 // Add counts a charge.
 func (t *Total) Add(charge Charge) {
 	t.Cost += charge.Cost
+	if charge.IsVolume() {
+		t.addVolume(charge)
+		return
+	}
 	t.GPUHours += charge.GPUHours()
 	t.Doubt += charge.Doubt
 	if charge.Estimated {
@@ -43,6 +54,14 @@ func (t *Total) Add(charge Charge) {
 	}
 	if !charge.Rate.Priced() {
 		t.Unpriced++
+	}
+}
+
+func (t *Total) addVolume(charge Charge) {
+	t.VolumeCost += charge.Cost
+	t.GBMonths += charge.GBMonths()
+	if !charge.Priced() {
+		t.UnpricedVolumes++
 	}
 }
 

@@ -98,3 +98,8 @@ func (c Charge) Split(endOfUnit func(time.Time) time.Time) []Charge {
 func (c Charge) GPUHours() float64 {
 	return c.Length.Hours() * float64(c.GPUs())
 }
+
+// GBMonths is the charge's length in months of 720 hours, times the size of its volume.
+func (c Charge) GBMonths() float64 {
+	return c.Length.Hours() * float64(c.Volume.SizeGB) / catalog.HoursPerMonth
+}

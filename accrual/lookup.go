@@ -11,7 +11,7 @@ import (
 
 // RunOfClaim returns the run that is booked under a claim's key, or the zero Run.
 func (l *Ledger) RunOfClaim(ctx context.Context, key types.UID) (Run, error) {
-	runs, err := l.runsWhere(ctx, "claim_uid = ? AND orphan = ''", key)
+	runs, err := l.runsWhere(ctx, "claim_uid = ? AND kind = 'machine' AND orphan = ''", key)
 	if len(runs) == 0 {
 		return Run{}, err
 	}
@@ -20,7 +20,7 @@ func (l *Ledger) RunOfClaim(ctx context.Context, key types.UID) (Run, error) {
 
 // RunsOfPod returns the attempts that are booked for a Pod, oldest first.
 func (l *Ledger) RunsOfPod(ctx context.Context, pod types.UID) ([]Run, error) {
-	return l.runsWhere(ctx, "pod_uid = ? AND orphan = '' ORDER BY started_at, id", pod)
+	return l.runsWhere(ctx, "pod_uid = ? AND kind = 'machine' AND orphan = '' ORDER BY started_at, id", pod)
 }
 
 func (l *Ledger) runsWhere(ctx context.Context, where string, arguments ...any) ([]Run, error) {

@@ -93,7 +93,7 @@ func (l *Ledger) OpenOrphans(ctx context.Context, provider string) ([]Run, error
 	var orphans []Run
 	collect := func(run Run) { orphans = append(orphans, run) }
 	err := l.Read(ctx, func(v View) error {
-		return v.eachRun(collect, "outcome = '' AND orphan != '' AND provider = ?", provider)
+		return v.eachRun(collect, "outcome = '' AND kind = 'machine' AND orphan != '' AND provider = ?", provider)
 	})
 	return orphans, err
 }

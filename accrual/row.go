@@ -1,6 +1,7 @@
 package accrual
 
 import (
+	"cmp"
 	"database/sql/driver"
 	"encoding/json"
 	"fmt"
@@ -10,7 +11,7 @@ import (
 
 // runColumns are the columns of the runs table, line for line as Run.fields has them.
 const runColumns = `
-	claim_uid, orphan,
+	kind, claim_uid, orphan,
 	namespace, pod, pod_uid,
 	workload, labels, pool, revision,
 	provider, region, capacity_type,
@@ -20,12 +21,13 @@ const runColumns = `
 	disk_gb, disk_unit_rate, addresses, address_unit_rate,
 	started, started_at, through,
 	latest, idle_from,
-	outcome, exit_code, workload_state`
+	outcome, exit_code, workload_state,
+	persistent_volume, pvc, volume_gb`
 
 // fields returns a pointer for each of runColumns. It serves both to write a run and to read one, so the two cannot differ.
 func (r *Run) fields() []any {
 	return []any{
-		&r.Claim, orphanKey{run: r},
+		(*kindColumn)(&r.Kind), &r.Claim, orphanKey{run: r},
 		&r.Pod.Namespace, &r.Pod.Name, &r.Pod.UID,
 		&r.Workload, (*jsonLabels)(&r.Labels), &r.Pool, &r.Revision,
 		&r.Provider, &r.Region, &r.CapacityType,
@@ -36,6 +38,7 @@ func (r *Run) fields() []any {
 		&r.Started, (*unixMillis)(&r.Start), (*unixMillis)(&r.Through),
 		(*unixMillis)(&r.Latest), (*unixMillis)(&r.IdleFrom),
 		&r.Outcome, &r.ExitCode, &r.workloadState,
+		&r.Volume.PersistentVolume, &r.Volume.PVC, &r.Volume.SizeGB,
 	}
 }
 
@@ -51,6 +54,19 @@ func columnAs[T any](value any) (T, error) {
 		return typed, fmt.Errorf("found a %T, not a %T", value, typed)
 	}
 	return typed, nil
+}
+
+// kindColumn stores a Kind. A run that names none is a machine's.
+type kindColumn Kind
+
+func (k kindColumn) Value() (driver.Value, error) {
+	return string(cmp.Or(Kind(k), MachineKind)), nil
+}
+
+func (k *kindColumn) Scan(value any) error {
+	text, err := columnAs[string](value)
+	*k = kindColumn(text)
+	return err
 }
 
 // unixMillis stores a time as Unix milliseconds, and the zero time as 0.

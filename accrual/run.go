@@ -13,8 +13,9 @@ import (
 	"github.com/nebula-gitops/nebula/catalog"
 )
 
-// Run is what the ledger keeps of one NodeClaim, or of one orphan.
+// Run is what the ledger keeps of one NodeClaim, of one orphan, or of one booking of a volume.
 type Run struct {
+	Kind  Kind
 	Claim types.UID
 	// Orphan means that the instance kept running, or ran again, with no claim to answer for it.
 	Orphan   bool
@@ -34,6 +35,8 @@ type Run struct {
 	InstanceID    string
 	// GPUTypes has all that the Pod would have taken, with commas, if there were several. The shape has the one that was bought.
 	GPUTypes string
+	// Volume is zero for a machine.
+	Volume Volume
 
 	Billing
 	// Disk and Address are parts of Rate. The rest is the machine's.
@@ -72,6 +75,7 @@ func RunOf(claim *v1alpha1.NodeClaim, now time.Time) (Run, error) {
 	listRate, listRateErr := catalog.ParseRate(spec.ListPriceUSDPerHour)
 
 	run := Run{
+		Kind:          MachineKind,
 		Claim:         claim.Key(),
 		Pod:           spec.PodRef,
 		Workload:      spec.Workload,
@@ -157,10 +161,10 @@ func (r Run) GPUs() int {
 	return max(r.MachineGPUs, r.Shape.Accelerator.Count)
 }
 
-// Stale reports whether the run was launched at a list price that was too old to trust.
+// Stale reports whether the run was launched at a list price that was too old to trust. No refresh renews a volume's.
 func (r Run) Stale() bool {
 	date, _ := time.Parse(time.DateOnly, r.PriceDate)
-	return catalog.Part{Updated: date}.Stale(r.Start)
+	return catalog.Part{Updated: date, Extra: r.IsVolume()}.Stale(r.Start)
 }
 
 func (r Run) ended() bool {

@@ -19,6 +19,8 @@ func (r *Run) makeInert() {
 	makeInert(&r.Pod.Namespace, &r.Pod.Name, &r.Workload, &r.Pool, &r.Revision)
 	makeInert(&r.Provider, &r.Region, &r.InstanceID, &r.Shape.Accelerator.Type, &r.AcceleratorID)
 	makeInert(&r.PriceSource, &r.PriceDate)
+	makeInert(&r.Volume.PersistentVolume, &r.Volume.PVC)
+	makeInert(&r.Kind)
 	makeInert(&r.CapacityType)
 	makeInert(&r.Outcome)
 

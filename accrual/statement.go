@@ -95,7 +95,7 @@ func (s *Statement) adjust(run Run, alreadyReported catalog.Money) {
 	}
 
 	// An unknown end or a missing price is listed even at no cost, if no other period has listed it or will.
-	newAndUnpriced := run.id > lastClosed.lastRunID && !run.Rate.Priced()
+	newAndUnpriced := run.id > lastClosed.lastRunID && !run.Priced()
 	ranSinceFirstPeriod := run.Started && !run.Through.Before(closedSpan.From)
 	noteworthy := ranSinceFirstPeriod && (adjustment.Estimated || newAndUnpriced)
 	if adjustment.Cost != 0 || noteworthy {

@@ -9,7 +9,7 @@ import (
 
 // Unclaimed returns a provider's runs that have not ended, and whose claim is known to be missing.
 func (l *Ledger) Unclaimed(ctx context.Context, provider string) ([]Run, error) {
-	const where = "outcome = '' AND provider = ? AND (orphan != '' OR through < missed_at)"
+	const where = "outcome = '' AND kind = 'machine' AND provider = ? AND (orphan != '' OR through < missed_at)"
 	return l.runsWhere(ctx, where, provider)
 }
 

@@ -26,10 +26,10 @@ func invariants() []string {
 		`SELECT 'the run of claim ' || claim_uid || ' ends after its latest possible end'
 		FROM runs WHERE latest > 0 AND latest < through`,
 
-		`SELECT 'instance ' || instance_id || ' of ' || provider || ' is booked twice for the same time'
+		`SELECT IIF(kind = 'volume', 'volume ', 'instance ') || instance_id || ' of ' || provider || ' is booked twice for the same time'
 		FROM (
-			SELECT *, LAG(through) OVER (PARTITION BY provider, instance_id ORDER BY started_at, through) AS previous
-			FROM (SELECT provider, instance_id, started_at, through FROM runs WHERE started AND instance_id != '')
+			SELECT *, LAG(through) OVER (PARTITION BY kind, provider, instance_id ORDER BY started_at, through) AS previous
+			FROM (SELECT kind, provider, instance_id, started_at, through FROM runs WHERE started AND instance_id != '')
 		) WHERE previous > started_at`,
 
 		`SELECT 'report ' || a.report || ' has closed both ' || a.name || ' and ' || b.name || ', which overlap'

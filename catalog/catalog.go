@@ -1,6 +1,6 @@
 // Package catalog knows what each provider sells, and the price of a shape.
 //
-// Each provider has a built-in rate card, which is a CSV file in the folder cards. Its disks and addresses
+// Each provider has a built-in rate card, which is a CSV file in the folder cards. Its disks, volumes and addresses
 // have another source, so they are in a second file, in cards/extras.
 // Users override its rows with files of the same form.
 package catalog

@@ -23,11 +23,11 @@ const (
 	maxSize       = 1_000_000
 )
 
-// Clouds list a disk's price by the month. One above maxDiskPrice, or $3.60 for a GB and month, was not converted.
-const (
-	maxDiskPrice  = Rate(Dollar / 200)
-	hoursPerMonth = 720
-)
+// HoursPerMonth converts the price of storage, which clouds list by the month.
+const HoursPerMonth = 720
+
+// maxStoragePrice is $3.60 for a GB and month. A price above it was not converted.
+const maxStoragePrice = Rate(Dollar / 200)
 
 // maxFaults is how many faults of one file are worth reporting.
 const maxFaults = 20
@@ -130,9 +130,9 @@ func match[T ~string](cell string, choices ...T) (T, bool) {
 }
 
 func (r *row) readMeter(cell string) error {
-	kind, ok := match(cell, machine, cpuCore, memoryGiB, diskGB, publicIPv4, regionFactor)
+	kind, ok := match(cell, machine, cpuCore, memoryGiB, diskGB, volumeGB, publicIPv4, regionFactor)
 	if !ok {
-		return fmt.Errorf("%q is none of cpu_core, memory_gib, disk_gb, public_ipv4 and region", cell)
+		return fmt.Errorf("%q is none of cpu_core, memory_gib, disk_gb, volume_gb, public_ipv4 and region", cell)
 	}
 	r.meter = kind
 	return nil
@@ -205,6 +205,9 @@ func (r *row) readCapacityType(cell string) error {
 	if !ok {
 		return fmt.Errorf("%q is neither OnDemand nor Spot", cell)
 	}
+	if r.meter == volumeGB && capacityType != v1alpha1.OnDemand {
+		return errors.New("a volume has one price, whichever machine mounts it: write OnDemand")
+	}
 	r.capacityType = capacityType
 	return nil
 }
@@ -234,8 +237,8 @@ func (r *row) readExtraPrice(cell string) error {
 		return err
 	}
 	r.rate = Rate(price)
-	if r.meter == diskGB && r.rate > maxDiskPrice {
-		return fmt.Errorf("%q looks like a price per month: divide it by %d hours, which gives %s", cell, hoursPerMonth, r.rate/hoursPerMonth)
+	if r.meter.isStorage() && r.rate > maxStoragePrice {
+		return fmt.Errorf("%q looks like a price per month: divide it by %d hours, which gives %s", cell, HoursPerMonth, r.rate/HoursPerMonth)
 	}
 	return nil
 }
@@ -266,7 +269,7 @@ func (r *row) readMultiplier(cell string) error {
 
 func (r *row) readMinimum(cell string) error {
 	if r.meter.isExtra() && cell != "" {
-		return errors.New("a disk or an address has no minimum")
+		return errors.New("a disk, a volume or an address has no minimum")
 	}
 	minimum, err := sheet.Number(cell, maxMinimum)
 	r.minimum = minimum
@@ -287,6 +290,9 @@ func (r *row) readMemory(cell string) error {
 
 func (r *row) readAvailable(cell string) error {
 	available, err := sheet.Bool(cell, true)
+	if err == nil && !available && r.meter == volumeGB {
+		return errors.New("a rate card cannot withdraw volumes, so leave this empty")
+	}
 	r.available = available
 	return err
 }

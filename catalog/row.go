@@ -25,10 +25,15 @@ const (
 	diskGB meter = "disk_gb"
 	// publicIPv4 is an instance's public address.
 	publicIPv4 meter = "public_ipv4"
+	// volumeGB is a gigabyte of a volume that outlives its instances.
+	volumeGB meter = "volume_gb"
 )
 
-// isExtra reports whether the meter prices one of an instance's Extras.
-func (m meter) isExtra() bool { return m == diskGB || m == publicIPv4 }
+// isExtra reports whether the meter prices something beside the machine: one of an instance's Extras, or a volume.
+func (m meter) isExtra() bool { return m.isStorage() || m == publicIPv4 }
+
+// isStorage reports whether clouds list the meter's price by the month.
+func (m meter) isStorage() bool { return m == diskGB || m == volumeGB }
 
 // perGPU is the GPU count of a row whose price is for each GPU, not for a whole instance.
 const perGPU = -1
