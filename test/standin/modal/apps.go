@@ -113,7 +113,7 @@ func (s *Server) StopApp() {
 	s.mu.Lock()
 	defer s.unlockAndNotify()
 	for _, sandbox := range s.sandboxes {
-		sandbox.finish(pb.GenericResult_GENERIC_STATUS_TERMINATED, 0)
+		s.finish(sandbox, pb.GenericResult_GENERIC_STATUS_TERMINATED, 0)
 	}
 	for _, a := range s.apps {
 		if a.stopped.IsZero() {

@@ -34,6 +34,9 @@ func (s *Server) SandboxCreate(_ context.Context, r *pb.SandboxCreateRequest) (*
 	if numbered(s.images, r.GetDefinition().GetImageId()) == nil {
 		return nil, status.Error(codes.NotFound, "Image not found")
 	}
+	if err := s.checkVolumeMounts(r.GetDefinition().GetVolumeMounts()); err != nil {
+		return nil, err
+	}
 
 	sandbox := &Sandbox{
 		ID:         newID("sb"),
@@ -109,13 +112,18 @@ func (s *Server) start(sandbox *Sandbox) {
 	}
 
 	sandbox.Started = time.Now()
+	if err := s.mountVolumes(sandbox, image.Image); err != nil {
+		s.finish(sandbox, pb.GenericResult_GENERIC_STATUS_INIT_FAILURE, 0)
+		sandbox.Result.SetException(err.Error())
+		return
+	}
 	var main *process
 	err := s.openTunnel(sandbox)
 	if err == nil {
-		main, err = s.spawn(sandbox, slices.Concat(image.Entrypoint, args), sandbox.exited)
+		main, err = s.spawn(sandbox, slices.Concat(image.Entrypoint, args), func(code int32) { s.exited(sandbox, code) })
 	}
 	if err != nil {
-		sandbox.finish(pb.GenericResult_GENERIC_STATUS_INIT_FAILURE, 0)
+		s.finish(sandbox, pb.GenericResult_GENERIC_STATUS_INIT_FAILURE, 0)
 		return
 	}
 	sandbox.main = main

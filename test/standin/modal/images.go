@@ -14,6 +14,8 @@ import (
 type Image struct {
 	Entrypoint []string
 	Cmd        []string
+	// Files has the absolute paths of files in the image. No volume can be mounted over one.
+	Files []string
 	// Login is user:password if the image is private.
 	Login string
 	// Digest tells one image from another under the same name.

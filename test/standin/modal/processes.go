@@ -47,8 +47,9 @@ func (s *Server) spawn(sandbox *Sandbox, args []string, exited func(code int32))
 			Hostname:          "cloud",
 			SharedMemoryBytes: sharedMemory,
 		},
-		Image: numbered(s.images, sandbox.Definition.GetImageId()).name,
-		Dir:   dir,
+		Image:   numbered(s.images, sandbox.Definition.GetImageId()).name,
+		Dir:     dir,
+		Volumes: sandbox.volumeBinds(),
 		// Modal ignores an image's USER.
 		User:       "0",
 		WorkingDir: sandbox.Definition.GetWorkdir(),

@@ -35,6 +35,8 @@ type Sandbox struct {
 	processes []*process
 	// tunnel is nil unless the sandbox has an unencrypted port.
 	tunnel *host.Network
+	// views has the volumes while they are mounted.
+	views []*view
 	// stdinEnded means that the end of stdin came before the start.
 	stdinEnded bool
 }
@@ -59,7 +61,7 @@ func (s *Server) End(id string, how pb.GenericResult_GenericStatus) {
 	defer s.unlockAndNotify()
 	// A sandbox's timeout can come after its App has been forgotten.
 	if sandbox, err := s.find(id); err == nil {
-		sandbox.finish(how, 0)
+		s.finish(sandbox, how, 0)
 	}
 }
 
@@ -82,16 +84,16 @@ func (s *Server) find(id string) (*Sandbox, error) {
 }
 
 // exited records that the sandbox's command has returned.
-func (sb *Sandbox) exited(code int32) {
+func (s *Server) exited(sb *Sandbox, code int32) {
 	if code == 0 {
-		sb.finish(pb.GenericResult_GENERIC_STATUS_SUCCESS, code)
+		s.finish(sb, pb.GenericResult_GENERIC_STATUS_SUCCESS, code)
 		return
 	}
-	sb.finish(pb.GenericResult_GENERIC_STATUS_FAILURE, code)
+	s.finish(sb, pb.GenericResult_GENERIC_STATUS_FAILURE, code)
 }
 
-// finish records the sandbox's result and kills its command. The first result stands.
-func (sb *Sandbox) finish(how pb.GenericResult_GenericStatus, code int32) {
+// finish records the sandbox's result, kills its command and commits its volumes. The first result stands.
+func (s *Server) finish(sb *Sandbox, how pb.GenericResult_GenericStatus, code int32) {
 	if sb.Result != nil {
 		return
 	}
@@ -100,6 +102,7 @@ func (sb *Sandbox) finish(how pb.GenericResult_GenericStatus, code int32) {
 	for _, p := range sb.processes {
 		p.Kill()
 	}
+	s.unmountVolumes(sb)
 	if sb.tunnel != nil {
 		sb.tunnel.Close()
 	}
@@ -152,7 +155,7 @@ func (s *Server) SandboxTerminate(_ context.Context, r *pb.SandboxTerminateReque
 	if err != nil {
 		return nil, err
 	}
-	sandbox.finish(pb.GenericResult_GENERIC_STATUS_TERMINATED, 0)
+	s.finish(sandbox, pb.GenericResult_GENERIC_STATUS_TERMINATED, 0)
 	return &pb.SandboxTerminateResponse{}, nil
 }
 

@@ -36,6 +36,7 @@ type Server struct {
 	// Engine may be set up before the first sandbox is made.
 	Engine host.Engine
 
+	t testing.TB
 	// anyPort is where each of its servers and tunnels asks to listen.
 	anyPort    string
 	address    string
@@ -64,6 +65,8 @@ type Server struct {
 	blobs  map[string]*blob
 	files  map[string]string
 	mounts [][]*pb.MountFile
+	// volumes has those that exist, oldest first.
+	volumes []Volume
 	// recentCreates has the times of the creates that count towards the rate limit.
 	recentCreates []time.Time
 }
@@ -76,7 +79,7 @@ type Settings struct {
 	NoTask bool
 	// Importing keeps image builds from finishing.
 	Importing bool
-	// Lagging keeps every sandbox out of lists.
+	// Lagging keeps every sandbox and volume out of lists.
 	Lagging bool
 	// Stale lists every sandbox as it was when it was created.
 	Stale bool
@@ -90,7 +93,7 @@ type Settings struct {
 	StoppedApps Remains
 	// BuilderVersion is the workspace's image builder.
 	BuilderVersion string
-	// PageSize is the most sandboxes in one page of a list.
+	// PageSize is the most sandboxes or volumes in one page of a list.
 	PageSize int
 	// CreatesPerSecond is how many sandboxes can be created in a second before the API throttles.
 	CreatesPerSecond int
@@ -121,6 +124,7 @@ func StartOn(t testing.TB, ip string) *Server {
 	}
 	listener := listen()
 	s := &Server{
+		t:          t,
 		anyPort:    anyPort,
 		address:    listener.Addr().String(),
 		dir:        t.TempDir(),
@@ -204,7 +208,7 @@ func (s *Server) Set(change func(*Settings)) {
 	s.schedule()
 }
 
-// Fail adds faults for the next calls of a method, such as SandboxCreate.
+// Fail adds faults for the next calls of a method, such as SandboxCreate or VolumeCreate.
 func (s *Server) Fail(method string, faults ...Fault) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -225,6 +229,9 @@ func (s *Server) intercept(ctx context.Context, request any, info *grpc.UnarySer
 		return nil, status.Error(codes.Unauthenticated, "Token not found")
 	}
 
+	if mayCreateVolume(request) {
+		method = VolumeCreate
+	}
 	fault := s.recordCall(method)
 	if fault.Err == nil {
 		return handle(ctx, request)
