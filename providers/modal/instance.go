@@ -62,6 +62,13 @@ func (s *session) instanceOf(ctx context.Context, info *pb.SandboxInfo) provider
 // withResult marks the instance as ended if Modal has a result for it. It goes by the result's status,
 // because a failure's exit code can read as 0. It leaves out Modal's own text, which may quote the command.
 func withResult(instance providers.Instance, result *pb.GenericResult, lifetime time.Duration) providers.Instance {
+	if failure := mountFailure(result); failure != "" {
+		instance.State = providers.Ended
+		instance.Cause = providers.CauseStartError
+		instance.Message = failure
+		return instance
+	}
+
 	switch result.GetStatus() {
 	case pb.GenericResult_GENERIC_STATUS_UNSPECIFIED:
 		return instance

@@ -99,7 +99,7 @@ func (p *provider) create(
 		if s.wasStopped(ctx, request.GetAppId()) {
 			return providers.Instance{}, errAppStopped
 		}
-		// The image or the mount is gone, so the next try makes it again.
+		// The image or the mount is gone, so the next try makes it again. If a volume is, the next try says so.
 		s.forgetImages()
 		return providers.Instance{}, &providers.Refusal{Kind: providers.Throttled, Message: status.Convert(err).Message()}
 	default:
@@ -133,6 +133,10 @@ func (p *provider) prepare(
 			return nil, err
 		}
 		sandbox.MountIds = []string{mountID}
+	}
+	sandbox.VolumeMounts, err = s.volumeMounts(ctx, workload.Mounts)
+	if err != nil {
+		return nil, err
 	}
 
 	if err := p.waitForRateLimit(ctx); err != nil {

@@ -37,7 +37,7 @@ const (
 	createsPerSecond = 4
 )
 
-// provider implements providers.Provider, Logger, Executor, EgressExplainer and AgentChecker on Modal.
+// provider implements providers.Provider, Logger, Executor, EgressExplainer, AgentChecker and VolumeStore on Modal.
 type provider struct {
 	session       settings.Session[*session]
 	clock         clock.Clock
@@ -77,6 +77,12 @@ func (*provider) Capabilities() providers.Capabilities {
 			providers.EgressBlocked,
 			providers.EgressAllowlist,
 			providers.Agent,
+			// VolumeAtSeveralPaths is missing, as Modal's own client refuses that even with different sub-paths.
+			providers.Volumes,
+			providers.ManyWriters,
+			providers.ManyReaders,
+			providers.ReadOnlyVolume,
+			providers.VolumeSubPath,
 		},
 		// A sandbox's name is free again once it has finished, so a repeated create could run a job twice.
 		Idempotent:  false,

@@ -48,10 +48,10 @@ func validate(workload providers.Workload) error {
 			return fmt.Errorf("env %s: Modal takes only names of letters, digits and _, and values in UTF-8", v.Name)
 		}
 	}
-	return nil
+	return validateMounts(workload.Mounts)
 }
 
-// sandboxOf returns the sandbox's definition, still without its image and environment variables.
+// sandboxOf returns the sandbox's definition, still without its image, volumes and environment variables.
 func sandboxOf(ref providers.Ref, workload providers.Workload) pb.Sandbox_builder {
 	sandbox := pb.Sandbox_builder{
 		Name: new(string(ref.Claim)),

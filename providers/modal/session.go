@@ -105,10 +105,22 @@ func (i *interceptor) intercept(
 		i.appRequest.Store(appRequest)
 	}
 	err := invoke(ctx, method, request, reply, conn, options...)
-	if err != nil && method == pb.ModalClient_SandboxCreate_FullMethodName {
+	if err != nil && isCreate(request) {
 		return createError{cause: err}
 	}
 	return err
+}
+
+// isCreate reports whether a request may make a sandbox or a volume.
+func isCreate(request any) bool {
+	switch request := request.(type) {
+	case *pb.SandboxCreateRequest:
+		return true
+	case *pb.VolumeGetOrCreateRequest:
+		return request.GetObjectCreationType() != pb.ObjectCreationType_OBJECT_CREATION_TYPE_UNSPECIFIED
+	default:
+		return false
+	}
 }
 
 // connect makes a first call through the SDK, and builds the stubs on the connection that it used.
