@@ -10,12 +10,13 @@ func (s *Server) account(*http.Request) (int, any) {
 
 func (s *Server) gpus(*http.Request) (int, any) {
 	var gpus []object
-	for id, price := range s.settings.Prices {
-		gpus = append(gpus, object{"id": id, "secure": price > 0, "price": object{"secure": price, "community": 0.11}})
+	for id := range s.settings.Prices {
+		gpus = append(gpus, s.viewGPU(id))
 	}
 	return http.StatusOK, object{"gpus": gpus}
 }
 
-func dataCenters(*http.Request) (int, any) {
-	return http.StatusOK, object{"dataCenters": []object{{"id": "US-KS-2"}, {"id": "US-TX-3"}, {"id": "EU-RO-1"}, {"id": "EUR-IS-1"}}}
+func (s *Server) viewGPU(id string) object {
+	price := s.settings.Prices[id]
+	return object{"id": id, "secure": price > 0, "price": object{"secure": price, "community": 0.11}}
 }

@@ -72,8 +72,11 @@ func (s *Server) spawn(pod *Pod) error {
 		return err
 	}
 
-	output, writer := io.Pipe()
 	spec := s.specOf(pod)
+	if err := s.mount(pod, &spec); err != nil {
+		return err
+	}
+	output, writer := io.Pipe()
 	spec.Stdout = writer
 	spec.Stderr = writer
 	started, err := s.Engine.Start(spec)
@@ -105,7 +108,7 @@ func (s *Server) prepareDir(pod *Pod) error {
 		}
 	}
 	if pod.Starts > 1 {
-		return nil
+		return s.wipeDisk(pod)
 	}
 
 	for _, name := range s.settings.Programs {
@@ -136,6 +139,14 @@ exec tail -f /dev/null
 	return nil
 }
 
+// wipeDisk removes the agent's folder of a process. Its other files stay, for tests to read. A real container gets a fresh image anyway.
+func (s *Server) wipeDisk(pod *Pod) error {
+	if s.settings.RestartKeepsDisk {
+		return nil
+	}
+	return os.RemoveAll(filepath.Join(pod.Dir, protocol.Dir))
+}
+
 func (s *Server) specOf(pod *Pod) host.Spec {
 	request := pod.Request
 	spec := host.Spec{
@@ -144,7 +155,6 @@ func (s *Server) specOf(pod *Pod) host.Spec {
 			Env:               []string{"RUNPOD_POD_ID=" + pod.ID, "RUNPOD_DC_ID=" + pod.DataCenter},
 			Hostname:          "cloud",
 			SharedMemoryBytes: sharedMemory,
-			Binds:             []container.Bind{{Source: pod.volumeDir(), Target: request.Mounts.Persistent.Path}},
 		},
 		Image:    request.Image,
 		Dir:      pod.Dir,

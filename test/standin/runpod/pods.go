@@ -38,12 +38,7 @@ type Request struct {
 		MinRAMPerGpu       int
 		MinCUDAVersion     string
 	}
-	Mounts struct {
-		Persistent struct {
-			Size int
-			Path string
-		}
-	}
+	Mounts Mounts
 }
 
 // Pod is the stand-in's own record of a pod.
@@ -65,7 +60,7 @@ type Pod struct {
 	PullFails bool
 	// Starts counts how often its container was started.
 	Starts int
-	// Dir holds its volume, and the files runpodctl and sleep, with the arguments that those programs took.
+	// Dir holds its persistent volume, and the files runpodctl and sleep, with the arguments that those programs took.
 	Dir string
 
 	// pulling holds until the container's first start, which is no sooner than pulledAt.
@@ -75,6 +70,8 @@ type Pod struct {
 	// port is nil unless the container runs and has a TCP port.
 	port *host.Network
 	log  []logLine
+	// storage is told when the pod can no longer reach its network volume.
+	storage *host.Storage
 }
 
 // Billed returns the time for which the pod's GPUs are billed, pull included. The end is zero while that goes on.
@@ -101,16 +98,17 @@ func (s *Server) Disturb(id, status string) {
 	if pod == nil {
 		return
 	}
+	pod.container.Kill()
 	if status != "RUNNING" {
 		pod.stop(status)
 	}
-	pod.container.Kill()
 }
 
 func (p *Pod) stop(status string) {
 	p.Status = status
 	p.Stopped = cmp.Or(p.Stopped, time.Now())
 	p.pulling = false
+	p.storage.Detach(p.ID)
 }
 
 func (p *Pod) remove() {
@@ -118,6 +116,7 @@ func (p *Pod) remove() {
 	p.Deleted = cmp.Or(p.Deleted, time.Now())
 	p.pulling = false
 	p.container.Kill()
+	p.storage.Detach(p.ID)
 }
 
 // view returns the pod as a list shows it. Its status and startedAt say nothing of its container.
@@ -130,7 +129,7 @@ func (s *Server) view(pod *Pod) object {
 		"ports":       pod.Request.Ports,
 		"env":         pod.Request.Env,
 		"disk":        pod.Request.Disk,
-		"mounts":      object{"persistent": object{"size": pod.Request.Mounts.Persistent.Size, "path": pod.Request.Mounts.Persistent.Path}},
+		"mounts":      pod.Request.Mounts,
 		"gpu":         object{"id": pod.Request.GPU.ID, "count": pod.Request.GPU.Count},
 		"cudaVersion": pod.CUDA,
 		"createdAt":   pod.Created,
@@ -163,8 +162,11 @@ func (s *Server) createPod(r *http.Request) (int, any) {
 		return status, body
 	}
 	price, known := s.settings.Prices[request.GPU.ID]
-	if !known || request.Image == "" || request.Mounts.Persistent.Size < 10 {
-		return problem(http.StatusBadRequest, "the GPU type, the image or the volume is not valid")
+	if !known || request.Image == "" {
+		return problem(http.StatusBadRequest, "the GPU type or the image is not valid")
+	}
+	if status, body := s.checkMounts(request); status != 0 {
+		return status, body
 	}
 	if len(request.Name) > maxNameLength || !cudaFloor.MatchString(request.GPU.MinCUDAVersion) {
 		return problem(http.StatusUnprocessableEntity, "the name or gpu.minCudaVersion is not valid")
@@ -173,7 +175,8 @@ func (s *Server) createPod(r *http.Request) (int, any) {
 		return problem(http.StatusForbidden, "access denied")
 	}
 	host := slices.IndexFunc(s.settings.HostCUDA, func(version string) bool { return supports(version, request.GPU.MinCUDAVersion) })
-	if s.settings.SoldOut || host < 0 {
+	center := s.dataCenterFor(request)
+	if center == "" || host < 0 {
 		return problem(http.StatusBadRequest,
 			"There are no longer any instances available with the requested specifications. Please refresh and try again.")
 	}
@@ -182,14 +185,18 @@ func (s *Server) createPod(r *http.Request) (int, any) {
 	pod := &Pod{
 		ID:         id,
 		Status:     "RUNNING",
-		DataCenter: s.dataCenterFor(request),
+		DataCenter: center,
 		Request:    request,
 		CUDA:       s.settings.HostCUDA[host],
 		Cost:       price * float64(request.GPU.Count),
 		Created:    time.Now(),
 		Dir:        filepath.Join(s.dir, id),
+		storage:    &s.Engine.Storage,
 	}
 	s.pods = append(s.pods, pod)
+	for _, mount := range request.Mounts.Network {
+		pod.storage.Attach(mount.VolumeID, id, false)
+	}
 	s.beginPull(pod)
 
 	// The answer shows the pod as it was before it started.
@@ -198,14 +205,23 @@ func (s *Server) createPod(r *http.Request) (int, any) {
 	return http.StatusCreated, view
 }
 
+// dataCenterFor is empty if each data centre that the pod may have is sold out.
 func (s *Server) dataCenterFor(request Request) string {
-	if s.settings.Elsewhere != "" {
-		return s.settings.Elsewhere
+	allowed := request.DataCenterIDs
+	switch {
+	case len(request.Mounts.Network) > 0:
+		allowed = []string{s.findVolume(request.Mounts.Network[0].VolumeID).DataCenter}
+	case s.settings.Elsewhere != "":
+		allowed = []string{s.settings.Elsewhere}
+	case len(allowed) == 0:
+		allowed = dataCenters
 	}
-	if len(request.DataCenterIDs) > 0 {
-		return request.DataCenterIDs[0]
+	for _, center := range allowed {
+		if !s.isSoldOut(center) {
+			return center
+		}
 	}
-	return "US-KS-2"
+	return ""
 }
 
 // listPods returns one page, newest first. A cursor is the number of older pods that are left.

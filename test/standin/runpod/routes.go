@@ -25,16 +25,21 @@ func (s *Server) routes() *http.ServeMux {
 	}
 
 	handlers := map[string]handler{
-		"POST /pods":               s.createPod,
-		"GET /pods":                s.listPods,
-		"GET /pods/{id}":           s.getPod,
-		"DELETE /pods/{id}":        s.deletePod,
-		"GET /account":             s.account,
-		"GET /catalog/gpus":        s.gpus,
-		"GET /catalog/datacenters": dataCenters,
-		"POST /registries":         s.addRegistry,
-		"GET /registries":          s.listRegistries,
-		"DELETE /registries/{id}":  s.deleteRegistry,
+		"POST /pods":                   s.createPod,
+		"GET /pods":                    s.listPods,
+		"GET /pods/{id}":               s.getPod,
+		"DELETE /pods/{id}":            s.deletePod,
+		"GET /account":                 s.account,
+		"GET /catalog/gpus":            s.gpus,
+		"GET /catalog/datacenters":     listDataCenters,
+		"GET /catalog/gpus/{id}":       s.getGPU,
+		"POST /network-volumes":        s.createVolume,
+		"GET /network-volumes":         s.listVolumes,
+		"GET /network-volumes/{id}":    s.getVolume,
+		"DELETE /network-volumes/{id}": s.deleteVolume,
+		"POST /registries":             s.addRegistry,
+		"GET /registries":              s.listRegistries,
+		"DELETE /registries/{id}":      s.deleteRegistry,
 	}
 	for route, handle := range handlers {
 		add(route, func(w http.ResponseWriter, r *http.Request) { s.serve(w, r, route, handle) })

@@ -21,7 +21,7 @@ const Key = "rpa_stand_in"
 
 // Server is one RunPod account.
 type Server struct {
-	// Engine may be set up before the first pod is made.
+	// Engine may be set up before the first pod is made. Its Storage has the network volumes, and knows a pod by its id.
 	Engine host.Engine
 	t      testing.TB
 	url    string
@@ -37,6 +37,7 @@ type Server struct {
 	calls      map[string]int
 	faults     map[string][]Fault
 	pods       []*Pod
+	volumes    []*NetworkVolume
 	registries map[string]Registry
 	// used counts the calls in each limit's current window.
 	used map[Limit]usage
@@ -107,7 +108,7 @@ func (s *Server) Set(change func(*Settings)) {
 	s.schedule()
 }
 
-// Fail adds faults for the next calls of a route, such as POST /pods.
+// Fail adds faults for the next calls of a route, such as POST /pods or DELETE /network-volumes/{id}.
 func (s *Server) Fail(route string, faults ...Fault) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

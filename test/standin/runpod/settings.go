@@ -15,9 +15,15 @@ type Settings struct {
 
 	// SoldOut refuses new pods.
 	SoldOut bool
+	// SoldOutCenters are the ids of data centres that refuse new pods. They still take network volumes.
+	SoldOutCenters []string
+	// StockLags keeps the catalog from showing that anything is sold out.
+	StockLags bool
+	// FreeGPUs is how many GPUs one host has free, by its data centre, as the catalog sees it. The default is 8.
+	FreeGPUs map[string]int
 	// RestrictedGPU is the id of a GPU that the account may not rent.
 	RestrictedGPU string
-	// Elsewhere is a data centre that new pods get, whatever they ask for.
+	// Elsewhere is a data centre that new pods get, whatever they ask for, unless they have a network volume.
 	Elsewhere string
 	// HostCUDA has each host's version of CUDA. A pod gets the first that it accepts.
 	// An image such as cuda:13.0 does not start on a host with an older one.
@@ -36,9 +42,9 @@ type Settings struct {
 	// ShowsStarting gives a pod that pulls the status STARTING, as the OpenAPI document says. Users have seen RUNNING.
 	ShowsStarting bool
 
-	// Lagging keeps every pod out of lists.
+	// Lagging keeps every pod and network volume out of lists.
 	Lagging bool
-	// PageSize is the most pods in one page of a list.
+	// PageSize is the most pods or network volumes in one page of a list.
 	PageSize int
 	// NoRuntime leaves out a running pod's runtime, as RunPod does when its host is slow.
 	NoRuntime bool
@@ -54,6 +60,11 @@ type Settings struct {
 	LogGap   time.Duration
 	// LogsStall keeps new lines out of the streams that are open.
 	LogsStall bool
+
+	// Unmounted starts containers without their network volume.
+	Unmounted bool
+	// RestartKeepsDisk leaves the agent's folder to a process that is started again. RunPod's manual says that it is wiped.
+	RestartKeepsDisk bool
 
 	// Inert containers print one line, and have no process. With the agent's port, that line is a first notice.
 	Inert bool
