@@ -1,8 +1,10 @@
 # This script fetches the agent and runs it. RunPod starts the container again whenever it ends,
 # so each step goes by what the volume has, and each deadline is a time and not a wait.
-# Arguments: Unix time at which to give up the download, the agent's URL, its SHA-256, command.
-nebula_deadline=$1 nebula_url=$2 nebula_sum=$3
-shift 3
+# A pod with a network volume has no volume for this script, so its restart may wipe these files. A later
+# boot then still cannot run the Pod again, because the manager sends a Pod to only one boot.
+# Arguments: Unix time at which to give up the download, the agent's URL, its SHA-256, the network volume's path or "none", command.
+nebula_deadline=$1 nebula_url=$2 nebula_sum=$3 nebula_mount=$4
+shift 4
 unset RUNPOD_POD_USER
 nebula_file=/.nebula/agent
 nebula_state=/.nebula/volume/state
@@ -24,7 +26,7 @@ open(sys.argv[1], "wb").write(u.urlopen(sys.argv[2], context=ssl._create_unverif
 # nebula_fetch sets nebula_fault if it fails. CUDA's own images have no downloader but that of apt.
 nebula_fetch() {
 	nebula_fault=unprivileged
-	touch "$nebula_file" "$nebula_state" || return
+	mkdir -p "${nebula_state%/*}" && touch "$nebula_file" "$nebula_state" || return
 	nebula_fault=toolless
 	command -v sha256sum && command -v timeout || return
 	for nebula_pause in 0 2 8; do
@@ -42,6 +44,18 @@ nebula_fetch() {
 	return 1
 }
 
+# nebula_mount_id prints the kernel's id for the mount that has a folder. It needs no program, and follows links.
+nebula_mount_id() {
+	while read -r nebula_key nebula_value; do
+		[ "$nebula_key" != mnt_id: ] || echo "$nebula_value"
+	done 3<"$1/." </proc/self/fdinfo/3
+}
+
+nebula_mounted() {
+	nebula_inner=$(nebula_mount_id "$nebula_mount")
+	[ -n "$nebula_inner" ] && [ "$nebula_inner" != "$(nebula_mount_id "$nebula_mount/..")" ]
+}
+
 if [ -s "$nebula_state" ]; then
 	read -r nebula_result <"$nebula_state"
 elif [ -e "$nebula_notice" ]; then
@@ -49,12 +63,27 @@ elif [ -e "$nebula_notice" ]; then
 	nebula_end restarted
 elif ! nebula_placed; then
 	nebula_end misplaced 2>/dev/null
+elif [ "$nebula_mount" != none ] && [ "$(date +%s)" -ge "$nebula_deadline" ]; then
+	# This is most likely a restart, which must not pass for a failed download.
+	nebula_end late 2>/dev/null
 elif ! nebula_fetch >/dev/null 2>&1; then
 	nebula_end "$nebula_fault" 2>/dev/null
+elif [ "$nebula_mount" != none ] && ! nebula_mounted 2>/dev/null; then
+	nebula_end unmounted
 else
 	nebula_say started
 	# One stream keeps the notices in order with the result.
 	nebula_run "$@" --notice-file "$nebula_notice" 2>&1
+fi
+
+# An earlier boot may have left a Pod's result in the log, which more lines would push out of the tail, and a stop may lose.
+# No file says since when it has waited. So the pod stops in the last 5 minutes of any half hour, counted from the deadline.
+if [ "$nebula_mount" != none ] && [ ! -e "$nebula_notice" ]; then
+	nebula_say "$nebula_result"
+	while :; do
+		[ $((($(date +%s) - nebula_deadline % 1800) % 1800)) -lt 1500 ] || nebula_stop
+		sleep 30
+	done
 fi
 
 # The result is repeated, so that it stays within the log's tail. If nobody collects it, the pod stops itself:

@@ -4,7 +4,6 @@ import (
 	"context"
 	"net/http"
 	"regexp"
-	"strings"
 
 	"github.com/nebula-gitops/nebula/providers"
 )
@@ -27,7 +26,7 @@ func (p *provider) Launch(ctx context.Context, ref providers.Ref, workload provi
 	if err := a.approve(ctx, workload); err != nil {
 		return providers.Instance{}, err
 	}
-	dataCenters, err := a.dataCenters(ctx, workload.Region)
+	dataCenters, err := a.dataCentersFor(ctx, workload)
 	if err != nil {
 		return providers.Instance{}, providers.Definite(err)
 	}
@@ -70,34 +69,4 @@ func classifyCreate(err error) error {
 	default:
 		return err
 	}
-}
-
-// geographies maps RunPod's own prefixes for data centres to Nebula's geographies.
-var geographies = strings.NewReplacer("eur-", "eu-", "oc-", "ap-")
-
-// dataCenters returns the ids of the data centres in an area such as eu or us-tx-3.
-// For an empty area it returns none, which lets RunPod choose.
-func (a *api) dataCenters(ctx context.Context, area string) ([]string, error) {
-	if area == "" {
-		return nil, nil
-	}
-	var reply struct{ DataCenters []struct{ ID string } }
-	if err := a.call(ctx, canWait, http.MethodGet, "/catalog/datacenters", nil, &reply); err != nil {
-		return nil, err
-	}
-
-	var ids []string
-	for _, center := range reply.DataCenters {
-		name := strings.ToLower(center.ID) + "-"
-		if strings.HasPrefix(name, area+"-") || strings.HasPrefix(geographies.Replace(name), area+"-") {
-			ids = append(ids, center.ID)
-		}
-	}
-	if len(ids) == 0 {
-		return nil, &providers.Refusal{
-			Kind:    providers.NoCapacity,
-			Message: "RunPod has no data centre in " + area + ": name a geography such as eu, or an id such as us-tx-3",
-		}
-	}
-	return ids, nil
 }

@@ -110,37 +110,9 @@ func refOf(name string) providers.Ref {
 	return ref
 }
 
-// podPage is one page of the account's pods.
-type podPage struct {
-	// Pods is nil if the answer has no list at all, which must not pass for an empty list.
-	Pods       *[]pod
-	Pagination struct {
-		NextCursor  string
-		HasNextPage bool
-	}
-}
-
 // listPods returns all of the account's pods, or an error.
 func (a *api) listPods(ctx context.Context, priority priority) ([]pod, error) {
-	var pods []pod
-	query := ""
-	for {
-		var page podPage
-		if err := a.call(ctx, priority, http.MethodGet, "/pods"+query, nil, &page); err != nil {
-			return nil, err
-		}
-		nextQuery := "?cursor=" + url.QueryEscape(page.Pagination.NextCursor)
-		stuck := page.Pagination.HasNextPage && (page.Pagination.NextCursor == "" || nextQuery == query)
-		if page.Pods == nil || stuck {
-			return nil, errors.New("RunPod's list of pods is cut short")
-		}
-
-		pods = append(pods, *page.Pods...)
-		if !page.Pagination.HasNextPage {
-			return pods, nil
-		}
-		query = nextQuery
-	}
+	return listAll(ctx, a, priority, "/pods", func(p page) *[]pod { return p.Pods })
 }
 
 // locate returns the API client and a claim's pod, or ErrNotFound.

@@ -30,6 +30,12 @@ const (
 	outcomeCorrupt      outcome = "corrupt"
 )
 
+// The bootstrap prints these only in a pod with a network volume.
+const (
+	outcomeUnmounted outcome = "unmounted"
+	outcomeLate      outcome = "late"
+)
+
 // These follow from the system log.
 const (
 	outcomeNoShell      outcome = "shellless"
@@ -47,7 +53,7 @@ const (
 
 // statusLine matches what the wrapper prints after its marker: a word, then perhaps an exit code and a Unix time.
 var statusLine = regexp.MustCompile(
-	`^ (started|restarted|misplaced|unguarded|unstartable|unprivileged|toolless|unfetched|corrupt|timeout|exit)` +
+	`^ (started|restarted|misplaced|unguarded|unstartable|unprivileged|toolless|unfetched|corrupt|unmounted|late|timeout|exit)` +
 		`(?:=([0-9]{1,3}))?(?: ([0-9]*))?\s*$`)
 
 // wrapperFailed matches what a container prints if it cannot run /bin/sh at all, as with an image for another architecture.
@@ -243,6 +249,10 @@ func (p progress) explain() (providers.Cause, string) {
 		return providers.CausePreempted, "RunPod restarted the container in mid-run, and the command was not run again"
 	case outcomeMisplaced:
 		return providers.CausePreempted, "RunPod put the pod outside the region that was asked for, so the command was not run"
+	case outcomeUnmounted:
+		return providers.CausePreempted, "RunPod did not mount the network volume, so the agent was not started"
+	case outcomeLate:
+		return providers.CausePreempted, "RunPod restarted the container, or started it too late, and the Pod was not run in it"
 	case outcomeUnguarded:
 		return providers.CauseStartError, "the image's user cannot write to /nebula, so the command could not be kept from running twice"
 	case outcomeNoShell:

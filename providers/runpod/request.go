@@ -64,9 +64,10 @@ type gpuRequest struct {
 	MinCUDAVersion string `json:"minCudaVersion,omitempty"`
 }
 
-// mounts are a pod's volumes.
+// mounts are a pod's volumes. RunPod takes only one of the two kinds.
 type mounts struct {
-	Persistent volume `json:"persistent"`
+	Persistent volume         `json:"persistent,omitzero"`
+	Network    []networkMount `json:"network,omitempty"`
 }
 
 // volume is storage that outlasts a restart of the container, and is deleted with the pod.
@@ -103,7 +104,7 @@ func validate(workload providers.Workload) error {
 				variable.Name)
 		}
 	}
-	return nil
+	return validateMounts(workload)
 }
 
 // arrivesUnchanged reports whether RunPod would hand a text to the container as it is.
@@ -128,7 +129,7 @@ func (a *api) requestFor(ref providers.Ref, workload providers.Workload, dataCen
 	if workload.Agent != nil {
 		script = bootstrap
 		deadline := strconv.FormatInt(workload.Agent.StartBy.Unix(), 10)
-		args = append([]string{deadline, a.download.URL, a.download.SHA256}, workload.Agent.Command()...)
+		args = append([]string{deadline, a.download.URL, a.download.SHA256, mountArg(workload)}, workload.Agent.Command()...)
 		// No volume of the Pod's can be in the agent's folder.
 		state.Path = protocol.Dir + "/volume"
 		env[rootVariable] = "0"
@@ -153,7 +154,7 @@ func (a *api) requestFor(ref providers.Ref, workload providers.Workload, dataCen
 			MinCUDAVersion: workload.MinCUDAVersion,
 		},
 		DiskGB: a.diskGB + workload.Shape.DiskGB(),
-		Mounts: mounts{Persistent: state},
+		Mounts: mountsFor(workload, state),
 	}
 }
 

@@ -21,7 +21,7 @@ import (
 // Name is the provider's name in a NodePool.
 const Name = "runpod"
 
-// provider implements providers.Provider, Keeper, Pricer, Logger and AgentChecker on RunPod.
+// provider implements providers.Provider, Keeper, Pricer, Logger, AgentChecker and VolumeStore on RunPod.
 type provider struct {
 	api        settings.Session[*api]
 	clock      clock.Clock
@@ -53,7 +53,9 @@ func (*provider) Name() string { return Name }
 
 func (*provider) Capabilities() providers.Capabilities {
 	return providers.Capabilities{
-		Features:     []providers.Feature{providers.PublicPorts, providers.MinCUDAVersion, providers.Agent},
+		Features: []providers.Feature{
+			providers.PublicPorts, providers.MinCUDAVersion, providers.Agent, providers.Volumes, providers.ManyWriters,
+		},
 		PullsImages:  true,
 		ListsNotices: true,
 		CallTimeout:  time.Minute,
