@@ -18,7 +18,7 @@ import (
 var programs embed.FS
 
 // hostPrograms are the real programs that user data can run, beside the AWS CLI and curl. All are harmless.
-const hostPrograms = "awk base64 bash cat chmod date env grep gzip install sed sha256sum tail timeout wc"
+const hostPrograms = "awk base64 bash cat chmod date env grep gzip head install mkdir realpath sed sha256sum tail timeout wc"
 
 // installPrograms fills the one folder on the machines' PATH.
 func (s *Server) installPrograms() {
@@ -34,6 +34,9 @@ func (s *Server) installPrograms() {
 		path, err := exec.LookPath(name)
 		s.must(err)
 		s.must(os.Symlink(path, filepath.Join(bin, name)))
+	}
+	for name := range strings.FieldsSeq(diskPrograms) {
+		s.must(os.Symlink("disks", filepath.Join(bin, name)))
 	}
 	for _, name := range []string{"aws", "curl"} {
 		s.must(os.Symlink(filepath.Join(s.root, ".tools/aws/bin", name), filepath.Join(bin, name)))

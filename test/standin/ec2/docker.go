@@ -2,6 +2,7 @@ package ec2
 
 import (
 	"bytes"
+	"encoding/csv"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -134,6 +135,12 @@ func (d *daemon) parseCreate(args []string) (host.Spec, error) {
 		case "--volume":
 			parts := strings.Split(value, ":")
 			spec.Binds = append(spec.Binds, container.Bind{Source: parts[0], Target: parts[1], ReadOnly: slices.Contains(parts[2:], "ro")})
+		case "--mount":
+			bind, err := parseMount(value)
+			if err != nil {
+				return spec, err
+			}
+			spec.Volumes = append(spec.Volumes, bind)
 		case "--publish":
 			spec.HasAgent = spec.HasAgent || value == fmt.Sprintf("%d:%[1]d", protocol.Port)
 		case "--name", "--log-driver", "--gpus", "--cpu-quota":
@@ -147,6 +154,30 @@ func (d *daemon) parseCreate(args []string) (host.Spec, error) {
 	}
 	spec.Args = slices.Concat(image.Entrypoint, image.Cmd)
 	return spec, nil
+}
+
+// parseMount takes the value of a --mount, which is a line of CSV. As in Docker, the source must exist.
+func parseMount(value string) (container.Bind, error) {
+	var bind container.Bind
+	fields, err := csv.NewReader(strings.NewReader(value)).Read()
+	if err != nil {
+		return bind, err
+	}
+	for _, field := range fields {
+		key, text, _ := strings.Cut(field, "=")
+		switch {
+		case key == "source":
+			bind.Source = text
+		case key == "target":
+			bind.Target = text
+		case field == "readonly":
+			bind.ReadOnly = true
+		case field != "type=bind":
+			return bind, fmt.Errorf("invalid field %q in --mount", field)
+		}
+	}
+	bind.Source, err = filepath.EvalSymlinks(bind.Source)
+	return bind, err
 }
 
 // turnOff returns once nothing runs.

@@ -17,6 +17,8 @@ const (
 	instanceProfile = "nebula-instance"
 	// consoleBytes is how much of the end of a console EC2 keeps.
 	consoleBytes = 64 << 10
+	// userDataBytes is the most that a launch may have, before base64.
+	userDataBytes = 16 << 10
 )
 
 // runInstances honours a client token within one zone, as EC2 does.
@@ -27,8 +29,14 @@ func (s *Server) runInstances(c call) reply {
 			return repeatLaunch(c, m)
 		}
 	}
+	if userData, _ := base64.StdEncoding.DecodeString(c.form.Get("UserData")); len(userData) > userDataBytes {
+		return c.failure(http.StatusBadRequest, "InvalidParameterValue")
+	}
 	if code := s.quotaError(c); code != "" {
 		return c.failure(http.StatusBadRequest, code)
+	}
+	if slices.Contains(s.settings.NotOffered, zone) {
+		return c.failure(http.StatusBadRequest, "Unsupported")
 	}
 	if slices.ContainsFunc(s.settings.SoldOut, func(prefix string) bool { return strings.HasPrefix(zone, prefix) }) {
 		return c.failure(http.StatusInternalServerError, "InsufficientInstanceCapacity")
@@ -70,6 +78,28 @@ func repeatLaunch(c call, m *Machine) reply {
 	default:
 		return m.launched
 	}
+}
+
+// describeOfferings has the call's one instance type in every zone but those of Settings.NotOffered.
+func (s *Server) describeOfferings(c call) reply {
+	if c.form.Get("LocationType") != "availability-zone" {
+		return s.forward(c)
+	}
+	var items strings.Builder
+	for _, zone := range s.zones(c.region) {
+		if !slices.Contains(s.settings.NotOffered, zone) {
+			fmt.Fprintf(&items, "<item><instanceType>%s</instanceType><location>%s</location></item>", c.form.Get("Filter.1.Value.1"), zone)
+		}
+	}
+	return success("<R><instanceTypeOfferingSet>" + items.String() + "</instanceTypeOfferingSet></R>")
+}
+
+func (s *Server) zones(region string) []string {
+	var names []string
+	for _, zone := range s.query("ec2", region, "Action=DescribeAvailabilityZones").all("zoneName") {
+		names = append(names, zone.Text)
+	}
+	return names
 }
 
 func (s *Server) newMachineDir() string {

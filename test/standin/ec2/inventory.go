@@ -19,7 +19,8 @@ func (s *Server) Ask(region string, form url.Values, name string) []string {
 	return texts
 }
 
-// Remains names every live instance, volume, parameter, launch template and security group of Nebula's.
+// Remains names every live instance, root volume, parameter, launch template and security group of Nebula's.
+// Data volumes outlive their machines, and are in Volumes instead.
 func (s *Server) Remains() []string {
 	var names []string
 	for _, region := range Regions() {

@@ -71,7 +71,7 @@ func (m Machine) HasAgent() bool { return strings.Contains(m.Request.Encode(), "
 // IsSpot reports whether the machine is on Spot capacity.
 func (m Machine) IsSpot() bool { return m.Request.Get("InstanceMarketOptions.MarketType") == "spot" }
 
-// turnOff ends the script before the container, so that it reports no result.
+// turnOff ends the script before the container, so that it reports no result. The volumes are free once both have ended.
 func (s *Server) turnOff(m *Machine) {
 	if m.pid != 0 {
 		host.KillTree(m.pid)
@@ -79,7 +79,10 @@ func (s *Server) turnOff(m *Machine) {
 	for _, port := range m.ports {
 		port.Close()
 	}
-	s.stopping.Go(m.docker.turnOff)
+	s.stopping.Go(func() {
+		m.docker.turnOff()
+		s.detachVolumes(m.ID)
+	})
 }
 
 // KillAgent kills the agent on a machine, and reports whether there was one.

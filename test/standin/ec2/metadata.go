@@ -8,7 +8,7 @@ import (
 
 const metadataToken = "stand-in"
 
-// machineRoutes has what a machine finds on its own host: its Docker daemon, and the metadata service.
+// machineRoutes has what a machine finds on its own host: its Docker daemon, its disks, and the metadata service.
 func (s *Server) machineRoutes(routes *http.ServeMux) {
 	find := func(r *http.Request) Machine {
 		s.mu.Lock()
@@ -19,6 +19,7 @@ func (s *Server) machineRoutes(routes *http.ServeMux) {
 	routes.HandleFunc("/machines/{id}/docker/{verb}", func(w http.ResponseWriter, r *http.Request) {
 		find(r).docker.ServeHTTP(w, r)
 	})
+	routes.HandleFunc("POST /machines/{id}/disks/{program}", s.serveDisks)
 	routes.HandleFunc("PUT /machines/{id}/latest/api/token", func(w http.ResponseWriter, r *http.Request) {
 		if r.Header.Get("X-Aws-Ec2-Metadata-Token-Ttl-Seconds") == "" {
 			w.WriteHeader(http.StatusBadRequest)

@@ -81,6 +81,8 @@ func (s *Server) admit(c call) reply {
 	case !slices.Contains(s.allowed[c.key], action):
 		s.t.Errorf("the manual's policy for %s lacks %s", c.key, action)
 		return c.failure(http.StatusForbidden, "AccessDenied")
+	case slices.Contains(s.settings.Denied, action):
+		return c.failure(http.StatusForbidden, "UnauthorizedOperation")
 	case c.region == s.settings.Down:
 		return c.failure(http.StatusServiceUnavailable, "Unavailable")
 	case len(s.faults[c.key+c.action]) == 0:
@@ -123,6 +125,16 @@ func (s *Server) answer(c call) reply {
 		return s.describeInstances(c)
 	case "TerminateInstances":
 		return s.terminateInstances(c)
+	case "CreateVolume":
+		return s.createVolume(c)
+	case "DescribeVolumes":
+		return s.describeVolumes(c)
+	case "AttachVolume":
+		return s.attachVolume(c)
+	case "DeleteVolume":
+		return s.deleteVolume(c)
+	case "DescribeInstanceTypeOfferings":
+		return s.describeOfferings(c)
 	case "GetConsoleOutput":
 		return s.consoleOutput(c)
 	case "DescribeRegions":

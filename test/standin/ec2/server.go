@@ -1,7 +1,7 @@
 // Package ec2 is a stand-in for an AWS account on loopback: moto, behind a proxy for
 // what moto lacks. That is client tokens, faults, lag, rate limits, quotas, prices,
-// the console, the manual's IAM actions, and machines that run their user data. Their
-// containers are plain processes, or run under runc.
+// the console, data volumes, the manual's IAM actions, and machines that run their user data.
+// Their containers are plain processes, or run under runc.
 //
 // It was never compared with the service. Like everything under test, it is no part of Nebula's API.
 package ec2
@@ -54,6 +54,7 @@ type Server struct {
 	buckets   map[string]*rate.Limiter
 	throttled int
 	machines  []*Machine
+	volumes   []*Volume
 	// stopping counts the machines whose container may still run.
 	stopping sync.WaitGroup
 }
@@ -62,6 +63,10 @@ type Server struct {
 type Settings struct {
 	// SoldOut lists the zones that have no capacity, each by its name or a prefix of that.
 	SoldOut []string
+	// NotOffered lists the zones that sell no instance type at all.
+	NotOffered []string
+	// Denied lists the actions that the account's policies lack, such as ec2:CreateVolume.
+	Denied []string
 	// ZeroQuotas lists the vCPU quotas that are 0, each as "region family market", such as "us-east-1 G Spot".
 	ZeroQuotas []string
 	// Down is a region that answers nothing but 503.
@@ -70,6 +75,10 @@ type Settings struct {
 	Pending bool
 	// Lagging keeps every machine out of DescribeInstances.
 	Lagging bool
+	// LaggingVolumes keeps every data volume out of DescribeVolumes.
+	LaggingVolumes bool
+	// SlowVolumes keeps each volume in creating, attaching or deleting, if it gets there, for as long as it is set.
+	SlowVolumes bool
 	// Forgetful keeps the machines that have ended out of DescribeInstances.
 	Forgetful bool
 	// Inert machines do not run their user data.
@@ -88,7 +97,7 @@ type Settings struct {
 	ClusterInVPC bool
 	// NoPublicIP gives new machines only a private address.
 	NoPublicIP bool
-	// PageSize is the most that one page of DescribeInstances has, if it is above 0.
+	// PageSize is the most that one page of DescribeInstances or DescribeVolumes has, if it is above 0.
 	PageSize int
 	// OnDemand has prices by "type region".
 	OnDemand map[string]string
@@ -201,6 +210,7 @@ func (s *Server) Set(change func(*Settings)) {
 	change(&s.settings)
 	s.writeControls()
 	s.finishShutdowns()
+	s.settleVolumes()
 	s.bootPending()
 }
 
