@@ -28,7 +28,7 @@ const (
 	callTimeout  = time.Minute
 )
 
-// provider implements providers.Provider, Keeper, Pricer, Logger and AgentChecker on EC2.
+// provider implements providers.Provider, Keeper, Pricer, Logger, AgentChecker, VolumeStore and VolumeAttacher on EC2.
 type provider struct {
 	account settings.Session[*account]
 	program providers.AgentProgram
@@ -47,7 +47,10 @@ func (*provider) Name() string { return Name }
 
 func (*provider) Capabilities() providers.Capabilities {
 	return providers.Capabilities{
-		Features: []providers.Feature{providers.ImageEntrypoint, providers.PublicPorts, providers.SpotCapacity, providers.Agent, providers.ImageFile},
+		Features: []providers.Feature{
+			providers.ImageEntrypoint, providers.PublicPorts, providers.SpotCapacity, providers.Agent, providers.ImageFile,
+			providers.Volumes, providers.ReadOnlyVolume, providers.VolumeSubPath, providers.VolumeAtSeveralPaths,
+		},
 		// EC2 honours a client token only within one zone. So a request may be
 		// repeated only by the Launch that knows which zone it went to.
 		Idempotent:    false,

@@ -55,6 +55,12 @@ func TestOnMoto(t *testing.T) {
 		{"the agent's port", (*fixture).agentPort}, {"an agent that cannot be fetched", (*fixture).unfetchedAgent},
 		{"a dead agent", (*fixture).deadAgent}, {"a Spot notice", (*fixture).spotNotice}, {"a Pod's own disk", (*fixture).ownDisk},
 		{"a Spot notice during the pull", (*fixture).noticeDuringThePull},
+		{"a volume's zone", (*fixture).volumeZones}, {"a volume's lost create", (*fixture).lostCreates},
+		{"lists of volumes", (*fixture).volumeLists}, {"a volume's deletion", (*fixture).volumeDeletes},
+		{"launches with volumes", (*fixture).launchesWithVolumes}, {"a volume's attachment", (*fixture).attachments},
+		{"a policy without volumes", (*fixture).oldPolicy}, {"a volume's mounts", (*fixture).mounts},
+		{"volumes that cannot be mounted", (*fixture).unmountableVolumes}, {"links in a volume", (*fixture).linksInSubPaths},
+		{"a checkpoint on a volume", (*fixture).checkpoint},
 	}
 	ran := 0
 	for _, tc := range cases {
@@ -106,6 +112,7 @@ func (f *fixture) clear() {
 	if remains := f.cloud.Remains(); len(remains) > 0 {
 		f.Error("it left", remains)
 	}
+	f.removeVolumes()
 }
 
 func (f *fixture) last() standin.Machine { return f.cloud.Machines()[len(f.cloud.Machines())-1] }

@@ -44,16 +44,19 @@ const defaultSharedMemory = 64 << 30
 // userData returns the boot script with its variables set, in base64. Nothing in it comes from the Pod's author.
 func userData(region string, ref providers.Ref, parts int, workload providers.Workload) string {
 	seconds := int64((workload.Lifetime + time.Second - 1) / time.Second)
-	variables := fmt.Sprintf("region=%q folder=%q parts=%d lifetime=%d spot=%t",
-		region, parameterFolder(ref), parts, seconds, workload.CapacityType == v1alpha1.Spot)
+	variables := fmt.Sprintf("region=%q folder=%q parts=%d lifetime=%d spot=%t mount_count=%d",
+		region, parameterFolder(ref), parts, seconds, workload.CapacityType == v1alpha1.Spot, len(workload.Mounts))
 	shebang, body, _ := strings.Cut(bootScript, "\n")
+	if len(workload.Mounts) > 0 {
+		body = volumesScript + "\n" + body
+	}
 	return base64.StdEncoding.EncodeToString([]byte(shebang + "\n" + variables + "\n" + body))
 }
 
 // pack encodes a workload for the boot script, in parts that each fit in one parameter.
 //
-// Its fields are the registry's user name and password, the image, the agent's URL and SHA-256, and the arguments of docker create.
-// Each ends with a zero byte. The script never parses a field, so nothing needs quoting.
+// Its fields are the registry's user name and password, the image, the agent's URL and SHA-256, the mounts, and the
+// arguments of docker create. Each ends with a zero byte. The script never parses a field, so nothing needs quoting.
 func pack(workload providers.Workload, agent settings.Download) ([]string, error) {
 	if workload.AcceleratorID == "" {
 		return nil, errors.New("the catalog's row names no instance type in accelerator_id")
@@ -65,7 +68,11 @@ func pack(workload providers.Workload, agent settings.Download) ([]string, error
 	if workload.Agent == nil {
 		agent = settings.Download{}
 	}
-	fields := append([]string{login.Username, login.Password, workload.Image, agent.URL, agent.SHA256}, dockerCreateArgs(workload)...)
+	mounts, err := mountFields(workload.Mounts)
+	if err != nil {
+		return nil, err
+	}
+	fields := slices.Concat([]string{login.Username, login.Password, workload.Image, agent.URL, agent.SHA256}, mounts, dockerCreateArgs(workload))
 
 	var packed bytes.Buffer
 	compressor := gzip.NewWriter(&packed)

@@ -3,11 +3,12 @@
 # which terminates it. It is sent as user data, so it must stay under 16 KiB.
 #
 # Nebula sets these variables on the line after the shebang:
-#   region    the AWS region
-#   folder    the claim's path in Parameter Store
-#   parts     how many parameters hold the packed workload
-#   lifetime  how many seconds the machine may run, or 0 for no limit
-#   spot      true if EC2 may take the machine back
+#   region       the AWS region
+#   folder       the claim's path in Parameter Store
+#   parts        how many parameters hold the packed workload
+#   lifetime     how many seconds the machine may run, or 0 for no limit
+#   spot         true if EC2 may take the machine back
+#   mount_count  how many mounts the workload has; with any, the functions of volumes.sh follow that line
 set -uo pipefail
 # However the script ends, the machine turns off.
 trap 'shutdown -P now || poweroff -f' EXIT
@@ -55,6 +56,8 @@ read_workload() {
 retry 300 read_workload || exit
 mapfile -d '' fields < <(base64 -d <<<"$packed" | gzip -d)
 user=${fields[0]} password=${fields[1]} image=${fields[2]} agent_url=${fields[3]} agent_sum=${fields[4]} registry=docker.io
+mount_fields=("${fields[@]:5:mount_count * 4}")
+create_args=("${fields[@]:5 + mount_count * 4}")
 # The image's first component names a registry if it has a dot or a colon, or is localhost.
 [[ $image =~ ^([^/]*[.:][^/]*|localhost)/ ]] && registry=${BASH_REMATCH[1]}
 
@@ -164,18 +167,19 @@ tend() {
 }
 
 mark begin
+mounts=()
+((mount_count == 0)) || prepare_volumes
 [[ -z $agent_url ]] || fetch_agent
 systemctl start docker
 if ! output=$(pull 2>&1) && ! output=$(pull 2>&1); then
 	expired && output="the instance's lifetime ran out first"
 	fail "$output" "unpulled $(cause "$output")"
 fi
-mounts=()
 if [[ -n $agent_url ]]; then
 	docker image inspect --format '{{json .Config}}' -- "$image" >"$files/image.json"
-	mounts=("--volume=$files/agent:/.nebula/agent:ro" "--volume=$files/image.json:/.nebula/image.json:ro")
+	mounts+=("--volume=$files/agent:/.nebula/agent:ro" "--volume=$files/image.json:/.nebula/image.json:ro")
 fi
-output=$(docker create --name=workload --log-driver=local "${mounts[@]}" "${fields[@]:5}" 2>&1) || fail "$output" unstartable
+output=$(docker create --name=workload --log-driver=local "${mounts[@]}" "${create_args[@]}" 2>&1) || fail "$output" unstartable
 # A Pod that has not started can still run elsewhere.
 if has_spot_notice; then
 	await_interruption
@@ -196,6 +200,7 @@ tend < <(notices)
 # The code stays empty if the lifetime runs out, or if the wait fails while the container still runs.
 code=$(limited docker wait workload) || expired ||
 	code=$(docker inspect --format '{{if not .State.Running}}{{.State.ExitCode}}{{end}}' workload)
+((mount_count == 0)) || release_volumes
 # An exit code that the machine's shutdown caused is not the container's result.
 [[ $(systemctl is-system-running) != stopping ]] || exit
 

@@ -27,6 +27,11 @@ type ec2Calls struct {
 	DescribeSecurityGroups        call[ec2.DescribeSecurityGroupsInput, ec2.DescribeSecurityGroupsOutput, ec2.Options]
 	DescribeSpotPriceHistory      call[ec2.DescribeSpotPriceHistoryInput, ec2.DescribeSpotPriceHistoryOutput, ec2.Options]
 	DescribeSubnets               call[ec2.DescribeSubnetsInput, ec2.DescribeSubnetsOutput, ec2.Options]
+	CreateVolume                  call[ec2.CreateVolumeInput, ec2.CreateVolumeOutput, ec2.Options]
+	AttachVolume                  call[ec2.AttachVolumeInput, ec2.AttachVolumeOutput, ec2.Options]
+	DeleteVolume                  call[ec2.DeleteVolumeInput, ec2.DeleteVolumeOutput, ec2.Options]
+	DescribeVolumes               call[ec2.DescribeVolumesInput, ec2.DescribeVolumesOutput, ec2.Options]
+	DescribeInstanceTypeOfferings call[ec2.DescribeInstanceTypeOfferingsInput, ec2.DescribeInstanceTypeOfferingsOutput, ec2.Options]
 }
 
 func newEC2(config sdk.Config) ec2Calls {
@@ -44,6 +49,11 @@ func newEC2(config sdk.Config) ec2Calls {
 		DescribeSecurityGroups:        client.DescribeSecurityGroups,
 		DescribeSpotPriceHistory:      client.DescribeSpotPriceHistory,
 		DescribeSubnets:               client.DescribeSubnets,
+		CreateVolume:                  client.CreateVolume,
+		AttachVolume:                  client.AttachVolume,
+		DeleteVolume:                  client.DeleteVolume,
+		DescribeVolumes:               client.DescribeVolumes,
+		DescribeInstanceTypeOfferings: client.DescribeInstanceTypeOfferings,
 	}
 }
 

@@ -15,6 +15,7 @@ var refusalKinds = map[string]providers.RefusalKind{
 	"InsufficientInstanceCapacity":      providers.NoCapacity,
 	"InsufficientCapacity":              providers.NoCapacity,
 	"InsufficientHostCapacity":          providers.NoCapacity,
+	"InsufficientVolumeCapacity":        providers.NoCapacity,
 	"UnfulfillableCapacity":             providers.NoCapacity,
 	"Unsupported":                       providers.NoCapacity,
 	"InsufficientFreeAddressesInSubnet": providers.NoCapacity,

@@ -2,7 +2,6 @@ package aws
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"path"
 	"slices"
@@ -20,7 +19,7 @@ import (
 var errShuttingDown = &providers.Refusal{Kind: providers.Throttled, Message: "the instance has not shut down yet"}
 
 // Forget deletes a claim's security group and parameters. It refuses until the machine has terminated,
-// and its volumes with it, because until then the machine uses the group and can write the parameters.
+// and its root volume with it, because until then the machine uses the group and can write the parameters.
 func (p *provider) Forget(ctx context.Context, ref providers.Ref) error {
 	a, regions, err := p.regionsFor(ctx, ref)
 	if err != nil {
@@ -29,11 +28,7 @@ func (p *provider) Forget(ctx context.Context, ref providers.Ref) error {
 	_, err = gather(ctx, a, regions, func(ctx context.Context, r *region) ([]struct{}, error) {
 		return nil, r.forget(ctx, ref)
 	})
-	if gaps, partial := errors.AsType[providers.Gaps](err); partial && len(gaps) == 1 {
-		// Gaps would hide a Throttled refusal from the caller.
-		return slices.Collect(maps.Values(gaps))[0]
-	}
-	return err
+	return withoutSoleGap(err)
 }
 
 func (r *region) forget(ctx context.Context, ref providers.Ref) error {

@@ -66,9 +66,9 @@ func (p *provider) newLaunch(ctx context.Context, ref providers.Ref, workload pr
 	if err != nil {
 		return nil, &providers.Refusal{Kind: providers.BadWorkload, Message: err.Error()}
 	}
-	regions := a.regionsWithin(workload.Region)
-	if len(regions) == 0 {
-		return nil, regionFault("%s is not enabled in the account, or not in %s", workload.Region, keyRegions)
+	r, err := a.regionToLaunchIn(ref, workload)
+	if err != nil {
+		return nil, err
 	}
 
 	timeLeft := callTimeout
@@ -76,7 +76,7 @@ func (p *provider) newLaunch(ctx context.Context, ref providers.Ref, workload pr
 		timeLeft = time.Until(deadline)
 	}
 	l := &launch{
-		region:   a.in(regions[0]),
+		region:   r,
 		ref:      ref,
 		workload: workload,
 		parts:    parts,
@@ -88,6 +88,17 @@ func (p *provider) newLaunch(ctx context.Context, ref providers.Ref, workload pr
 		l.done = earlier.(progress)
 	}
 	return l, nil
+}
+
+func (a *account) regionToLaunchIn(ref providers.Ref, workload providers.Workload) (*region, error) {
+	if len(workload.Mounts) > 0 {
+		return a.regionOfMounts(ref, workload.Mounts)
+	}
+	regions := a.regionsWithin(workload.Region)
+	if len(regions) == 0 {
+		return nil, regionFault("%s", notEnabled(workload.Region))
+	}
+	return a.in(regions[0]), nil
 }
 
 func (l *launch) run(ctx context.Context) (providers.Instance, error) {
@@ -119,7 +130,7 @@ func (l *launch) prepare(ctx context.Context) (*ec2.RunInstancesInput, []zone, e
 	if err := r.storeWorkload(ctx, l); err != nil {
 		return nil, nil, err
 	}
-	zones, vpc, err := r.zonesFor(ctx, l.workload)
+	zones, vpc, err := l.zones(ctx)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -150,6 +161,20 @@ func (l *launch) prepare(ctx context.Context) (*ec2.RunInstancesInput, []zone, e
 		UserData:                          new(userData(r.name, l.ref, len(l.parts), l.workload)),
 	}
 	return request, zones, nil
+}
+
+// zones returns those to try, and the id of their VPC. A machine with volumes has only one.
+func (l *launch) zones(ctx context.Context) ([]zone, string, error) {
+	zones, vpc, err := l.region.zonesFor(ctx, l.workload.AcceleratorID, l.workload.CapacityType)
+	if err != nil || len(l.workload.Mounts) == 0 {
+		return zones, vpc, err
+	}
+	name, err := l.region.zoneOfMounts(ctx, l.workload.Mounts)
+	if err != nil {
+		return nil, "", err
+	}
+	zones, err = onlyZone(zones, name)
+	return zones, vpc, err
 }
 
 func instanceProfile(nameOrARN string) *types.IamInstanceProfileSpecification {

@@ -2,8 +2,11 @@ package aws
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"maps"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -58,6 +61,10 @@ func (a *account) regionsWithin(area string) []string {
 	return names
 }
 
+func notEnabled(area string) string {
+	return area + " is not enabled in the account, or not in " + keyRegions
+}
+
 // regionsFor returns the account and the regions in which a claim's resources can be.
 func (p *provider) regionsFor(ctx context.Context, ref providers.Ref) (*account, []string, error) {
 	a, err := p.account.Get(ctx)
@@ -107,4 +114,12 @@ func gather[T any](ctx context.Context, a *account, regions []string, ask func(c
 	default:
 		return all, gaps
 	}
+}
+
+// withoutSoleGap returns the error of the one region that failed, as Gaps would hide a Throttled refusal from the caller.
+func withoutSoleGap(err error) error {
+	if gaps, partial := errors.AsType[providers.Gaps](err); partial && len(gaps) == 1 {
+		return slices.Collect(maps.Values(gaps))[0]
+	}
+	return err
 }

@@ -36,6 +36,8 @@ const (
 	// stagePullFailed is followed by Docker's error.
 	stagePullFailed  stage = "unpulled"
 	stageStartFailed stage = "unstartable"
+	// stageMountFailed is followed by the volume's id and what is wrong with it.
+	stageMountFailed stage = "unmounted"
 )
 
 // stageAbandoned is the manager's report for a machine that ended with none. It keeps the script from storing stageStarted.
@@ -61,7 +63,7 @@ type report struct {
 	stage              stage
 	exitCode           *int32
 	containerStartedAt time.Time
-	// detail is Docker's error.
+	// detail says why a pull or a mount failed.
 	detail string
 	// agent has the agent's latest notice.
 	agent providers.AgentRecord
@@ -83,7 +85,7 @@ func parseReport(text string) report {
 		code, startedAt, _ := strings.Cut(rest, " ")
 		found.exitCode = parseExitCode(code)
 		found.containerStartedAt = parseUnixTime(startedAt)
-	case stagePullFailed:
+	case stagePullFailed, stageMountFailed:
 		found.detail = strings.ToValidUTF8(rest[:min(len(rest), maxDetail)], "")
 	default:
 	}
@@ -120,7 +122,7 @@ func (r report) is(stages ...stage) bool { return slices.Contains(stages, r.stag
 
 // final reports whether the boot script has finished with the container.
 func (r report) final() bool {
-	return r.is(stageExited, stageInterrupted, stageTimedOut, stagePullFailed, stageUnfetched, stageCorrupt, stageStartFailed)
+	return r.is(stageExited, stageInterrupted, stageTimedOut, stagePullFailed, stageUnfetched, stageCorrupt, stageStartFailed, stageMountFailed)
 }
 
 // known reports whether there is a report, with a stage that Nebula writes.
@@ -161,6 +163,10 @@ func (r report) applyTo(instance *providers.Instance) {
 		instance.Starting = true
 		instance.Cause = providers.CauseStartError
 		instance.Message = "the image could not be pulled: " + cmp.Or(r.detail, "the instance's console says why")
+	case stageMountFailed:
+		instance.Starting = true
+		instance.Cause = providers.CauseStartError
+		instance.Message = "a volume could not be mounted: " + cmp.Or(r.detail, "the instance's console says why")
 	case stageStartFailed:
 		// Docker's error may quote the command. It may also have come after the command began, so this is the Pod's result.
 		instance.Cause = providers.CauseStartError

@@ -11,7 +11,6 @@ import (
 
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
 	"github.com/nebula-gitops/nebula/catalog"
-	"github.com/nebula-gitops/nebula/providers"
 )
 
 // zone is an availability zone, and the subnet to launch into there.
@@ -22,18 +21,20 @@ type zone struct {
 	spotRate catalog.Rate
 	// publicAddresses means that the subnet gives each instance a public IPv4 address.
 	publicAddresses bool
+	// full means that the subnet has no free address.
+	full bool
 }
 
 // zonesFor returns the zones to try, cheapest first, and the id of their VPC.
 // In each zone it picks the subnet with the most free addresses.
-func (r *region) zonesFor(ctx context.Context, workload providers.Workload) ([]zone, string, error) {
+func (r *region) zonesFor(ctx context.Context, instanceType string, capacityType v1alpha1.CapacityType) ([]zone, string, error) {
 	subnets, err := r.findSubnets(ctx)
 	if err != nil {
 		return nil, "", err
 	}
 	var spotRates map[spotMarket]catalog.Rate
-	if workload.CapacityType == v1alpha1.Spot {
-		spotRates, err = r.spotPrices(ctx, []string{workload.AcceleratorID})
+	if capacityType == v1alpha1.Spot {
+		spotRates, err = r.spotPrices(ctx, []string{instanceType})
 		if err != nil {
 			return nil, "", err
 		}
@@ -55,8 +56,9 @@ func (r *region) zonesFor(ctx context.Context, workload providers.Workload) ([]z
 		zones = append(zones, zone{
 			name:            name,
 			subnet:          sdk.ToString(subnet.SubnetId),
-			spotRate:        spotRates[spotMarket{instanceType: workload.AcceleratorID, zone: name}],
+			spotRate:        spotRates[spotMarket{instanceType: instanceType, zone: name}],
 			publicAddresses: sdk.ToBool(subnet.MapPublicIpOnLaunch),
+			full:            sdk.ToInt32(subnet.AvailableIpAddressCount) == 0,
 		})
 	}
 
@@ -64,6 +66,15 @@ func (r *region) zonesFor(ctx context.Context, workload providers.Workload) ([]z
 		return cmp.Or(a.spotRate.Compare(b.spotRate), cmp.Compare(a.name, b.name))
 	})
 	return zones, vpc, nil
+}
+
+// onlyZone keeps the zone that a volume is tied to.
+func onlyZone(zones []zone, name string) ([]zone, error) {
+	at := slices.IndexFunc(zones, func(z zone) bool { return z.name == name })
+	if at < 0 {
+		return nil, volumeFault("the volume's zone %s has no subnet to launch in: add one to %s", name, keySubnets)
+	}
+	return zones[at : at+1], nil
 }
 
 // findSubnets returns the region's configured subnets, or else those of its default VPC. It fails if there are none.
