@@ -111,6 +111,8 @@ func (r row) describePrice() string {
 	switch {
 	case r.meter == regionFactor:
 		return "× " + formatBillionths(r.multiplier)
+	case r.meter == volumeGB:
+		return fmt.Sprintf("$%s ($%s a month)", Money(r.rate), r.rate.PerMonth().Round(4))
 	case r.priced():
 		return "$" + Money(r.rate).String()
 	default:

@@ -43,3 +43,15 @@ func (r row) volumePrice() VolumePrice {
 
 // PerMonth is the cost of a month at this rate, in which clouds list the price of storage.
 func (r Rate) PerMonth() Money { return Money(r) * HoursPerMonth }
+
+// VolumeRegions returns an area, which is empty for anywhere, and then each region in it whose volumes have a price of their own.
+func (c *Catalog) VolumeRegions(provider, area string) []string {
+	area = strings.ToLower(area)
+	regions := []string{area}
+	for _, r := range c.cards[provider].rows {
+		if r.meter == volumeGB && within(r.region, area) {
+			regions = append(regions, r.region)
+		}
+	}
+	return sortedSet(regions)
+}

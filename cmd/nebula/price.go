@@ -27,6 +27,7 @@ type priceFlags struct {
 	cpu        string
 	memory     string
 	disk       string
+	volume     string
 	providers  []string
 	regions    []string
 	catalogDir string
@@ -37,8 +38,8 @@ func priceCommand(clock clock.PassiveClock) *cobra.Command {
 	f := &priceFlags{}
 	cmd := &cobra.Command{
 		Use:     "price",
-		Short:   "List the offers for a machine, cheapest first, with no cluster or account",
-		Example: "  nebula price --gpu H100:8 --cpu 32 --memory 256Gi --region us",
+		Short:   "List the offers for a machine or a volume, cheapest first, with no cluster or account",
+		Example: "  nebula price --gpu H100:8 --cpu 32 --memory 256Gi --region us\n  nebula price --volume 100Gi",
 		Args:    cobra.NoArgs,
 		RunE:    func(cmd *cobra.Command, _ []string) error { return f.run(cmd.OutOrStdout(), clock.Now()) },
 	}
@@ -48,10 +49,14 @@ func priceCommand(clock clock.PassiveClock) *cobra.Command {
 	flags.StringVar(&f.cpu, "cpu", "0", "vCPUs, as in a Pod")
 	flags.StringVar(&f.memory, "memory", "0", "memory, as in a Pod")
 	flags.StringVar(&f.disk, "disk", "0", "disk on top of the default, as a Pod's ephemeral-storage")
+	flags.StringVar(&f.volume, "volume", "", "price a volume of this size instead of a machine, as in 100Gi")
 	flags.StringSliceVar(&f.providers, "provider", nil,
 		"only these providers (default every cloud, and any that --catalog has a file for)")
 	flags.StringSliceVar(&f.regions, "region", nil, "geographies or regions (default anywhere)")
 	flags.StringVar(&f.catalogDir, "catalog", "", "a folder of overrides named <provider>.csv, or a fleet folder that has one")
+	for _, ofMachine := range []string{"gpu", "cpu", "memory", "disk"} {
+		cmd.MarkFlagsMutuallyExclusive("volume", ofMachine)
+	}
 	f.output = outputFlag(cmd)
 	return cmd
 }
@@ -73,6 +78,13 @@ func (f *priceFlags) run(out io.Writer, now time.Time) error {
 	prices := catalog.New(overrides...)
 	if err := checkPriceNames(prices, names, f.regions); err != nil {
 		return err
+	}
+	if f.volume != "" {
+		volumes, err := volumePrices(prices, names, f.volume, f.regions)
+		if err != nil {
+			return err
+		}
+		return f.output.print(out, volumes)
 	}
 	offers, err := availableOffers(prices, names, shape, f.regions)
 	if err != nil {
