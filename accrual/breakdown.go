@@ -57,6 +57,11 @@ func (t *Total) Add(charge Charge) {
 	}
 }
 
+// CostUnknown reports whether Cost is zero only for want of a price.
+func (t *Total) CostUnknown() bool {
+	return t.Cost == 0 && t.Unpriced+t.UnpricedVolumes > 0
+}
+
 func (t *Total) addVolume(charge Charge) {
 	t.VolumeCost += charge.Cost
 	t.GBMonths += charge.GBMonths()

@@ -58,7 +58,16 @@ func calendarUnit(dimension string, t time.Time) (Period, bool) {
 
 // builtInDimension returns the run's value for a dimension that every run has, and false for any other name.
 func (r Run) builtInDimension(name string) (string, bool) {
+	if r.IsVolume() {
+		if value, differs := r.volumeDimension(name); differs {
+			return value, true
+		}
+	}
 	switch name {
+	case ByKind:
+		return string(cmp.Or(r.Kind, MachineKind)), true
+	case ByVolume:
+		return "none", true
 	case "pool":
 		return r.Pool, true
 	case "provider":

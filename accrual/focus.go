@@ -76,7 +76,7 @@ func (f *FOCUS) Flush() error {
 
 // cells returns a charge's row. Every charge has the same columns in the same order.
 func (f *FOCUS) cells(charge Charge) []cell {
-	return slices.Concat(
+	cells := slices.Concat(
 		accountCells(cmp.Or(f.accounts[charge.Provider], charge.Provider)),
 		periodCells(charge),
 		chargeCells(charge),
@@ -86,7 +86,19 @@ func (f *FOCUS) cells(charge Charge) []cell {
 		resourceCells(charge),
 		customCells(charge),
 		partCells(charge),
+		ownVolumeCells(charge),
 	)
+	if !charge.IsVolume() {
+		return cells
+	}
+
+	differences := volumeCells(charge)
+	for i := range cells {
+		if value, differs := differences[cells[i].column]; differs {
+			cells[i].value = value
+		}
+	}
+	return cells
 }
 
 func accountCells(accountID string) []cell {
@@ -132,15 +144,10 @@ func chargeCells(charge Charge) []cell {
 }
 
 func costCells(charge Charge) []cell {
-	priced := charge.Rate.Priced()
+	priced := charge.Priced()
 	cost := onlyIf(priced, charge.Cost.String())
 
 	listRate := cmp.Or(charge.ListRate, charge.Rate)
-	listCost := charge.Cost
-	if priced && listRate != charge.Rate {
-		listCost = catalog.Money(float64(charge.Cost) * float64(listRate) / float64(charge.Rate))
-	}
-
 	category := "Standard"
 	if charge.CapacityType == v1alpha1.Spot {
 		category = "Dynamic"
@@ -149,10 +156,22 @@ func costCells(charge Charge) []cell {
 		{"BilledCost", cost},
 		{"EffectiveCost", cost},
 		{"ContractedCost", cost},
-		{"ListCost", onlyIf(priced, listCost.String())},
+		{"ListCost", onlyIf(priced, listCost(charge, listRate).String())},
 		{"ListUnitPrice", listRate.String()},
 		{"ContractedUnitPrice", charge.Rate.String()},
 		{"PricingCategory", category},
+	}
+}
+
+func listCost(charge Charge, listRate catalog.Rate) catalog.Money {
+	switch charge.Rate {
+	case listRate:
+		return charge.Cost
+	case 0:
+		// A contract has made the volume free.
+		return listRate.For(charge.Length)
+	default:
+		return catalog.Money(float64(charge.Cost) * float64(listRate) / float64(charge.Rate))
 	}
 }
 
@@ -249,7 +268,7 @@ func customCells(charge Charge) []cell {
 
 // partCells split BilledCost by what it paid for.
 func partCells(charge Charge) []cell {
-	priced := charge.Rate.Priced()
+	priced := charge.Priced()
 	parts := charge.Parts()
 	return []cell{
 		{"x_MachineCost", onlyIf(priced, parts.Machine.String())},

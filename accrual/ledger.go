@@ -1,5 +1,5 @@
-// Package accrual keeps the ledger, a SQLite file with one run for each NodeClaim. A run's
-// cost is its pinned rate times its length. The package books runs, cuts them into periods,
+// Package accrual keeps the ledger, a SQLite file with one run for each NodeClaim, and for each booking
+// of a volume. A run's cost is its pinned rate times its length. The package books runs, cuts them into periods,
 // sums and exports them, and recovers from the loss of the file.
 package accrual
 

@@ -39,10 +39,14 @@ type Parts struct {
 	Machine catalog.Money `json:"machine"`
 	Disk    catalog.Money `json:"disk"`
 	Address catalog.Money `json:"address"`
+	Volume  catalog.Money `json:"volume"`
 }
 
 // Parts splits the charge's cost as its rate is split. The machine takes what rounding leaves over.
 func (c Charge) Parts() Parts {
+	if c.IsVolume() {
+		return Parts{Volume: c.Cost}
+	}
 	disk := c.Cost.Share(c.Disk.Rate(), c.Rate)
 	address := c.Cost.Share(c.Address.Rate(), c.Rate)
 	return Parts{Machine: c.Cost - disk - address, Disk: disk, Address: address}

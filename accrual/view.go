@@ -29,6 +29,14 @@ func (v View) PoolCharges(pool string, span Span, visit func(Charge)) error {
 	return v.eachRun(charge, runInSpan+" AND pool = :pool", arguments...)
 }
 
+// OpenVolumes returns the rows of a pool's volumes that have not ended.
+func (v View) OpenVolumes(pool string) ([]Run, error) {
+	const where = "id IN (SELECT id FROM runs INDEXED BY open_runs WHERE outcome = '' AND kind = 'volume' AND pool = ?)"
+	var volumes []Run
+	err := v.eachRun(func(run Run) { volumes = append(volumes, run) }, where, pool)
+	return volumes, err
+}
+
 // Charges is View.Charges on a view of its own.
 func (l *Ledger) Charges(ctx context.Context, span Span, visit func(Charge)) error {
 	return l.Read(ctx, func(v View) error {

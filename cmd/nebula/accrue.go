@@ -15,7 +15,7 @@ func accrueCommand(cluster clusterFlags) *cobra.Command {
 	var dataDir string
 	cmd := &cobra.Command{
 		Use:   "accrue",
-		Short: "Book every NodeClaim in the ledger, up to now",
+		Short: "Book every NodeClaim and volume in the ledger, up to now",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return accrueOnce(cmd.Context(), cmd.OutOrStdout(), cluster, dataDir)

@@ -42,7 +42,7 @@ func costCommand() *cobra.Command {
 	flags.StringVar(&f.to, "to", "", "the first moment not to count")
 	flags.StringVar(&f.zone, "time-zone", "UTC", "the IANA zone of dates and days")
 	flags.StringSliceVar(&f.groupBy, "by", []string{"pool", "workload"},
-		"cost labels, or "+strings.Join(accrual.BuiltInDimensions(), ", "))
+		"cost labels, or "+strings.Join(append(accrual.BuiltInDimensions(), accrual.VolumeDimensions()...), ", "))
 	f.output = outputFlag(cmd, formatFOCUS)
 	return cmd
 }
@@ -62,11 +62,12 @@ func (f *costFlags) run(cmd *cobra.Command) error {
 		return err
 	}
 	defer ledger.Close()
-	if err := ledger.CheckDimensions(cmd.Context(), f.groupBy); err != nil {
+	dimensions, err := ledger.ResolveDimensions(cmd.Context(), f.groupBy)
+	if err != nil {
 		return fmt.Errorf("--by: %w", err)
 	}
 
-	breakdown := accrual.NewBreakdown(f.groupBy...)
+	breakdown := accrual.NewBreakdown(dimensions...)
 	breakdown.Zone = zone
 	var focus *accrual.FOCUS
 	if f.output.name == formatFOCUS {
@@ -76,7 +77,7 @@ func (f *costFlags) run(cmd *cobra.Command) error {
 	gaps, err := readCharges(cmd.Context(), ledger, span, func(charge accrual.Charge) {
 		breakdown.Add(charge)
 		// FOCUS cannot say that a cost is unknown, so only the warnings mention an unpriced run.
-		if focus != nil && charge.Started && charge.Rate.Priced() {
+		if focus != nil && charge.Started && charge.Priced() {
 			focus.Add(charge)
 		}
 	})

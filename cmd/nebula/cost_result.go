@@ -15,6 +15,9 @@ import (
 // costResult is the output of `nebula cost`.
 type costResult struct {
 	TotalUSD catalog.Money `json:"totalUSD"`
+	// VolumesUSD is the part of the total that paid for volumes. The total leaves out the UnpricedVolumes.
+	VolumesUSD      catalog.Money `json:"volumesUSD"`
+	UnpricedVolumes int           `json:"unpricedVolumes"`
 	// UnpricedRuns took time at an unknown rate, so the total leaves them out.
 	UnpricedRuns int `json:"unpricedRuns"`
 	// EstimatedRuns have no known end, and may have cost up to DoubtUSD more.
@@ -27,7 +30,7 @@ type costResult struct {
 	total   accrual.Total
 }
 
-// costRow is the sum of the runs that share a value for each name in --by.
+// costRow is the sum of the runs and volumes that share a value for each name in --by.
 type costRow struct {
 	// Group has the row's value for each name in --by.
 	Group        map[string]string `json:"group"`
@@ -37,6 +40,10 @@ type costRow struct {
 	UnpricedRuns int               `json:"unpricedRuns"`
 	// FailedStarts are attempts that got no machine, and cost nothing.
 	FailedStarts int `json:"failedStarts"`
+	// VolumesUSD is the part of CostUSD that paid for volumes. A volume is in none of the counts of runs.
+	VolumesUSD      catalog.Money `json:"volumesUSD"`
+	GBMonths        float64       `json:"gbMonths"`
+	UnpricedVolumes int           `json:"unpricedVolumes"`
 }
 
 // newCostResult puts the dearest row first. If the first name in --by is the day, the week or the month, the date goes before the cost.
@@ -54,14 +61,16 @@ func newCostResult(breakdown *accrual.Breakdown, groupBy []string, gaps []accrua
 	}
 
 	return costResult{
-		TotalUSD:      breakdown.Cost,
-		UnpricedRuns:  breakdown.Unpriced,
-		EstimatedRuns: breakdown.Estimated,
-		DoubtUSD:      breakdown.Doubt,
-		Gaps:          gaps,
-		Rows:          rows,
-		groupBy:       groupBy,
-		total:         breakdown.Total,
+		TotalUSD:        breakdown.Cost,
+		VolumesUSD:      breakdown.VolumeCost,
+		UnpricedVolumes: breakdown.UnpricedVolumes,
+		UnpricedRuns:    breakdown.Unpriced,
+		EstimatedRuns:   breakdown.Estimated,
+		DoubtUSD:        breakdown.Doubt,
+		Gaps:            gaps,
+		Rows:            rows,
+		groupBy:         groupBy,
+		total:           breakdown.Total,
 	}
 }
 
@@ -75,10 +84,13 @@ func newCostRow(group accrual.Group, groupBy []string) costRow {
 		Group:   values,
 		CostUSD: group.Cost,
 		// Six decimals hide the error of adding floats.
-		GPUHours:     math.Round(group.GPUHours*1e6) / 1e6,
-		Runs:         group.Runs,
-		UnpricedRuns: group.Unpriced,
-		FailedStarts: group.FailedStarts,
+		GPUHours:        math.Round(group.GPUHours*1e6) / 1e6,
+		Runs:            group.Runs,
+		UnpricedRuns:    group.Unpriced,
+		FailedStarts:    group.FailedStarts,
+		VolumesUSD:      group.VolumeCost,
+		GBMonths:        math.Round(group.GBMonths*1e6) / 1e6,
+		UnpricedVolumes: group.UnpricedVolumes,
 	}
 }
 
@@ -86,6 +98,9 @@ func newCostRow(group accrual.Group, groupBy []string) costRow {
 func (r costResult) printWarnings(out io.Writer) {
 	if r.UnpricedRuns > 0 {
 		fmt.Fprintf(out, "warning: the total leaves out runs that have no price: %d\n", r.UnpricedRuns)
+	}
+	if r.UnpricedVolumes > 0 {
+		fmt.Fprintf(out, "warning: the total leaves out volumes that have no price: %d\n", r.UnpricedVolumes)
 	}
 	if r.EstimatedRuns > 0 {
 		fmt.Fprintf(out, "warning: the total may be up to $%s short, for runs whose end is unknown: %d\n",
@@ -98,6 +113,17 @@ func (r costResult) printWarnings(out io.Writer) {
 
 func (r costResult) rows(format string) [][]string {
 	header := slices.Concat(r.groupBy, []string{"runs", "gpu_hours", "cost_usd"})
+	// Programs read the CSV, so its columns do not depend on what the ledger holds.
+	showsVolumes := format == formatTable && r.VolumesUSD != 0
+	if showsVolumes {
+		header = append(header, "of_which_volumes")
+	}
+	figures := func(row costRow) []string {
+		if showsVolumes {
+			return append(row.figures(format), row.VolumesUSD.Round(4))
+		}
+		return row.figures(format)
+	}
 	rows := [][]string{header}
 
 	for _, row := range r.Rows {
@@ -105,15 +131,15 @@ func (r costResult) rows(format string) [][]string {
 		for _, name := range r.groupBy {
 			cells = append(cells, row.Group[name])
 		}
-		rows = append(rows, append(cells, row.figures(format)...))
+		rows = append(rows, append(cells, figures(row)...))
 	}
 
 	// With no grouping, the one row is the total already.
 	if format == formatTable && len(r.groupBy) > 0 {
 		label := make([]string, len(r.groupBy))
 		label[0] = "TOTAL"
-		total := costRow{Runs: r.total.Runs, GPUHours: r.total.GPUHours, CostUSD: r.total.Cost}
-		rows = append(rows, append(label, total.figures(format)...))
+		total := costRow{Runs: r.total.Runs, GPUHours: r.total.GPUHours, CostUSD: r.total.Cost, VolumesUSD: r.total.VolumeCost}
+		rows = append(rows, append(label, figures(total)...))
 	}
 	return rows
 }
@@ -121,7 +147,7 @@ func (r costResult) rows(format string) [][]string {
 // figures returns the cells for runs, GPU hours and cost. An unknown cost is never shown as zero.
 func (r costRow) figures(format string) []string {
 	runs := strconv.Itoa(r.Runs)
-	unpriced := r.CostUSD == 0 && r.UnpricedRuns > 0
+	unpriced := r.CostUSD == 0 && r.UnpricedRuns+r.UnpricedVolumes > 0
 
 	if format == formatTable {
 		cost := r.CostUSD.Round(4)

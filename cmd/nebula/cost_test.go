@@ -48,7 +48,7 @@ ml/refused,0,0,0
 `}},
 		{name: "a name that does not exist", args: "cost --data-dir data --by pool,taem", want: outcome{
 			Err: `--by: "taem" is no cost label or built-in grouping: use team, pool, provider, region, capacityType, accelerator, ` +
-				"namespace, workload, pod, outcome, day, week, month",
+				"namespace, workload, pod, outcome, day, week, month, kind, volume",
 		}},
 		{name: "days follow the time zone", args: "cost --data-dir data --by day --time-zone Asia/Tokyo", want: outcome{Stdout: `
 DAY          RUNS   GPU_HOURS   COST_USD
@@ -82,6 +82,8 @@ notebooks,dev/Pod/notebook,1,0.333333,0.266666666
 		{name: "JSON has money as strings", args: "cost --data-dir data --by team -o json", want: outcome{Stdout: `
 {
   "totalUSD": "28.266666666",
+  "volumesUSD": "0",
+  "unpricedVolumes": 0,
   "unpricedRuns": 0,
   "estimatedRuns": 0,
   "doubtUSD": "0",
@@ -95,7 +97,10 @@ notebooks,dev/Pod/notebook,1,0.333333,0.266666666
       "gpuHours": 7,
       "runs": 2,
       "unpricedRuns": 0,
-      "failedStarts": 1
+      "failedStarts": 1,
+      "volumesUSD": "0",
+      "gbMonths": 0,
+      "unpricedVolumes": 0
     },
     {
       "group": {
@@ -105,7 +110,10 @@ notebooks,dev/Pod/notebook,1,0.333333,0.266666666
       "gpuHours": 0.333333,
       "runs": 1,
       "unpricedRuns": 0,
-      "failedStarts": 0
+      "failedStarts": 0,
+      "volumesUSD": "0",
+      "gbMonths": 0,
+      "unpricedVolumes": 0
     }
   ]
 }
@@ -117,6 +125,8 @@ gaps: []
 rows: []
 totalUSD: "0"
 unpricedRuns: 0
+unpricedVolumes: 0
+volumesUSD: "0"
 `}},
 	})
 }
