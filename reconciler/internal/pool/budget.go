@@ -14,7 +14,7 @@ import (
 // showSpend puts the burn rate and the state of the budget in the pool's status.
 func showSpend(pool *v1alpha1.NodePool, budget quota.BudgetStatus) {
 	status := &pool.Status
-	status.BurnRateUSDPerHour = catalog.Money(budget.Burn).String()
+	status.BurnRateUSDPerHour = catalog.Money(budget.TotalBurn()).String()
 	status.BudgetPeriod = budget.Period.Name
 	status.SpentUSD = ""
 	if budget.Known() {
@@ -54,14 +54,14 @@ func NewMetrics(registry prometheus.Registerer) Metrics {
 		return promauto.With(registry).NewGaugeVec(prometheus.GaugeOpts{Name: name, Help: help}, []string{"pool"})
 	}
 	return Metrics{
-		burn:   gauge("nebula_nodepool_burn_rate_usd_per_hour", "The sum of the prices of the instances that are billed now."),
+		burn:   gauge("nebula_nodepool_burn_rate_usd_per_hour", "The sum of the prices of the instances and volumes that are billed now."),
 		budget: gauge("nebula_nodepool_budget_usd", "The budget for each period."),
 		left:   gauge("nebula_nodepool_budget_left_usd", "What is left of this period's budget. Absent while that is unknown."),
 	}
 }
 
 func (m Metrics) show(pool string, budget quota.BudgetStatus) {
-	m.burn.WithLabelValues(pool).Set(catalog.Money(budget.Burn).Float())
+	m.burn.WithLabelValues(pool).Set(catalog.Money(budget.TotalBurn()).Float())
 	if !budget.Known() {
 		m.forgetBudget(pool)
 		return

@@ -17,6 +17,8 @@ var errUnread = errors.New("the ledger is being read")
 type BudgetStatus struct {
 	// Burn is the price per hour of the instances that are billed now.
 	Burn catalog.Rate
+	// VolumeBurn is that of the volumes, as of the last accrual pass. They go on costing money when nothing runs.
+	VolumeBurn catalog.Rate
 
 	// The rest is zero unless the scope has a budget.
 	Budget *v1alpha1.Budget
@@ -24,11 +26,14 @@ type BudgetStatus struct {
 	Limit  catalog.Money
 	// Spent takes every instance to be running until its claim says otherwise.
 	Spent catalog.Money
-	// Certain takes no instance to have run after it was last seen, as it may have ended during an outage.
+	// Certain takes no instance or volume to have lasted after it was last seen, as it may have ended during an outage.
 	Certain catalog.Money
 	// Unknown says why more than Spent may have been spent.
 	Unknown error
 }
+
+// TotalBurn is how fast the scope spends.
+func (s BudgetStatus) TotalBurn() catalog.Rate { return s.Burn + s.VolumeBurn }
 
 // Known reports whether the scope has a budget, and its spend can be trusted.
 func (s BudgetStatus) Known() bool { return s.Budget != nil && s.Unknown == nil }
@@ -68,7 +73,7 @@ func (s BudgetStatus) PendingReason() (reason, message string) {
 // timeTo returns how long it takes until an amount is spent. It is 0 if that is past, or beyond any period.
 func (s BudgetStatus) timeTo(amount catalog.Money) time.Duration {
 	const longestPeriodHours = 32 * 24
-	hours := (amount - s.Spent).Float() / catalog.Money(s.Burn).Float()
+	hours := (amount - s.Spent).Float() / catalog.Money(s.TotalBurn()).Float()
 	if amount <= s.Spent || hours > longestPeriodHours {
 		return 0
 	}

@@ -26,7 +26,7 @@ type spending struct {
 
 	mu       sync.Mutex
 	accounts map[Scope]*account
-	// accruals counts the accrual passes. Each may have brought orphans, or a gap.
+	// accruals counts the accrual passes. Each may have brought orphans, volumes or a gap.
 	accruals int
 }
 
@@ -36,6 +36,8 @@ type account struct {
 	// budgeted means that a run is kept after its claim has gone, until the ledger is read again.
 	budgeted bool
 	reading  reading
+	// volumes has the open rows of the last reading. It outlasts a reading that is dropped, so that the burn rate does not dip.
+	volumes []accrual.Billing
 	// drops counts the readings that were dropped, so that one which was under way at the time is dropped too.
 	drops int
 
@@ -143,16 +145,13 @@ func (s *spending) refresh(ctx context.Context, policy Policy, now time.Time) {
 		}
 	}
 	s.mu.Unlock()
-	if policy.Budget != nil && last.covers(period) && last.accruals == fresh.accruals && last.unknown == nil {
+	if last.covers(period) && last.accruals == fresh.accruals && last.unknown == nil {
 		return
 	}
 
 	// The fault is taken before the reading too, which must not be of a new file whose gap is yet to be recorded.
 	fresh.unknown = s.ledger.Fault()
-	var err error
-	if policy.Budget != nil {
-		err = s.read(ctx, policy.Scope, booked, &fresh)
-	}
+	volumes, err := s.read(ctx, policy, booked, &fresh)
 	fresh.unknown = cmp.Or(fresh.unknown, s.ledger.Fault())
 
 	s.mu.Lock()
@@ -162,6 +161,7 @@ func (s *spending) refresh(ctx context.Context, policy Policy, now time.Time) {
 		account.reading.unknown = err
 		return
 	}
+	account.volumes = volumes
 	if account.drops != drops {
 		return
 	}
@@ -171,24 +171,43 @@ func (s *spending) refresh(ctx context.Context, policy Policy, now time.Time) {
 	}
 }
 
-// read adds up the ledger's charges for the reading's period, but for the runs that the account goes on tracking.
-func (s *spending) read(ctx context.Context, scope Scope, booked map[types.UID]bool, into *reading) error {
-	return s.ledger.Read(ctx, func(view accrual.View) error {
-		gaps, err := view.Gaps(into.period)
-		if err != nil {
+// read returns a scope's open volumes. If the scope has a budget, it fills in the reading as of the same moment.
+func (s *spending) read(ctx context.Context, policy Policy, booked map[types.UID]bool, into *reading) ([]accrual.Billing, error) {
+	if policy.Budget == nil && into.unknown != nil {
+		// Only a budget is worth waiting for a ledger that is at fault.
+		return nil, into.unknown
+	}
+
+	var volumes []accrual.Billing
+	err := s.ledger.Read(ctx, func(view accrual.View) error {
+		open, err := view.OpenVolumes(policy.Scope.Name)
+		for i := range open {
+			volumes = append(volumes, open[i].Billing)
+		}
+		if err != nil || policy.Budget == nil {
 			return err
 		}
-		for _, gap := range gaps {
-			if !gap.Acknowledged {
-				into.unknown = fmt.Errorf("%s; to go on with what it has, run `nebula ledger acknowledge`", gap)
-				break
-			}
+		return s.settle(view, policy.Scope, booked, into)
+	})
+	return volumes, err
+}
+
+// settle adds up the ledger's charges for the reading's period, but for the runs that the account goes on tracking.
+func (s *spending) settle(view accrual.View, scope Scope, booked map[types.UID]bool, into *reading) error {
+	gaps, err := view.Gaps(into.period)
+	if err != nil {
+		return err
+	}
+	for _, gap := range gaps {
+		if !gap.Acknowledged {
+			into.unknown = fmt.Errorf("%s; to go on with what it has, run `nebula ledger acknowledge`", gap)
+			break
 		}
-		return view.PoolCharges(scope.Name, into.period, func(charge accrual.Charge) {
-			if charge.Orphan || booked[charge.Claim] || !s.tracks(scope, charge.Claim) {
-				into.settled += charge.Cost
-			}
-		})
+	}
+	return view.PoolCharges(scope.Name, into.period, func(charge accrual.Charge) {
+		if charge.Orphan || charge.IsVolume() || booked[charge.Claim] || !s.tracks(scope, charge.Claim) {
+			into.settled += charge.Cost
+		}
 	})
 }
 
@@ -211,7 +230,7 @@ func (s *spending) upperBound(policy Policy, now time.Time) BudgetStatus {
 	sameBudget := bound.Budget != nil && *bound.Budget == *policy.Budget
 	samePeriod := age >= 0 && now.Before(bound.Period.To)
 	trusted := bound.Unknown == nil && s.ledger.Fault() == nil
-	if sameBudget && samePeriod && trusted && bound.Spent+bound.Burn.For(age+time.Second) < bound.Limit {
+	if sameBudget && samePeriod && trusted && bound.Spent+bound.TotalBurn().For(age+time.Second) < bound.Limit {
 		return bound
 	}
 	return s.status(policy, now)
@@ -238,9 +257,23 @@ func (s *spending) status(policy Policy, now time.Time) BudgetStatus {
 			status.Certain += upToLastSeen.CostIn(status.Period.Span)
 		}
 	}
+	for _, booked := range account.volumes {
+		status.addVolume(booked, now)
+	}
 	account.bound = status
 	account.boundAt = now
 	return status
+}
+
+// addVolume takes a volume to have lasted since it was last booked. That is not Certain, as it may have been deleted.
+func (s *BudgetStatus) addVolume(booked accrual.Billing, now time.Time) {
+	s.VolumeBurn += booked.Rate
+	if s.Budget == nil || !now.After(booked.Through) {
+		return
+	}
+	upToNow := booked
+	upToNow.Through = now
+	s.Spent += upToNow.CostIn(s.Period.Span) - booked.CostIn(s.Period.Span)
 }
 
 // settledStatus is a budget's status by the ledger alone.

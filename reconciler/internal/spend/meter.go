@@ -16,35 +16,42 @@ import (
 
 // Meter brings the metrics up to the ledger after each pass, so that a scrape waits on nothing.
 type Meter struct {
-	ledger   *accrual.Ledger
-	follower accrual.Follower
-	// dimensions has the ledger's name for each label of cost.
-	dimensions []string
-	// ahead is how far each series of cost is above the ledger, because a run's true end came before its last booking.
-	ahead     map[string]catalog.Money
+	ledger    *accrual.Ledger
+	follower  accrual.Follower
 	knownGaps int
 
-	cost         *prometheus.CounterVec
+	machineCost  *costCounter
+	volumeCost   *costCounter
 	lastPass     prometheus.Gauge
 	passDuration prometheus.Gauge
 	gaps         prometheus.Gauge
 }
 
-// NewMeter registers the metrics. The cost counter starts from what the ledger has now.
+// NewMeter registers the metrics. The cost counters start from what the ledger has now.
 func NewMeter(ctx context.Context, ledger *accrual.Ledger, registry prometheus.Registerer, costLabels []string) *Meter {
-	labels := []string{"provider", "pool", "accelerator", "capacity_type", "region"}
+	var labels []string
 	for _, key := range costLabels {
 		labels = append(labels, accrual.MetricLabel(key))
 	}
 	factory := promauto.With(registry)
 	m := &Meter{
-		ledger:     ledger,
-		dimensions: slices.Concat([]string{"provider", "pool", "accelerator", "capacityType", "region"}, costLabels),
-		ahead:      map[string]catalog.Money{},
-		cost: factory.NewCounterVec(prometheus.CounterOpts{
-			Name: "nebula_nodeclaim_cost_usd_total",
-			Help: "Estimated cost booked since the manager started, in US dollars.",
-		}, labels),
+		ledger: ledger,
+		machineCost: &costCounter{
+			counter: factory.NewCounterVec(prometheus.CounterOpts{
+				Name: "nebula_nodeclaim_cost_usd_total",
+				Help: "Estimated cost booked since the manager started, in US dollars.",
+			}, slices.Concat([]string{"provider", "pool", "accelerator", "capacity_type", "region"}, labels)),
+			dimensions: slices.Concat([]string{"provider", "pool", "accelerator", "capacityType", "region"}, costLabels),
+			ahead:      map[string]catalog.Money{},
+		},
+		volumeCost: &costCounter{
+			counter: factory.NewCounterVec(prometheus.CounterOpts{
+				Name: "nebula_volume_cost_usd_total",
+				Help: "Estimated cost of volumes booked since the manager started, in US dollars.",
+			}, slices.Concat([]string{"provider", "pool", "region"}, labels)),
+			dimensions: slices.Concat([]string{"provider", "pool", "region"}, costLabels),
+			ahead:      map[string]catalog.Money{},
+		},
 		lastPass: factory.NewGauge(prometheus.GaugeOpts{
 			Name: "nebula_last_accrual_timestamp_seconds",
 			Help: "When the last successful accrual pass began.",
@@ -78,8 +85,13 @@ func (m *Meter) catchUp(ctx context.Context) ([]accrual.Run, error) {
 			return err
 		}
 		return m.follower.Next(view, func(run accrual.Run, before accrual.Billing) {
+			change := run.CostIn(accrual.AllTime()) - before.CostIn(accrual.AllTime())
+			if run.IsVolume() {
+				m.volumeCost.count(run, change)
+				return
+			}
 			if run.Started {
-				m.countCost(run, run.CostIn(accrual.AllTime())-before.CostIn(accrual.AllTime()))
+				m.machineCost.count(run, change)
 			}
 			if run.Outcome == "" && !run.Orphan {
 				open = append(open, run)
@@ -103,14 +115,23 @@ func (m *Meter) countGaps(ctx context.Context, view accrual.View) error {
 	return nil
 }
 
-// countCost never lets a series fall, as Prometheus would take that for a restart.
-func (m *Meter) countCost(run accrual.Run, change catalog.Money) {
-	values := make([]string, len(m.dimensions))
-	for i, name := range m.dimensions {
+// costCounter is a metric of cost.
+type costCounter struct {
+	counter *prometheus.CounterVec
+	// dimensions has the ledger's name for each of the counter's labels.
+	dimensions []string
+	// ahead is how far each series is above the ledger, because a run's true end came before its last booking.
+	ahead map[string]catalog.Money
+}
+
+// count never lets a series fall, as Prometheus would take that for a restart.
+func (c *costCounter) count(run accrual.Run, change catalog.Money) {
+	values := make([]string, len(c.dimensions))
+	for i, name := range c.dimensions {
 		values[i] = run.Dimension(name)
 	}
 	series := strings.Join(values, "\x00")
-	change -= m.ahead[series]
-	m.ahead[series] = max(-change, 0)
-	m.cost.WithLabelValues(values...).Add(max(change, 0).Float())
+	change -= c.ahead[series]
+	c.ahead[series] = max(-change, 0)
+	c.counter.WithLabelValues(values...).Add(max(change, 0).Float())
 }

@@ -19,7 +19,7 @@ import (
 // lastPassTimeout bounds the accrual pass at shutdown.
 const lastPassTimeout = 5 * time.Second
 
-// Accruer books the running instances in the ledger.
+// Accruer books the running instances and the volumes in the ledger.
 type Accruer struct {
 	Ledger *accrual.Ledger
 	// Claims reads from the cache.
