@@ -164,7 +164,7 @@ func (f *effectFinder) running(pool string) load {
 	}
 	recently := accrual.Span{From: f.now.Add(-replayWindow), To: accrual.AllTime().To}
 	err := f.ledger.PoolCharges(pool, recently, func(charge accrual.Charge) {
-		if charge.Outcome == "" && !charge.Orphan {
+		if charge.Outcome == "" && !charge.Orphan && !charge.IsVolume() {
 			total.pods++
 			total.usage = total.usage.Plus(ranking.Usage{GPUs: charge.GPUs(), Rate: charge.Rate})
 		}

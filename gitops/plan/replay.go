@@ -74,6 +74,8 @@ type replayer struct {
 	unpriced int
 	// unknownNamespace counts the runs whose pool has a selector, and whose namespace's labels are unknown.
 	unknownNamespace int
+	// hasVolumes means that a pool of the plan paid for a volume.
+	hasVolumes bool
 }
 
 func newReplayer(before, after *replay.Policy, now time.Time) *replayer {
@@ -101,6 +103,10 @@ func (r *replayer) add(charge accrual.Charge) {
 	pool := cmp.Or(r.after.Pools[charge.Pool], r.before.Pools[charge.Pool])
 	// A pool on neither side belongs to another source, and a charge with no length never started.
 	if pool == nil || charge.Length == 0 || charge.Orphan {
+		return
+	}
+	if charge.IsVolume() {
+		r.hasVolumes = true
 		return
 	}
 	if _, known := r.after.Namespaces[charge.Pod.Namespace]; !known && pool.Spec.NamespaceSelector != nil {
@@ -196,6 +202,9 @@ func (r *replayer) caveats() []string {
 	if r.unknownNamespace > 0 {
 		runs := format.Count(r.unknownNamespace, "run")
 		caveats = append(caveats, "Whether the namespaceSelector admits "+runs+", for want of the namespace's labels.")
+	}
+	if r.hasVolumes {
+		caveats = append(caveats, "Volumes. The sums leave their cost out, and a Pod that has one stays where that volume is.")
 	}
 	for _, gap := range r.gaps {
 		caveats = append(caveats, "Some of what ran: "+gap.String()+".")

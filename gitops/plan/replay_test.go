@@ -2,12 +2,15 @@ package plan
 
 import (
 	"testing"
+	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/clock"
 
 	"github.com/nebula-gitops/nebula/accrual"
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
 	"github.com/nebula-gitops/nebula/catalog"
+	"github.com/nebula-gitops/nebula/internal/pv"
 	"github.com/nebula-gitops/nebula/providers"
 	"github.com/nebula-gitops/nebula/providers/fake"
 )
@@ -46,5 +49,40 @@ func TestAReplayCountsWhatWouldBeBought(t *testing.T) {
 		if placement.Rate.String() != want {
 			t.Errorf("%+v: got %+v, want the rate %q", tc, placement, want)
 		}
+	}
+}
+
+func TestAVolumeIsNeitherReplayedNorARunningPod(t *testing.T) {
+	ledger, err := accrual.Create(t.Context(), t.TempDir())
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer ledger.Close()
+	now := time.Date(2026, 12, 22, 0, 0, 0, 0, time.UTC)
+	volume := &corev1.PersistentVolume{}
+	volume.Spec.CSI = &corev1.CSIPersistentVolumeSource{Driver: v1alpha1.VolumeDriver}
+	pv.SetBooking(volume, pv.Booking{Key: "key", Since: now.Add(-3 * time.Hour), Pool: "pool", SizeGB: 1000, USDPerGBHour: "0.001"})
+	if err := ledger.BookVolume(t.Context(), volume, now); err != nil {
+		t.Fatal(err)
+	}
+
+	pools := map[string]*v1alpha1.NodePool{"pool": {Spec: v1alpha1.NodePoolSpec{
+		Providers:     []v1alpha1.PoolProvider{{Name: "aws"}},
+		CapacityTypes: []v1alpha1.CapacityType{v1alpha1.OnDemand},
+	}}}
+	policy := Planner{}.policy(pools, catalog.New())
+	replayer := newReplayer(policy, policy, now)
+	err = ledger.Read(t.Context(), func(view accrual.View) error {
+		finder := &effectFinder{poolChange: poolChange{now: now}, ledger: &view}
+		if running := finder.running("pool"); running != (load{}) {
+			t.Errorf("the pool runs %+v", running)
+		}
+		if spent := finder.statusOf("pool", &v1alpha1.Budget{Period: v1alpha1.Weekly}).spent; spent != 3*catalog.Dollar {
+			t.Errorf("the pool has spent %s", spent)
+		}
+		return replayer.read(view)
+	})
+	if err != nil || replayer.sums.Runs+replayer.unpriced > 0 || !replayer.hasVolumes {
+		t.Errorf("the replay is %+v, with the error %v", replayer, err)
 	}
 }

@@ -25,7 +25,7 @@ const (
 
 // writeChart draws the spend of each day in Mermaid. It holds only dates and figures, so nothing in it needs escaping.
 func (f *figures) writeChart(page *markdown.Page) {
-	if f.totals.Runs == 0 {
+	if f.totals.Runs == 0 && !f.hasVolumes() {
 		return
 	}
 	layout := "Mon 2"
@@ -92,7 +92,7 @@ func (f *figures) writeBreakdown(page *markdown.Page, dimension string) {
 	for _, group := range mergeSmallest(groups) {
 		cost := f.usd.Dollars(group.Cost)
 		share := format.Share(group.Cost, f.cost)
-		if group.Cost == 0 && group.Unpriced > 0 {
+		if group.CostUnknown() {
 			cost = "unpriced"
 			share = ""
 		}
@@ -124,6 +124,8 @@ func mergeSmallest(groups []accrual.Group) []accrual.Group {
 		rest.GPUHours += group.GPUHours
 		rest.Runs += group.Runs
 		rest.Unpriced += group.Unpriced
+		rest.GBMonths += group.GBMonths
+		rest.UnpricedVolumes += group.UnpricedVolumes
 	}
 	return append(groups[:topRows-1], rest)
 }

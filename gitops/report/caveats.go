@@ -15,7 +15,7 @@ type caveats struct {
 	stale accrual.Total
 	// unfinished has the runs that have not ended.
 	unfinished accrual.Total
-	// adjusted has the corrections to earlier periods, and adjustments counts them.
+	// adjusted has the corrections to earlier periods, and adjustments counts those of runs.
 	adjusted    accrual.Total
 	adjustments int
 	// byPriceSource has the period's own cost, by where its prices came from.
@@ -27,7 +27,9 @@ func caveatsOf(charges []accrual.Charge) caveats {
 	for _, charge := range charges {
 		if charge.Adjustment {
 			sums.adjusted.Add(charge)
-			sums.adjustments++
+			if !charge.IsVolume() {
+				sums.adjustments++
+			}
 			continue
 		}
 
@@ -40,6 +42,18 @@ func caveatsOf(charges []accrual.Charge) caveats {
 		}
 	}
 	return sums
+}
+
+// lateNews names what the adjustments are for, as in "2 runs and 1 volume". It is empty if there are none.
+func (f *figures) lateNews(runs int) string {
+	var parts []string
+	if runs > 0 {
+		parts = append(parts, format.Count(runs, "run"))
+	}
+	if volumes := volumeCount(f.charges, func(c accrual.Charge) bool { return c.Adjustment }); volumes > 0 {
+		parts = append(parts, format.Count(volumes, "volume"))
+	}
+	return strings.Join(parts, " and ")
 }
 
 func (f *figures) writeCaveats(page *markdown.Page) {
@@ -55,13 +69,20 @@ func (f *figures) writeCaveats(page *markdown.Page) {
 		page.Item("**The total leaves out %s with no price**, listed in %s.",
 			format.Count(f.totals.Unpriced, "run"), markdown.Escape(f.fileName()+"-unpriced.csv"))
 	}
+	if unpriced := volumeCount(f.charges, func(c accrual.Charge) bool { return !c.Priced() }); unpriced > 0 {
+		page.Item("**The total leaves out %s with no price**, listed in %s.",
+			format.Count(unpriced, "volume"), markdown.Escape(f.fileName()+"-unpriced.csv"))
+	}
+	if volumeCount(f.charges, func(c accrual.Charge) bool { return c.Provider == "modal" }) > 0 {
+		page.Item("Modal bills for what a volume stores, which Nebula cannot see. The total has the size that each PVC asks for.")
+	}
 	if sums.stale.Runs > 0 {
 		page.Item("%s, in %s, rests on prices that were over 90 days old.",
 			f.usd.Dollars(sums.stale.Cost), format.Count(sums.stale.Runs, "run"))
 	}
-	if sums.adjustments > 0 {
+	if late := f.lateNews(sums.adjustments); late != "" {
 		page.Item("The total has **%s** of adjustments to earlier periods, for late news of %s. The comparison and the chart leave that out.",
-			f.usd.Signed(sums.adjusted.Cost), format.Count(sums.adjustments, "run"))
+			f.usd.Signed(sums.adjusted.Cost), late)
 	}
 	if sums.unfinished.Runs > 0 && !f.provisional() {
 		page.Item("%s had no end yet. If one proves to have ended within the period, the next report adjusts for it.",

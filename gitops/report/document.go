@@ -32,13 +32,13 @@ func render(f *figures, view accrual.View, statement accrual.Statement) (documen
 	}
 
 	doc := document{Title: f.title(), Markdown: f.markdown(), CSV: priced}
-	if f.totals.Unpriced > 0 {
+	if f.totals.Unpriced+f.totals.UnpricedVolumes > 0 {
 		doc.Unpriced = unpriced
 	}
 	return doc, nil
 }
 
-// focusFiles writes the runs that started as two CSV files: those that have a price, and those that do not.
+// focusFiles writes the volumes and the runs that started as two CSV files: those that have a price, and those that do not.
 func (f *figures) focusFiles() (string, string, error) {
 	var priced, unpriced strings.Builder
 	pricedRows := accrual.NewFOCUS(&priced, f.report.Spec.BillingAccounts)
@@ -47,7 +47,7 @@ func (f *figures) focusFiles() (string, string, error) {
 		if !charge.Started {
 			continue
 		}
-		if charge.Rate.Priced() {
+		if charge.Priced() {
 			pricedRows.Add(charge)
 		} else {
 			unpricedRows.Add(charge)

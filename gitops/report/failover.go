@@ -40,7 +40,7 @@ func failoverRows(charges []accrual.Charge) []*attemptRow {
 	var rows []*attemptRow
 	byKey := map[attemptKey]*attemptRow{}
 	for _, charge := range charges {
-		if !failedOver.Has(charge.Pod.UID) || charge.Adjustment || charge.Orphan {
+		if !failedOver.Has(charge.Pod.UID) || charge.Adjustment || charge.Orphan || charge.IsVolume() {
 			continue
 		}
 		key := attemptKey{

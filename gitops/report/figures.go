@@ -36,6 +36,7 @@ type figures struct {
 	// previous has the charges of the period before, as far into it as this one has got.
 	previous []accrual.Charge
 	gaps     []accrual.Gap
+	unused   accrual.Unused
 	budgets  []budget
 	usd      format.Precision
 }
@@ -57,6 +58,10 @@ func (f *figures) gather(view accrual.View, statement accrual.Statement) error {
 		return err
 	}
 	f.gaps, err = view.Gaps(accrual.Span{From: previous.From, To: f.period.To})
+	if err != nil {
+		return err
+	}
+	f.unused, err = view.Unused(f.period.Span)
 	if err != nil {
 		return err
 	}

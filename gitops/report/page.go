@@ -26,20 +26,23 @@ func (f *figures) title() string {
 // markdown writes the report's page, with what matters most first.
 func (f *figures) markdown() string {
 	waste := f.waste()
+	unused := f.unusedVolumes()
 	savings := f.savings()
 
 	page := &markdown.Page{}
 	f.writeHeadline(page)
 	f.writeComparison(page)
 	f.writeBudgetWarnings(page)
-	f.writeAvoidableSpend(page, waste, savings)
+	f.writeAvoidableSpend(page, waste, unused, savings)
 
 	f.writeChart(page)
 	f.writeMovers(page)
 	f.writeBudgets(page)
 	f.writeWaste(page, waste)
+	f.writeUnusedVolumes(page, unused)
 	f.writeFailover(page)
 	f.writeSavings(page, savings)
+	f.writeVolumes(page)
 
 	written := sets.New[string]()
 	for _, dimension := range slices.Concat(f.owners(), []string{"pool", "provider", "accelerator", "workload"}) {
@@ -74,6 +77,10 @@ func (f *figures) writeHeadline(page *markdown.Page) {
 		f.period.From.In(zone).Format("Monday 2 January"),
 		lastMoment.Format("Monday 2 January 2006"),
 		markdown.Escape(zone.String()))
+
+	if f.totals.VolumeCost > 0 {
+		page.Item("**%s (%s)** of that was for volumes.", f.usd.Dollars(f.totals.VolumeCost), format.Share(f.totals.VolumeCost, f.cost))
+	}
 }
 
 func (f *figures) writeComparison(page *markdown.Page) {
@@ -104,8 +111,8 @@ func (f *figures) writeBudgetWarnings(page *markdown.Page) {
 }
 
 // writeAvoidableSpend writes the sum of the waste, and the largest saving.
-func (f *figures) writeAvoidableSpend(page *markdown.Page, waste []waste, savings []saving) {
-	var wasted catalog.Money
+func (f *figures) writeAvoidableSpend(page *markdown.Page, waste []waste, unused []unusedVolume, savings []saving) {
+	wasted := costOfUnused(unused)
 	for _, kind := range waste {
 		wasted += kind.cost
 	}

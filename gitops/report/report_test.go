@@ -77,14 +77,21 @@ func threePools() *replay.Policy {
 	}
 }
 
-// reportOf renders the week of 14 December, and checks that its CSV adds up to its total.
 func reportOf(t *testing.T, claims []v1alpha1.NodeClaim) document {
+	return renderWeek(t, ledgerOf(t, claims))
+}
+
+func ledgerOf(t *testing.T, claims []v1alpha1.NodeClaim) *accrual.Ledger {
 	ledger, err := accrual.Create(t.Context(), t.TempDir())
 	ok(t, err)
-	defer ledger.Close()
+	t.Cleanup(func() { ok(t, ledger.Close()) })
 	_, err = ledger.Book(t.Context(), at(200).Time, claims...)
 	ok(t, err)
+	return ledger
+}
 
+// renderWeek renders the week of 14 December, and checks that its CSV adds up to its total.
+func renderWeek(t *testing.T, ledger *accrual.Ledger) document {
 	week := accrual.PeriodAt(v1alpha1.Weekly, at(0).Time)
 	figures := &figures{
 		report: &v1alpha1.CostReport{ObjectMeta: metav1.ObjectMeta{Name: "weekly"}},

@@ -37,7 +37,7 @@ func (f *figures) savings() []saving {
 	byPool := map[string][]*accrual.Charge{}
 	for i := range f.charges {
 		charge := &f.charges[i]
-		if charge.Length > 0 && !charge.Orphan && f.policy.Pools[charge.Pool] != nil {
+		if charge.Length > 0 && !charge.Orphan && !charge.IsVolume() && f.policy.Pools[charge.Pool] != nil {
 			byPool[charge.Pool] = append(byPool[charge.Pool], charge)
 		}
 	}
@@ -158,4 +158,7 @@ func (f *figures) writeSavings(page *markdown.Page, savings []saving) {
 			saving.edit.drawback)
 	}
 	page.Paragraph("Each is these runs placed again with that one edit, at today's prices, and with capacity taken for granted.")
+	if f.hasVolumes() {
+		page.Paragraph("A Pod with a volume stays where that volume is, so its part of a saving may need the data moved.")
+	}
 }

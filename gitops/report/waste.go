@@ -34,8 +34,9 @@ type waste struct {
 }
 
 // wasteOf puts a charge under at most one kind of waste, and says how much of its cost was wasted.
+// Volumes have a table of their own.
 func wasteOf(charge accrual.Charge) (reasons.Waste, catalog.Money) {
-	if charge.Adjustment {
+	if charge.Adjustment || charge.IsVolume() {
 		return notWaste, 0
 	}
 	if charge.Orphan {
