@@ -183,6 +183,9 @@ func (p *Pod) run(spec *protocol.Pod) {
 	if err := p.writeHosts(spec); err != nil {
 		p.board.warn(protocol.FailedMount, "The Pod's names were not written to /etc: %v", err)
 	}
+	if err := p.volumes.GiveToGroup(func() bool { return p.stopping.Err() != nil }); err != nil {
+		p.board.warn(protocol.FailedMount, "The fsGroup did not get every file of the Pod's volumes: %v", err)
+	}
 	begun := p.startInOrder(spec)
 	for _, c := range begun {
 		if c.role != protocol.Sidecar {

@@ -1,6 +1,7 @@
 package pod
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"path/filepath"
@@ -90,7 +91,30 @@ func (r *run) execute() protocol.Exit {
 	stdout.Flush()
 	stderr.Flush()
 	exit.Message = r.takeMessage(exit.Code)
+	r.flush(&exit)
 	return exit
+}
+
+// flush fails a run whose files may be lost, so that no Job counts it as done.
+func (r *run) flush(exit *protocol.Exit) {
+	// This is EX_IOERR of sysexits.h.
+	const ioError = 74
+	err := r.pod.volumes.Flush()
+	if err == nil {
+		return
+	}
+	r.pod.board.warn(protocol.FailedMount, "Container %s has ended, and %v", r.name, err)
+	exit.Code = cmp.Or(exit.Code, ioError)
+	exit.Message = r.pod.cutMessage(err.Error())
+}
+
+// guardLinks ends a run that writes past its volume, before it has done much work for nothing.
+func (r *run) guardLinks(live context.Context, main *process.Process) {
+	for r.pod.volumes.HasLinks() && sleep(live, time.Second) == nil {
+		if r.pod.volumes.CheckLinks() != nil {
+			main.Signal(syscall.SIGKILL)
+		}
+	}
 }
 
 func (r *run) newStream(audience *output.Audience) *output.Stream {
@@ -129,6 +153,7 @@ func (r *run) supervise(main *process.Process) bool {
 	// failed takes the grace period with which a hook or a probe ends the run.
 	failed := make(chan time.Duration, 1)
 	checks.Go(func() { r.check(live, failed) })
+	checks.Go(func() { r.guardLinks(live, main) })
 	select {
 	case <-live.Done():
 		return false

@@ -42,6 +42,9 @@ func (s *Set) place(mount protocol.Mount) error {
 	if real, err := filepath.EvalSymlinks(placed.target); err == nil {
 		placed.target = real
 	}
+	if err := s.checkApart(resolve(placed.target)); err != nil {
+		return err
+	}
 	source := filepath.Join(s.home(mount.Volume), mount.SubPath)
 	emptyDir := s.wanted[mount.Volume].EmptyDir
 	if _, err := os.Lstat(source); emptyDir && errors.Is(err, fs.ErrNotExist) {

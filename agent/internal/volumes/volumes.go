@@ -2,6 +2,8 @@
 //
 // Each volume is a folder under the agent's own. While a container has it whole, the folder itself moves
 // to that mountPath, so that tools such as tar and find see a real one. Any other mount of it is a symbolic link.
+//
+// A PersistentVolumeClaim is different: the cloud has mounted it before the agent starts.
 package volumes
 
 import (
@@ -23,6 +25,10 @@ type Set struct {
 	// root is the machine's root folder.
 	root    string
 	fsGroup *uint32
+	// persistent has the cloud's mounts. If one of them is missing, it is empty, and unmounted says which.
+	persistent []persistent
+	unmounted  error
+	keepOwners bool
 	// all has the mounts of every container, and lasting those that stay until the Pod ends.
 	all     []protocol.Mount
 	lasting []protocol.Mount
@@ -38,6 +44,8 @@ type Set struct {
 // New writes nothing yet.
 func New(root string, pod *protocol.Pod) *Set {
 	s := &Set{root: root, fsGroup: pod.FSGroup, wanted: map[string]protocol.Volume{}, written: map[string]protocol.Volume{}}
+	s.persistent, s.unmounted = findPersistent(root, pod.Persistent)
+	s.keepOwners = pod.KeepOwners
 	for _, volume := range pod.Volumes {
 		s.wanted[volume.Name] = volume
 	}
@@ -72,8 +80,14 @@ func (s *Set) Update(volumes []protocol.Volume) error {
 // Arrange leaves exactly the wanted mounts in place. Those of the container that is about to start get new
 // copies of their subPath files, as on a kubelet.
 func (s *Set) Arrange(wanted, starting []protocol.Mount) error {
+	if s.unmounted != nil {
+		return s.unmounted
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if err := s.mendLinks(); err != nil {
+		return err
+	}
 	wanted = slices.SortedFunc(slices.Values(wanted), func(a, b protocol.Mount) int { return cmp.Compare(a.Path, b.Path) })
 	wanted = slices.Compact(wanted)
 
