@@ -27,6 +27,7 @@ func specOf(f folder, main process, image v1.Config, network *container.Network)
 	}
 
 	if c.Launch != nil {
+		spec.Binds = append(spec.Binds, c.Volumes...)
 		spec.Hostname = c.Launch.Hostname
 		spec.SharedMemoryBytes = c.Launch.SharedMemoryBytes
 		spec.Args = c.Launch.Command()

@@ -64,7 +64,8 @@ type containerPart struct {
 	// MemoryBytes is zero if there is no limit.
 	MemoryBytes int64
 	// Launch is nil on the direct path.
-	Launch *providers.AgentLaunch
+	Launch  *providers.AgentLaunch
+	Volumes []container.Bind
 }
 
 // commandLine returns a command of the runtime's, whose state for an instance is in that instance's folder.

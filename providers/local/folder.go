@@ -111,7 +111,7 @@ func (f folder) ended() bool {
 	return errors.Is(err, providers.ErrNotFound) || instance.State == providers.Ended
 }
 
-func save[T process | providers.Instance](f folder, name string, value T) error {
+func save[T process | providers.Instance | providers.Volume](f folder, name string, value T) error {
 	data, err := json.Marshal(value)
 	if err != nil {
 		return err
@@ -119,7 +119,7 @@ func save[T process | providers.Instance](f folder, name string, value T) error 
 	return renameio.WriteFile(f.path(name), data, 0o600, renameio.WithTempDir(string(f)))
 }
 
-func load[T process | providers.Instance | specs.Spec](f folder, name string) (T, error) {
+func load[T process | providers.Instance | providers.Volume | specs.Spec](f folder, name string) (T, error) {
 	var value T
 	data, err := os.ReadFile(f.path(name))
 	if err != nil {

@@ -62,6 +62,8 @@ func (p *provider) Capabilities() providers.Capabilities {
 	if p.containers.Runtime != "" {
 		capabilities.PullsImages = true
 		capabilities.Features = append(capabilities.Features, providers.ImageEntrypoint, providers.Agent, providers.ImageFile)
+		capabilities.Features = append(capabilities.Features, providers.Volumes, providers.ManyWriters, providers.ManyReaders,
+			providers.ReadOnlyVolume, providers.VolumeSubPath, providers.VolumeAtSeveralPaths)
 	}
 	return capabilities
 }
@@ -100,12 +102,17 @@ func (p *provider) spawn(ref providers.Ref, workload providers.Workload) (*os.Fi
 		return nil, err
 	}
 
+	volumes, err := p.bindsOf(workload.Mounts)
+	if err != nil {
+		return nil, err
+	}
+
 	ref.ID = filepath.Base(string(dir))
 	queued := providers.Instance{Ref: ref, State: providers.Queued, CreatedAt: p.clock.Now()}
 	if workload.Agent != nil {
 		queued.Agent.KeyGeneration = workload.Agent.KeyGeneration
 	}
-	control, err := dir.create(queued, processOf(workload, p.containers))
+	control, err := dir.create(queued, processOf(workload, p.containers, volumes))
 	if err != nil {
 		return nil, err
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/nebula-gitops/nebula/agent/protocol"
 	"github.com/nebula-gitops/nebula/agent/reap"
+	"github.com/nebula-gitops/nebula/internal/container"
 	"github.com/nebula-gitops/nebula/providers"
 )
 
@@ -24,7 +25,7 @@ type process struct {
 	Container *containerPart
 }
 
-func processOf(workload providers.Workload, containers Containers) process {
+func processOf(workload providers.Workload, containers Containers, volumes []container.Bind) process {
 	p := process{Command: workload.Command, Args: workload.Args, Dir: workload.WorkingDir}
 	if containers.Runtime == "" {
 		p.Env = []string{"PATH=" + os.Getenv("PATH")}
@@ -35,6 +36,7 @@ func processOf(workload providers.Workload, containers Containers) process {
 			Registry:    workload.Registry,
 			MemoryBytes: workload.Limits.MemoryBytes,
 			Launch:      workload.Agent,
+			Volumes:     volumes,
 		}
 	}
 	for _, variable := range workload.Env {
