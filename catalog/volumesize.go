@@ -17,7 +17,8 @@ type volumeLimits struct {
 func volumeLimitsOf(provider string) volumeLimits {
 	switch provider {
 	case "aws":
-		return volumeLimits{bytesPerGB: 1 << 30, minGB: 1, maxGB: maxEBSGiB, perMachine: 11}
+		// The largest GPU machines have few attachments left beside their own disks.
+		return volumeLimits{bytesPerGB: 1 << 30, minGB: 1, maxGB: maxEBSGiB, perMachine: 8}
 	case "runpod":
 		return volumeLimits{bytesPerGB: 1e9, minGB: 10, maxGB: 4096, perMachine: 1}
 	default:
@@ -48,3 +49,6 @@ func VolumeSize(provider string, gb int32) *resource.Quantity {
 
 // VolumesPerMachine is how many volumes one of a provider's machines may have.
 func VolumesPerMachine(provider string) int { return volumeLimitsOf(provider).perMachine }
+
+// Within reports whether a volume's region lies in an offer's, which is a region, a geography, or "" for anywhere.
+func Within(region, area string) bool { return within(region, area) }

@@ -33,6 +33,7 @@ import (
 	"github.com/nebula-gitops/nebula/reconciler/internal/relay"
 	"github.com/nebula-gitops/nebula/reconciler/internal/runtime"
 	"github.com/nebula-gitops/nebula/reconciler/internal/spend"
+	"github.com/nebula-gitops/nebula/reconciler/internal/volumes"
 	"github.com/nebula-gitops/nebula/sources"
 )
 
@@ -50,15 +51,17 @@ type wiring struct {
 	installID string
 	managerID string
 
-	providers map[string]providers.Provider
-	runtimes  map[string]runtime.Runtimes
-	keys      *link.Keys
-	pollers   map[string]*cloud.Poller
-	tails     *runtime.Tails
-	catalog   *market.Catalog
-	pods      *pods.Cache
-	podWriter pods.Writer
-	lastSeen  *cloud.LastSeen
+	providers  map[string]providers.Provider
+	runtimes   map[string]runtime.Runtimes
+	keys       *link.Keys
+	pollers    map[string]*cloud.Poller
+	tails      *runtime.Tails
+	catalog    *market.Catalog
+	pods       *pods.Cache
+	podWriter  pods.Writer
+	lastSeen   *cloud.LastSeen
+	volumes    *volumes.Provisioner
+	unattached volumes.Refusals
 
 	relays        *relay.Cache
 	relayTemplate relay.Template
@@ -76,9 +79,9 @@ func wire(ctx context.Context, mgr manager.Manager, live client.Client, options 
 	if err != nil {
 		return err
 	}
-	// Spending comes first, as the pools and the claims subscribe to its checks. Placement reads the pollers of the claims.
+	// Spending comes first, as the pools and the claims subscribe to its checks. Volumes and placement read the pollers of the claims.
 	steps := []func(context.Context) error{
-		w.addSpending, w.addPools, w.addClaims, w.addPlacement, w.addVirtualNodes, w.addServing, w.addGit, w.addStatus,
+		w.addSpending, w.addPools, w.addClaims, w.addVolumes, w.addPlacement, w.addVirtualNodes, w.addServing, w.addGit, w.addStatus,
 	}
 	for _, add := range steps {
 		if err := add(ctx); err != nil {
@@ -121,6 +124,7 @@ func newWiring(ctx context.Context, mgr manager.Manager, live client.Client, opt
 		catalog:    &market.Catalog{Reader: mgr.GetClient()},
 		podWriter:  pods.NewWriter(mgr.GetClient()),
 		lastSeen:   lastSeen,
+		unattached: volumes.NewRefusals(),
 		backoff:    backoff,
 		blocklist:  failover.NewBlocklist(),
 		crashLoops: failover.NewCrashLoops(backoff),

@@ -78,6 +78,7 @@ func (w *wiring) addClaimControllers(
 		Store:            store,
 		Pods:             w.pods,
 		Relays:           w.relays,
+		Unattached:       w.unattached,
 		Quota:            w.tracker,
 		Histories:        cloud.NewHistories(),
 		LastSeen:         w.lastSeen,

@@ -46,6 +46,7 @@ func (w *wiring) addPlacement(context.Context) error {
 		Images:         images.NewResolver(w.Clock),
 		Keys:           w.keys,
 		Relays:         w.relays,
+		Volumes:        w.volumes,
 		MakesRelays:    w.relayTemplate.Image != "",
 		Ledger:         w.Ledger,
 		Events:         w.events,

@@ -223,7 +223,7 @@ type NodePoolStatus struct {
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
 	// Placed counts the running instances by provider.
 	Placed map[string]int32 `json:"placed,omitempty"`
-	// BurnRateUSDPerHour is the sum of the prices of the instances that are billed now.
+	// BurnRateUSDPerHour is the sum of the prices of the instances and volumes that are billed now.
 	BurnRateUSDPerHour string `json:"burnRateUSDPerHour,omitempty"`
 	// SpentUSD is the spend in BudgetPeriod. It is absent with no budget, and while it is unknown.
 	SpentUSD string `json:"spentUSD,omitempty"`

@@ -39,6 +39,9 @@ const (
 // VolumesReadyCondition is false of a Pod that waits because of one of its PVCs.
 const VolumesReadyCondition = Group + "/VolumesReady"
 
+// HasVolumes reports whether the claim's machine mounts a PersistentVolumeClaim.
+func (s *NodeClaimSpec) HasVolumes() bool { return len(s.Volumes) > 0 }
+
 // ClaimVolume is a volume that a claim's machine mounts. The claim holds it until it has ended.
 type ClaimVolume struct {
 	// Name is that of the PersistentVolumeClaim, in the Pod's namespace.

@@ -64,7 +64,7 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: nebula-admissio
 subjects:
 - {kind: ServiceAccount, namespace: nebula-system, name: nebula-admission}
 ---
-# Admission judges each Pod against its pool and the virtual Nodes, and warns if it names a Service.
+# Admission judges each Pod against its pool, its PVCs and the virtual Nodes, and warns if it names a Service.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: nebula-admission-reader}
@@ -75,6 +75,12 @@ rules:
 - apiGroups: [""]
   resources: [nodes, namespaces, services]
   verbs: [list, watch]
+- apiGroups: [""]
+  resources: [persistentvolumeclaims, persistentvolumes]
+  verbs: [get]
+- apiGroups: [storage.k8s.io]
+  resources: [storageclasses]
+  verbs: [list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

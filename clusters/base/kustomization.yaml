@@ -9,6 +9,7 @@ resources:
 - admission.yaml
 - webhook.yaml
 - people.yaml
+- storageclass.yaml
 labels:
 - pairs:
     app.kubernetes.io/part-of: nebula

@@ -38,6 +38,16 @@ rules:
 - apiGroups: [""]
   resources: [namespaces]
   verbs: [get, list, watch]
+# The manager provisions the PVCs of its own storage classes. It changes no PVC.
+- apiGroups: [""]
+  resources: [persistentvolumes]
+  verbs: [get, list, watch, create, patch, delete]
+- apiGroups: [""]
+  resources: [persistentvolumeclaims]
+  verbs: [get, list, watch]
+- apiGroups: [storage.k8s.io]
+  resources: [storageclasses]
+  verbs: [list, watch]
 # The manager warns of a Service that cannot work, and mirrors a Pod's policies onto its relay.
 - apiGroups: [""]
   resources: [services]

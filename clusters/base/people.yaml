@@ -10,6 +10,12 @@ rules:
 - apiGroups: [""]
   resources: [nodes, namespaces]
   verbs: [get]
+- apiGroups: [""]
+  resources: [persistentvolumes]
+  verbs: [get, list]
+- apiGroups: [storage.k8s.io]
+  resources: [storageclasses]
+  verbs: [list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -29,6 +35,12 @@ rules:
 - apiGroups: [""]
   resources: [nodes, namespaces]
   verbs: [get]
+- apiGroups: [""]
+  resources: [persistentvolumes]
+  verbs: [get, list]
+- apiGroups: [storage.k8s.io]
+  resources: [storageclasses]
+  verbs: [list]
 ---
 # Bind this role in nebula-system, beside nebula-viewer or nebula-editor, so that `nebula explain` can read the price overrides.
 apiVersion: rbac.authorization.k8s.io/v1

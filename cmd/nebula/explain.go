@@ -62,7 +62,9 @@ func (f *explainFlags) run(cmd *cobra.Command, subject string) error {
 	if err != nil {
 		return err
 	}
-	return newExplainResult(explanation.Summary, explanation.Candidates, explanation.Lacking).print(cmd.OutOrStdout(), f.output)
+	result := newExplainResult(explanation.Summary, explanation.Candidates, explanation.Lacking)
+	result.addVolumes(explanation.Volumes, explanation.Candidates)
+	return result.print(cmd.OutOrStdout(), f.output)
 }
 
 // explain takes the parts of the argument. A namespace may be called job or deploy, so a Pod in one of those comes first.
@@ -107,6 +109,9 @@ type explainResult struct {
 	// Lacking lists, by provider, what it cannot do of what the Pod and its pool ask for.
 	Lacking map[string][]providers.Feature `json:"lacking"`
 
+	Volumes []volumeRow `json:"volumes,omitempty"`
+	// CheapestElsewhere is the cheapest candidate that only the place of a volume rules out.
+	CheapestElsewhere *candidateRow `json:"cheapestElsewhere,omitempty"`
 	// severalTypes gives the table a column for the accelerator.
 	severalTypes bool
 }
@@ -123,17 +128,21 @@ type candidateRow struct {
 	Rejection string `json:"rejection,omitempty"`
 }
 
+func newCandidateRow(candidate ranking.Candidate) candidateRow {
+	return candidateRow{
+		Provider:     inert.Name(candidate.Provider),
+		Region:       inert.Name(candidate.Region),
+		CapacityType: candidate.CapacityType,
+		Accelerator:  inert.Name(candidate.Shape.Accelerator.String()),
+		USDPerHour:   candidate.Rate,
+		Rejection:    inert.Message(candidate.Rejection),
+	}
+}
+
 func newExplainResult(summary string, candidates []ranking.Candidate, lacking map[string][]providers.Feature) explainResult {
 	rows := []candidateRow{}
 	for _, candidate := range candidates {
-		rows = append(rows, candidateRow{
-			Provider:     inert.Name(candidate.Provider),
-			Region:       inert.Name(candidate.Region),
-			CapacityType: candidate.CapacityType,
-			Accelerator:  inert.Name(candidate.Shape.Accelerator.String()),
-			USDPerHour:   candidate.Rate,
-			Rejection:    inert.Message(candidate.Rejection),
-		})
+		rows = append(rows, newCandidateRow(candidate))
 	}
 	severalTypes := slices.ContainsFunc(candidates, func(candidate ranking.Candidate) bool { return candidate.GPUType != "" })
 	return explainResult{Summary: inert.Message(summary), Candidates: rows, Lacking: lacking, severalTypes: severalTypes}
@@ -145,6 +154,7 @@ func (r explainResult) print(out io.Writer, output *outputFormat) error {
 	}
 
 	fmt.Fprintln(out, r.Summary)
+	r.printVolumes(out)
 	if len(r.Candidates) == 0 {
 		return nil
 	}

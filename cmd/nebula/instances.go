@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"time"
 
@@ -27,7 +28,7 @@ func instancesCommand(cluster clusterFlags) *cobra.Command {
 	f := &instancesFlags{cluster: cluster}
 	cmd := &cobra.Command{
 		Use:   "instances",
-		Short: "List what the providers are running, and who owns it",
+		Short: "List the providers' machines and volumes, and who owns them",
 		Args:  cobra.NoArgs,
 		RunE:  func(cmd *cobra.Command, _ []string) error { return f.run(cmd) },
 	}
@@ -54,17 +55,22 @@ func (f *instancesFlags) run(cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
-	return printInstances(cmd.Context(), cmd.OutOrStdout(), f.output, cluster, enabled)
+	return printInstances(cmd.Context(), cmd.OutOrStdout(), cmd.ErrOrStderr(), f.output, cluster, enabled)
 }
 
-// printInstances lists a cluster's instances, or every install's if the cluster is nil.
+// printInstances lists a cluster's instances and then its volumes, or every install's if the cluster is nil.
 // If one provider fails, it prints the instances of the others and then returns the error.
 func printInstances(
-	ctx context.Context, out io.Writer, output *outputFormat, cluster client.Reader, enabled []providers.Provider,
+	ctx context.Context, out, warnings io.Writer, output *outputFormat, cluster client.Reader, enabled []providers.Provider,
 ) error {
 	instances, listErr := reconciler.Instances(ctx, cluster, enabled)
-	if listErr != nil && len(instances) == 0 {
+	volumes, volumesErr := reconciler.Volumes(ctx, cluster, enabled)
+	listErr = errors.Join(listErr, volumesErr)
+	if listErr != nil && len(instances) == 0 && len(volumes.Volumes) == 0 {
 		return listErr
+	}
+	for _, provider := range volumes.Forbidden {
+		fmt.Fprintf(warnings, "Warning: the credentials for %s may not list volumes, so any that it has are left out.\n", provider)
 	}
 
 	rows := instancesResult{}
@@ -85,6 +91,9 @@ func printInstances(
 		rows = append(rows, row)
 	}
 
+	for _, volume := range volumes.Volumes {
+		rows = append(rows, newVolumeInstanceRow(volume, cluster != nil))
+	}
 	printErr := output.print(out, rows)
 	return errors.Join(printErr, listErr)
 }
@@ -92,18 +101,20 @@ func printInstances(
 // instancesResult is the output of `nebula instances`.
 type instancesResult []instanceRow
 
-// instanceRow is one instance that has not ended, and its owner.
+// instanceRow is one instance that has not ended, or one volume, and its owner.
 type instanceRow struct {
 	Provider  string          `json:"provider"`
 	ID        string          `json:"id"`
 	State     providers.State `json:"state"`
-	CreatedAt time.Time       `json:"createdAt"`
+	CreatedAt time.Time       `json:"createdAt,omitzero"`
 	Install   string          `json:"install"`
 	// Orphan, Pod, NodeClaim and USDPerHour come from the cluster, so --all leaves them out.
 	Orphan     bool   `json:"orphan,omitempty"`
 	Pod        string `json:"pod,omitempty"`
 	NodeClaim  string `json:"nodeClaim,omitempty"`
 	USDPerHour string `json:"usdPerHour,omitempty"`
+	// Volume is set if the State is stateVolume.
+	Volume *volumeDetails `json:"volume,omitempty"`
 }
 
 func (r instancesResult) rows(string) [][]string {
@@ -113,7 +124,7 @@ func (r instancesResult) rows(string) [][]string {
 			instance.Provider,
 			instance.ID,
 			string(instance.State),
-			instance.CreatedAt.Format(time.RFC3339),
+			instance.created(),
 			instance.USDPerHour,
 			instance.owner(),
 		})
@@ -121,8 +132,18 @@ func (r instancesResult) rows(string) [][]string {
 	return rows
 }
 
+// created is empty if the provider does not say.
+func (r instanceRow) created() string {
+	if r.CreatedAt.IsZero() {
+		return ""
+	}
+	return r.CreatedAt.Format(time.RFC3339)
+}
+
 func (r instanceRow) owner() string {
 	switch {
+	case r.Volume != nil && r.Volume.PersistentVolume != "":
+		return r.Volume.owner()
 	case r.Orphan:
 		return "none (an orphan)"
 	case r.Pod == "":

@@ -67,8 +67,8 @@ func clusterWithClaim(t *testing.T) client.Reader {
 
 func listInstances(t *testing.T, format string, cluster client.Reader, enabled ...providers.Provider) outcome {
 	t.Helper()
-	return capture(func(stdout, _ io.Writer) error {
-		return printInstances(t.Context(), stdout, &outputFormat{name: format}, cluster, enabled)
+	return capture(func(stdout, stderr io.Writer) error {
+		return printInstances(t.Context(), stdout, stderr, &outputFormat{name: format}, cluster, enabled)
 	})
 }
 

@@ -68,12 +68,20 @@ type Booking struct {
 
 // BookingOf reports false for a volume that costs nothing yet, or no longer exists.
 func BookingOf(volume *corev1.PersistentVolume) (Booking, bool) {
-	var booking Booking
-	err := json.Unmarshal([]byte(volume.Annotations[v1alpha1.BookingAnnotation]), &booking)
-	if err != nil || booking.Volume != volume.UID {
+	booking := Draft(volume)
+	if booking.Key == "" || booking.Volume != volume.UID {
 		return Booking{}, false
 	}
 	return booking, true
+}
+
+// Draft returns the booking that a volume was created or copied with, which may be another object's. It is zero if there is none.
+func Draft(volume *corev1.PersistentVolume) Booking {
+	var booking Booking
+	if json.Unmarshal([]byte(volume.Annotations[v1alpha1.BookingAnnotation]), &booking) != nil {
+		return Booking{}
+	}
+	return booking
 }
 
 // SetBooking replaces the volume's booking.

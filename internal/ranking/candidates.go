@@ -28,6 +28,9 @@ func candidatesOf(
 	if len(fit.Missing) > 0 {
 		return ruledOut(fit.Rejection())
 	}
+	if why := whyNoVolumes(entry.Name, request.Volumes); why != "" {
+		return ruledOut(why)
+	}
 	var candidates []Candidate
 	for _, shape := range request.Shapes() {
 		wanted := Candidate{Offer: catalog.Offer{Provider: entry.Name}, Shape: shape, Agent: fit.Agent}

@@ -23,6 +23,7 @@ type Request struct {
 	// GPUTypes has all that would do, the best first. It is empty unless there are several.
 	GPUTypes []string
 	Needs    []providers.Need
+	Volumes  []Volume
 	// ImageUnread means that the Pod needs its image's entrypoint, and that the registry has not told the manager.
 	ImageUnread bool
 	// UnfitFor lists the providers that cannot start the agent in the Pod's image.
@@ -81,6 +82,8 @@ type Candidate struct {
 	NoRoom bool
 	// OverLimit means that nothing but one of the pool's limits rules the candidate out, for good.
 	OverLimit bool
+	// Elsewhere means that nothing but the place of a volume rules the candidate out.
+	Elsewhere bool
 }
 
 // String names the candidate, as in aws/us-east-1/Spot. One of several types of GPU follows, as in aws/us-east-1/Spot/H100.
@@ -114,6 +117,7 @@ func Rank(request Request, pool v1alpha1.NodePoolSpec, prices *catalog.Catalog, 
 	for _, provider := range pool.Providers {
 		draws[provider.Name] = draw(request.Seed, provider)
 		for _, candidate := range candidatesOf(provider, request, pool, prices, state) {
+			candidate = candidate.besideVolumes(request.Volumes)
 			if candidate.Rejection != "" {
 				rejected = append(rejected, candidate)
 				continue

@@ -15,6 +15,7 @@ import (
 	"github.com/nebula-gitops/nebula/internal/market"
 	"github.com/nebula-gitops/nebula/providers"
 	"github.com/nebula-gitops/nebula/reconciler/internal/lifecycle"
+	"github.com/nebula-gitops/nebula/reconciler/internal/volumes"
 )
 
 // Fleet is what a Pod is judged against. No Secret is part of it.
@@ -29,7 +30,12 @@ type Fleet struct {
 	Nodes map[string]*corev1.Node
 	// Services has those of the hosts in the Pod's spec that were found to be Services.
 	Services []string
+	// Storage is nil if the Pod's PVCs could not be read.
+	Storage *Storage
 }
+
+// Storage has the objects that say what a Pod's PVCs are.
+type Storage = volumes.Storage
 
 // NodesOf returns the Nodes that a manager with these providers would have.
 func NodesOf(enabled []providers.Provider) map[string]*corev1.Node {
@@ -67,6 +73,7 @@ func (c *Cluster) FleetOf(ctx context.Context, pod *corev1.Pod) (Fleet, error) {
 	fleet := Fleet{Pool: pool}
 	if err == nil && c.readRest(ctx, &fleet, pod.Namespace) == nil {
 		fleet.Services = c.findServices(ctx, pod)
+		fleet.Storage = c.readStorage(ctx, pod)
 		return fleet, nil
 	}
 	return Fleet{Pool: pool}, nil
@@ -109,6 +116,15 @@ func (c *Cluster) readRest(ctx context.Context, fleet *Fleet, namespace string) 
 		return nil
 	}
 	return err
+}
+
+// readStorage asks the API server, as a PVC is often applied just before its Pod.
+func (c *Cluster) readStorage(ctx context.Context, pod *corev1.Pod) *Storage {
+	storage, err := volumes.Read(ctx, c.live, pod, nil)
+	if err != nil {
+		return nil
+	}
+	return &storage
 }
 
 // findServices looks up each host that may or may not be a Service, as the cluster's DNS would.

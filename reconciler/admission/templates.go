@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	kjson "sigs.k8s.io/json"
 
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
@@ -144,10 +145,14 @@ func addClaimTemplates(pod *corev1.Pod, workload *unstructured.Unstructured) {
 	value, _, _ := unstructured.NestedFieldNoCopy(workload.Object, "spec", "volumeClaimTemplates")
 	claims, _ := value.([]any)
 	for _, claim := range claims {
+		var template corev1.PersistentVolumeClaimTemplate
 		fields, _ := claim.(map[string]any)
-		name, _, _ := unstructured.NestedString(fields, "metadata", "name")
-		source := corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: name}}
-		pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{Name: name, VolumeSource: source})
+		// The API server refuses a template that cannot be read.
+		_ = runtime.DefaultUnstructuredConverter.FromUnstructured(fields, &template)
+		// Each Pod gets a new PVC from the template, as it does for an ephemeral volume.
+		source := corev1.VolumeSource{Ephemeral: &corev1.EphemeralVolumeSource{VolumeClaimTemplate: &template}}
+		pod.Spec.Volumes = slices.DeleteFunc(pod.Spec.Volumes, func(volume corev1.Volume) bool { return volume.Name == template.Name })
+		pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{Name: template.Name, VolumeSource: source})
 	}
 }
 

@@ -19,6 +19,7 @@ import (
 	"github.com/nebula-gitops/nebula/reconciler/internal/lifecycle"
 	"github.com/nebula-gitops/nebula/reconciler/internal/placement"
 	"github.com/nebula-gitops/nebula/reconciler/internal/podspec"
+	"github.com/nebula-gitops/nebula/reconciler/internal/volumes"
 )
 
 // Verdict is all that Nebula has to say about a Pod before it exists. Each entry names a field, and what to do.
@@ -48,6 +49,7 @@ func (v *Verdict) judge(pod *corev1.Pod, request ranking.Request, fleet Fleet) {
 		}
 		v.wait("no provider can honour %s: %s", need.Feature, need.Fix)
 	}
+	v.judgeVolumes(pod, &request, fleet)
 	if err := podspec.CheckNonRoot(pod, nil); err != nil {
 		v.wait("%v", err)
 	}
@@ -66,6 +68,24 @@ func (v *Verdict) judge(pod *corev1.Pod, request ranking.Request, fleet Fleet) {
 		v.judgePool(fleet)
 		v.judgeProviders(pod, request, fleet)
 		v.judgeGPUTypes(request, fleet)
+	}
+}
+
+// judgeVolumes adds what the Pod's PVCs ask of a provider to the request.
+func (v *Verdict) judgeVolumes(pod *corev1.Pod, request *ranking.Request, fleet Fleet) {
+	if fleet.Storage == nil {
+		return
+	}
+	found, obstacles := fleet.Storage.Of(pod)
+	volumes.AddTo(request, found)
+	for _, obstacle := range obstacles {
+		if obstacle.Lasts() {
+			v.wait("%s", obstacle.Message)
+		}
+		if obstacle.Missing {
+			// It may be the next object of the same file.
+			v.Notes = append(v.Notes, obstacle.Message)
+		}
 	}
 }
 
@@ -156,9 +176,17 @@ func obstacles(pod *corev1.Pod, request ranking.Request, entry v1alpha1.PoolProv
 	alone.Providers = []v1alpha1.PoolProvider{{Name: entry.Name, Regions: entry.Regions}}
 	alone.Agent = ""
 	alone.Egress = nil
-	candidates := ranking.Rank(ranking.Request{Shape: request.Shape, GPUTypes: request.GPUTypes}, alone, fleet.Prices, state)
+	bare := ranking.Request{Shape: request.Shape, GPUTypes: request.GPUTypes}
+	candidates := ranking.Rank(bare, alone, fleet.Prices, state)
 	if len(candidates) > 0 && !ranking.AnyUsable(candidates) {
-		reasons = append(reasons, candidates[0].Rejection+" (`nebula price` lists the offers: ask for one of them, or change the pool)")
+		return append(reasons, candidates[0].Rejection+" (`nebula price` lists the offers: ask for one of them, or change the pool)")
+	}
+	bare.Volumes = request.Volumes
+	candidates = ranking.Rank(bare, alone, fleet.Prices, state)
+	if len(candidates) > 0 && !ranking.AnyUsable(candidates) {
+		// Of a provider's offers, only those that the pool allows get as far as the volumes.
+		nearest := max(slices.IndexFunc(candidates, func(candidate ranking.Candidate) bool { return candidate.Elsewhere }), 0)
+		return append(reasons, candidates[nearest].Rejection+": use another PersistentVolumeClaim, or change the pool")
 	}
 	return reasons
 }

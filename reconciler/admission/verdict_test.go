@@ -174,11 +174,11 @@ spec:
   agent: Never, namespaceSelector: {matchLabels: {team: vision}}, providers: [{name: local}, {name: modal}]}}`)
 
 	expectLines(t, "the waits", Admit(pod, fleet).Waits,
-		"spec.volumes[models].persistentVolumeClaim: use an emptyDir",
-		"spec.volumes[bucket].csi: have the command download",
+		"spec.volumes[bucket].csi: use a PersistentVolumeClaim of the class nebula",
 		"spec.volumes[identity].projected.serviceAccountToken",
 		"spec.containers[main].volumeMounts[/data]: the containers share one filesystem, and another has one there",
 		"spec.containers[main].volumeMounts[/etc]",
+		"spec.volumes[models] with no mount",
 		"spec.hostIPC: remove it, and mount an emptyDir",
 		"spec.initContainers[fetch].image (a second image)",
 		"spec.containers[main].securityContext.privileged",
@@ -187,7 +187,7 @@ spec:
 		"is paused",
 		"does not match namespace",
 		"zone=a",
-		"local: cannot honour spec.initContainers, spec.volumes[identity], spec.volumes[one], spec.volumes[two], "+
+		"local: cannot honour spec.initContainers, spec.volumes[models], spec.volumes[identity], spec.volumes[one], spec.volumes[two], "+
 			"securityContext.runAsUser: 0, securityContext.runAsNonRoot (the pool has agent: Never)",
 		"B200",
 		"modal: the provider is not enabled")
@@ -227,7 +227,7 @@ func TestATemplateIsJudgedAsItsPodsWouldBe(t *testing.T) {
 		`{kind: Job, metadata: {` + labels + `}, spec: {template: ` + unopted + `}}`:                                             {"the Pod itself needs the label"},
 		`{kind: CronJob, spec: {jobTemplate: {spec: {template: ` + limitGPU + `}}}}`:                                             {"with no GPU type"},
 		`{kind: DaemonSet, spec: {template: ` + plain + `}}`:                                                                     {"a DaemonSet cannot buy machines"},
-		`{kind: StatefulSet, spec: {volumeClaimTemplates: [{metadata: {name: d}}], template: ` + plain + `}}`:                    {"spec.volumes[d].persistentVolumeClaim"},
+		`{kind: StatefulSet, spec: {volumeClaimTemplates: [{metadata: {name: d}}], template: ` + plain + `}}`:                    {"spec.volumes[d] with no mount"},
 		`{kind: LeaderWorkerSet, spec: {leaderWorkerTemplate: {size: 2, workerTemplate: ` + plain + `}}}`:                        {"several nodes"},
 		`{kind: LeaderWorkerSet, spec: {leaderWorkerTemplate: {workerTemplate: ` + plain + `}}}`:                                 nil,
 		`{kind: TFJob, spec: {tfReplicaSpecs: {PS: {template: ` + unopted + `}, Worker: {template: ` + plain + `}}}}`:            {"several nodes"},

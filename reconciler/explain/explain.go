@@ -22,6 +22,7 @@ import (
 	"github.com/nebula-gitops/nebula/reconciler/internal/lifecycle"
 	"github.com/nebula-gitops/nebula/reconciler/internal/placement"
 	"github.com/nebula-gitops/nebula/reconciler/internal/podspec"
+	"github.com/nebula-gitops/nebula/reconciler/internal/volumes"
 )
 
 // Explanation is what `nebula explain` prints.
@@ -31,6 +32,8 @@ type Explanation struct {
 	Candidates []ranking.Candidate
 	// Lacking has what each of the pool's enabled providers cannot do of what the Pod and its pool ask for.
 	Lacking map[string][]providers.Feature
+	// Volumes are the Pod's PVCs. Each that has a place ties the Pod to it.
+	Volumes []ranking.Volume
 }
 
 // Pod ranks a Pod's candidates from what the cluster shows.
@@ -70,10 +73,12 @@ func Pod(ctx context.Context, cluster client.Reader, key client.ObjectKey) (Expl
 // rank fills in all but the summary. Its error is a placement.PendingReason if the ranking shows why the Pod would wait.
 func rank(ctx context.Context, cluster client.Reader, pod *corev1.Pod, last *v1alpha1.NodeClaim) (Explanation, error) {
 	explanation := Explanation{Lacking: map[string][]providers.Feature{}}
-	snapshot, err := placement.TakeSnapshot(ctx, cluster, &market.Catalog{Reader: cluster}, beforePlacement(pod), last)
+	snapshot, err := placement.TakeSnapshot(ctx, cluster, &market.Catalog{Reader: cluster}, volumes.Everything(cluster), beforePlacement(pod), last)
 	if err != nil {
 		return explanation, err
 	}
+	explanation.Volumes = snapshot.Request.Volumes
+
 	state := ranking.State{Providers: snapshot.Providers, Blocks: snapshot.Pool.Status.Blocked}
 	for _, entry := range snapshot.Pool.Spec.Providers {
 		if _, enabled := snapshot.Providers[entry.Name]; enabled {
@@ -136,7 +141,7 @@ func progress(pod *corev1.Pod, claims lifecycle.Claims) string {
 }
 
 func describe(claim *v1alpha1.NodeClaim) string {
-	if claim.Status.State == v1alpha1.StatePending && claim.Spec.HasRelay() {
+	if claim.Status.State == v1alpha1.StatePending && (claim.Spec.HasRelay() || claim.Spec.HasVolumes()) {
 		why := conditions.GetMessage(claim, meta.ReadyCondition)
 		return "Waiting: " + strings.TrimSuffix(why, ".") + "."
 	}

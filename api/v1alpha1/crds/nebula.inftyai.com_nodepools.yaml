@@ -393,7 +393,7 @@ spec:
                 type: string
               burnRateUSDPerHour:
                 description: BurnRateUSDPerHour is the sum of the prices of the instances
-                  that are billed now.
+                  and volumes that are billed now.
                 type: string
               conditions:
                 items:

@@ -16,6 +16,7 @@ import (
 	"github.com/nebula-gitops/nebula/reconciler/internal/machine"
 	"github.com/nebula-gitops/nebula/reconciler/internal/podspec"
 	"github.com/nebula-gitops/nebula/reconciler/internal/runtime"
+	"github.com/nebula-gitops/nebula/reconciler/internal/volumes"
 )
 
 // errPodChanged means that the start must wait a moment, for the cache to show what has become of the Pod.
@@ -119,8 +120,11 @@ func (c *Controller) prepareStart(ctx context.Context, claim *v1alpha1.NodeClaim
 		return machine.Preparation{}, errPodChanged
 	}
 	_, err = podspec.ResolveForAgent(ctx, c.Store.Live, pod, pod.Spec.NodeName)
-	if missing, found := errors.AsType[podspec.UnresolvedError](err); found {
-		return machine.Preparation{Done: true, Obstacle: missing.Error()}, nil
+	if err == nil {
+		err = volumes.CheckBound(ctx, c.Store.Live, claim, pod)
+	}
+	if isObstacle(err) {
+		return machine.Preparation{Done: true, Obstacle: err.Error()}, nil
 	}
 	return machine.Preparation{Done: err == nil, Containers: lifecycle.NextContainers(pod)}, err
 }

@@ -25,6 +25,7 @@ import (
 	"github.com/nebula-gitops/nebula/reconciler/internal/quota"
 	"github.com/nebula-gitops/nebula/reconciler/internal/relay"
 	"github.com/nebula-gitops/nebula/reconciler/internal/runtime"
+	"github.com/nebula-gitops/nebula/reconciler/internal/volumes"
 	"github.com/nebula-gitops/nebula/reconciler/internal/waits"
 	"github.com/nebula-gitops/nebula/reconciler/internal/watch"
 )
@@ -53,18 +54,20 @@ type Controller struct {
 	// ManagerID names this process, as the annotation of the claims that it has created does.
 	ManagerID string
 
-	Store     Store
-	Pods      *pods.Cache
-	Relays    *relay.Cache
-	Quota     *quota.Tracker
-	Histories *cloud.Histories
-	LastSeen  *cloud.LastSeen
-	Ledger    *accrual.Ledger
-	Keys      *link.Keys
-	Orders    *Orders
-	Output    *Output
-	Reporter  *Reporter
-	Clock     clock.PassiveClock
+	Store  Store
+	Pods   *pods.Cache
+	Relays *relay.Cache
+	// Unattached has the claims whose volumes their provider will not attach.
+	Unattached volumes.Refusals
+	Quota      *quota.Tracker
+	Histories  *cloud.Histories
+	LastSeen   *cloud.LastSeen
+	Ledger     *accrual.Ledger
+	Keys       *link.Keys
+	Orders     *Orders
+	Output     *Output
+	Reporter   *Reporter
+	Clock      clock.PassiveClock
 	// Recheck is the time between looks at what nothing watches.
 	Recheck time.Duration
 	// HandshakeTimeout is how long an agent that is up may stay out of reach before its Pod has started.
@@ -84,7 +87,8 @@ func (c *Controller) SetupWithManager(mgr manager.Manager, news *quota.Controlle
 	if err := mgr.Add(manager.RunnableFunc(c.drainAtShutdown)); err != nil {
 		return err
 	}
-	return b.WatchesRawSource(watch.Channel(c.Provider.Poller.Changes(), c.instanceChanged)).
+	return volumes.WakePods(b, c.Store.Client).
+		WatchesRawSource(watch.Channel(c.Provider.Poller.Changes(), c.instanceChanged)).
 		WatchesRawSource(watch.Channel(c.Provider.Links.Changes(), c.instanceChanged)).
 		WatchesRawSource(c.Relays.Changes()).
 		Complete(c)
@@ -134,7 +138,7 @@ func (c *Controller) Reconcile(ctx context.Context, ref v1alpha1.PodRef) (reconc
 	var failures []error
 	for _, claim := range open {
 		wait, err := c.pass(ctx, claim, lookup.Pod)
-		if apierrors.IsConflict(err) || errors.Is(err, errSpendUnread) || errors.Is(err, errPodChanged) {
+		if apierrors.IsConflict(err) || errors.Is(err, errSpendUnread) || errors.Is(err, errPodChanged) || errors.Is(err, volumes.ErrNotReady) {
 			// None is a fault, and no event may follow: the other write may have been of the cost alone.
 			soonest = waits.Soonest(soonest, shortRetry)
 			continue

@@ -1,7 +1,9 @@
 package claims
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -13,6 +15,7 @@ import (
 	"github.com/nebula-gitops/nebula/reconciler/internal/machine"
 	"github.com/nebula-gitops/nebula/reconciler/internal/quota"
 	"github.com/nebula-gitops/nebula/reconciler/internal/runtime"
+	"github.com/nebula-gitops/nebula/reconciler/internal/volumes"
 )
 
 // gather collects what this process knows about a claim. It calls no provider.
@@ -29,6 +32,7 @@ func (c *Controller) gather(ctx context.Context, claim *v1alpha1.NodeClaim, pod 
 		History:          c.Histories.Of(claim.UID),
 		LastSeen:         c.LastSeen.At(claim.Key()),
 	}
+	facts.Volumes = volumes.Progress(ctx, c.Store.Client, claim)
 	relays := c.Relays.Of(ctx, claim)
 	facts.Relay = machine.Relay{Running: relays.Running(), Since: relays.Since(), Obstacle: relays.Obstacle()}
 	ending := claim.Status.Reason != "" || facts.Stop.Reason != ""
@@ -106,7 +110,23 @@ func (c *Controller) stopOf(ctx context.Context, claim *v1alpha1.NodeClaim, pod 
 	if claim.DeletionTimestamp != nil {
 		return machine.Stop{Reason: v1alpha1.ReasonClaimDeleted, Message: "the NodeClaim was deleted"}
 	}
-	return c.budgetStop(ctx, claim)
+	return cmp.Or(c.volumeStop(ctx, claim, pod), c.budgetStop(ctx, claim))
+}
+
+// volumeStop has a reason if a machine that has not started the Pod cannot have the Pod's volumes.
+func (c *Controller) volumeStop(ctx context.Context, claim *v1alpha1.NodeClaim, pod *corev1.Pod) machine.Stop {
+	if !claim.Spec.HasVolumes() || machine.Ran(claim.Status) || claim.Spec.AdoptedFrom != "" {
+		return machine.Stop{}
+	}
+	if _, err := volumes.OfClaim(ctx, c.Store.Client, claim, pod); err == nil {
+		return c.Unattached.Of(claim)
+	}
+	// The cache may not show a new PersistentVolume yet.
+	_, err := volumes.OfClaim(ctx, c.Store.Live, claim, pod)
+	if why, superseded := errors.AsType[volumes.Superseded](err); superseded {
+		return machine.Stop{Reason: v1alpha1.ReasonSuperseded, Message: why.Error()}
+	}
+	return machine.Stop{}
 }
 
 // budgetStop has a reason if the budget of the claim's pool ends what runs.

@@ -19,6 +19,7 @@ import (
 	"github.com/nebula-gitops/nebula/reconciler/internal/machine"
 	"github.com/nebula-gitops/nebula/reconciler/internal/podspec"
 	"github.com/nebula-gitops/nebula/reconciler/internal/quota"
+	"github.com/nebula-gitops/nebula/reconciler/internal/volumes"
 	"github.com/nebula-gitops/nebula/reconciler/internal/waits"
 )
 
@@ -33,10 +34,22 @@ func (o obstacle) Error() string { return string(o) }
 // prepare builds the claim's launch, or finds the obstacle to it.
 func (c *Controller) prepare(ctx context.Context, claim *v1alpha1.NodeClaim) (cloud.Launch, machine.Preparation, error) {
 	launch, err := c.buildLaunch(ctx, claim)
-	if why, found := errors.AsType[obstacle](err); found {
-		return cloud.Launch{}, machine.Preparation{Done: true, Obstacle: why.Error()}, nil
+	if isObstacle(err) {
+		return cloud.Launch{}, machine.Preparation{Done: true, Obstacle: err.Error()}, nil
 	}
-	return launch, machine.Preparation{Done: err == nil}, err
+	preparation := machine.Preparation{Done: err == nil}
+	for _, mount := range launch.Workload.Mounts {
+		preparation.Zone = cmp.Or(preparation.Zone, mount.Volume.Zone)
+	}
+	return launch, preparation, err
+}
+
+// isObstacle reports whether an error says that the Pod cannot have this machine, and not that a read has failed.
+func isObstacle(err error) bool {
+	_, unwanted := errors.AsType[obstacle](err)
+	_, unresolved := errors.AsType[podspec.UnresolvedError](err)
+	_, superseded := errors.AsType[volumes.Superseded](err)
+	return unwanted || unresolved || superseded
 }
 
 // buildLaunch reads the claim and the Pod from the API server. A cache can be behind, and this is the step that spends money.
@@ -66,9 +79,10 @@ func (c *Controller) buildLaunch(ctx context.Context, claim *v1alpha1.NodeClaim)
 	}
 
 	workload, secrets, err := podspec.Resolve(ctx, c.Store.Live, pod, v1alpha1.NodeName(spec.Provider), spec.Agent != nil)
-	if missing, found := errors.AsType[podspec.UnresolvedError](err); found {
-		return cloud.Launch{}, obstacle(missing)
+	if err != nil {
+		return cloud.Launch{}, err
 	}
+	workload.Mounts, err = volumes.Mounts(ctx, c.Store.Live, c.Provider.Client.Install(), claim, pod)
 	if err != nil {
 		return cloud.Launch{}, err
 	}

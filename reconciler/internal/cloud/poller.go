@@ -44,6 +44,8 @@ type Poller struct {
 	byPod map[types.UID][]types.UID
 	// listed means that a list has been complete, or that the provider has refused the credentials.
 	listed bool
+	// answered means that a list has been usable, though it may have lacked a region.
+	answered bool
 	// down means that the list has failed for too long for the records to be trusted.
 	down bool
 }
@@ -113,6 +115,18 @@ func (p *Poller) OfPod(pod types.UID) []providers.Instance {
 	return instances
 }
 
+// Unknown returns the id of an instance that has not ended, and whose run is not known. It is not sure while there is no list to go by.
+func (p *Poller) Unknown(knows func(pod, run types.UID) bool) (id string, sure bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for claim, record := range p.records {
+		if record.Instance.State != providers.Ended && !knows(record.Instance.Pod, claim) {
+			return record.Instance.ID, true
+		}
+	}
+	return "", p.answered && !p.down
+}
+
 // Listed reports whether the provider has given a first complete list.
 func (p *Poller) Listed() bool {
 	p.mu.Lock()
@@ -129,6 +143,9 @@ func (p *Poller) Get(ctx context.Context, ref providers.Ref) (providers.Instance
 	}
 	return instance, err
 }
+
+// Client is the one that the poller calls.
+func (p *Poller) Client() *Client { return p.client }
 
 // Install is the id that the provider's instances carry.
 func (p *Poller) Install() string { return p.client.Install() }
@@ -182,6 +199,7 @@ func (p *Poller) takeList(instances []providers.Instance, began time.Time, compl
 	defer p.mu.Unlock()
 	recovered := p.down
 	p.down = false
+	p.answered = true
 	p.listed = p.listed || complete
 	for claim, last := range p.records {
 		// To be left out proves nothing. It only makes the claim ask for its instance by name.

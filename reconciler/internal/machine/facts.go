@@ -34,6 +34,8 @@ type Facts struct {
 
 	// Relay is zero unless the claim has one.
 	Relay Relay
+	// Volumes is zero unless the claim has one that its provider has yet to make.
+	Volumes Volumes
 
 	Preparation Preparation
 	Call        Call
@@ -70,6 +72,13 @@ type Relay struct {
 	Obstacle string
 }
 
+// Volumes is where the making of a claim's new volumes stands.
+type Volumes struct {
+	Pending bool
+	// Refusal has a reason if the provider will not make one.
+	Refusal Stop
+}
+
 // Stop is a reason for Nebula to end an attempt.
 type Stop struct {
 	Reason  v1alpha1.Reason
@@ -81,6 +90,8 @@ type Preparation struct {
 	Done bool
 	// Obstacle says why the Pod no longer wants the launch. It is empty if the Pod does.
 	Obstacle string
+	// Zone is the one that the volumes tie the launch to. Only Prepare sets it.
+	Zone string
 	// Containers are the Pod's as they stand before the start. Only PrepareStart sets them.
 	Containers []v1alpha1.ContainerStatus
 }
@@ -157,6 +168,9 @@ type Termination struct {
 
 // AwaitsRelay reports whether the claim has a relay that does not run. Nothing may be bought then.
 func (f *Facts) AwaitsRelay() bool { return f.Spec.HasRelay() && !f.Relay.Running }
+
+// waitsFirst reports whether the claim may wait long before its first launch. Such a claim stores Launching before even that call.
+func (f *Facts) waitsFirst() bool { return f.Spec.HasRelay() || f.Spec.HasVolumes() }
 
 // AddAnswer takes in an answer about the instance, with the time at which the provider gave it.
 func (f *Facts) AddAnswer(answer Answer, at time.Time) {

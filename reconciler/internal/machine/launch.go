@@ -33,6 +33,8 @@ func (t *transition) launch() (Action, time.Duration) {
 		return Wait, 0
 	case t.facts.ShuttingDown || t.facts.AwaitsRelay():
 		return Wait, t.facts.Recheck
+	case t.facts.Volumes.Pending:
+		return t.awaitVolumes()
 	case !t.facts.Preparation.Done:
 		return Prepare, 0
 	case t.facts.Preparation.Obstacle != "":
@@ -40,6 +42,21 @@ func (t *transition) launch() (Action, time.Duration) {
 		return Wait, 0
 	default:
 		return t.send()
+	}
+}
+
+// awaitVolumes gives a provider as long to make a volume as to find a machine.
+func (t *transition) awaitVolumes() (Action, time.Duration) {
+	left := t.launchDeadline().Sub(t.now)
+	switch refusal := t.facts.Volumes.Refusal; {
+	case refusal.Reason != "":
+		t.stop(refusal.Reason, refusal.Message)
+		return Wait, 0
+	case left <= 0:
+		t.stop(v1alpha1.ReasonLaunchTimeout, "no volume within the pool's launchTimeout of "+t.launchTimeout().String())
+		return Wait, 0
+	default:
+		return Wait, min(left, t.facts.Recheck)
 	}
 }
 
@@ -81,6 +98,7 @@ func (t *transition) resend() (Action, time.Duration) {
 func (t *transition) send() (Action, time.Duration) {
 	before := t.status.Launch
 	t.status.State = v1alpha1.StateLaunching
+	t.status.Zone = t.facts.Preparation.Zone
 	t.status.Launch = v1alpha1.LaunchStatus{
 		Sent:       before.Sent + 1,
 		Unanswered: before.Unanswered,

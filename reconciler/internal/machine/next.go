@@ -43,7 +43,7 @@ func Next(status v1alpha1.NodeClaimStatus, facts Facts, now time.Time) (v1alpha1
 	if status.State == "" {
 		t.begin()
 	}
-	launchImplied := status.State == "" && t.status.State == v1alpha1.StatePending && !facts.Spec.HasRelay()
+	launchImplied := status.State == "" && t.status.State == v1alpha1.StatePending && !facts.waitsFirst()
 
 	action, wait := t.advance()
 	if launchImplied && (action == Prepare || action == Launch) {

@@ -83,6 +83,9 @@ func progress(status v1alpha1.NodeClaimStatus, facts Facts) string {
 		if facts.AwaitsRelay() {
 			return AwaitingRelay(facts.Relay.Obstacle)
 		}
+		if facts.Volumes.Pending {
+			return "waiting for the provider to make a volume"
+		}
 		return "about to launch"
 	}
 }

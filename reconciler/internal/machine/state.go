@@ -22,8 +22,7 @@ func (t *transition) begin() {
 		status.State = t.foundState()
 	case t.facts.Spec.AdoptedFrom != "":
 		status.State = v1alpha1.StateUnconfirmed
-	case t.facts.Spec.HasRelay():
-		// Such a claim stores Launching before even its first call.
+	case t.facts.waitsFirst():
 		status.State = v1alpha1.StatePending
 	case !t.facts.CreatedHere:
 		// The manager that made the claim may have sent the launch at any time since.

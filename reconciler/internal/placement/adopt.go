@@ -43,6 +43,9 @@ func (c *Controller) adopt(ctx context.Context, pod *corev1.Pod, claims lifecycl
 		return c.Recheck, err
 	}
 
+	if err := c.adoptVolumes(ctx, &claim.Spec, pod); err != nil {
+		return c.Recheck, err
+	}
 	var pool v1alpha1.NodePool
 	if err := c.Client.Get(ctx, client.ObjectKey{Name: claim.Spec.PoolRef}, &pool); client.IgnoreNotFound(err) != nil {
 		return 0, err
@@ -53,7 +56,7 @@ func (c *Controller) adopt(ctx context.Context, pod *corev1.Pod, claims lifecycl
 
 	c.Events.Eventf(pod, corev1.EventTypeNormal, "Adopted", "the Pod already has a run at %s, on instance %s, whose NodeClaim was lost",
 		run.Provider, run.InstanceID)
-	return c.create(ctx, pod, claim, quota.Policy{Scope: quota.PoolScope(claim.Spec.PoolRef)})
+	return c.create(ctx, pod, claim, quota.Policy{Scope: quota.PoolScope(claim.Spec.PoolRef)}, nil)
 }
 
 // adoptAgent asks the provider whether a machine that may still run has the agent, as the ledger does not know.

@@ -29,6 +29,7 @@ import (
 	"github.com/nebula-gitops/nebula/reconciler/internal/podspec"
 	"github.com/nebula-gitops/nebula/reconciler/internal/quota"
 	"github.com/nebula-gitops/nebula/reconciler/internal/relay"
+	"github.com/nebula-gitops/nebula/reconciler/internal/volumes"
 	"github.com/nebula-gitops/nebula/reconciler/internal/waits"
 	"github.com/nebula-gitops/nebula/reconciler/internal/watch"
 	"github.com/nebula-gitops/nebula/reconciler/internal/workloads"
@@ -48,6 +49,7 @@ type Controller struct {
 	Images    *images.Resolver
 	Keys      *link.Keys
 	Relays    *relay.Cache
+	Volumes   *volumes.Provisioner
 	Ledger    *accrual.Ledger
 	Events    record.EventRecorder
 
@@ -93,6 +95,11 @@ func (c *Controller) Reconcile(ctx context.Context, ref v1alpha1.PodRef) (reconc
 		// The Pod keeps its place in the queue through a failover.
 		c.Quota.StepAside(ref)
 	}
+	if isPending || err == nil {
+		if err := c.showVolumes(ctx, pod, pending); err != nil {
+			return reconcile.Result{}, err
+		}
+	}
 	if isPending {
 		reminder := c.Waiting.tell(pod, pending)
 		return watch.Requeue(lookup, waits.Soonest(wait, reminder), c.Recheck), nil
@@ -108,6 +115,12 @@ func (c *Controller) Reconcile(ctx context.Context, ref v1alpha1.PodRef) (reconc
 func (c *Controller) advance(ctx context.Context, pod *corev1.Pod, claims lifecycle.Claims) (time.Duration, error) {
 	if ready := cmp.Or(claims.Current(pod), claims.Connected(pod)); ready != nil && lifecycle.Gated(pod) {
 		return c.ungate(ctx, pod, ready)
+	}
+	if last := claims.Last(); last != nil && machine.Connected(last.Status) && last.Status.Reason == "" {
+		// A Pod that restarts has a new volume if its PVC was replaced by force.
+		if bound, err := c.bindVolumes(ctx, pod, last); !bound {
+			return c.Recheck, err
+		}
 	}
 	// A Pod that loses its label still restarts, but gets no first instance.
 	if claims.AllowAnother(pod) && (podspec.OptedIn(pod) || lifecycle.Bound(pod)) {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
 	"github.com/nebula-gitops/nebula/reconciler/internal/lifecycle"
+	"github.com/nebula-gitops/nebula/reconciler/internal/volumes"
 )
 
 func nextAttempt(pod *corev1.Pod, claims lifecycle.Claims) int32 {
@@ -50,6 +51,8 @@ func (c *Controller) newClaim(
 			MinCUDAVersion:   poolEntry(pool, chosen.Provider).MinCUDAVersion,
 			Image:            chosen.image.Pinned,
 			Agent:            chosen.agent,
+			Volumes:          volumes.Plan(snapshot.Volumes),
+			SoldOutZones:     chosen.soldOutZones,
 
 			Egress:      pool.Egress,
 			Failover:    pool.Failover,

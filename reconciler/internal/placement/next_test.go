@@ -118,7 +118,7 @@ func TestARoundOfFailoverTriesEachOfferOnce(t *testing.T) {
 		"a whole round needs a rest":     {failed(tried("a", "b"), v1alpha1.ReasonBadWorkload), 10 * time.Second, "a after [], in 20s"},
 		"and then begins again":          {failed(tried("a", "b"), v1alpha1.ReasonBadWorkload), time.Minute, "a after [], in 0s"},
 	} {
-		chosen, rest := choose(candidates, pool, gatedPod(corev1.RestartPolicyAlways), &tc.last, ended.Add(tc.after))
+		chosen, rest := choose(candidates, &Snapshot{Pool: *pool}, gatedPod(corev1.RestartPolicyAlways), &tc.last, ended.Add(tc.after))
 		if got := fmt.Sprintf("%s after %v, in %s", chosen.String(), chosen.tried, rest); got != tc.want {
 			t.Errorf("%s: got %q, want %q", name, got, tc.want)
 		}

@@ -15,6 +15,8 @@ type PendingReason struct {
 	Message string
 	// queued means that the Pod waits in its scope's queue, which will wake it.
 	queued bool
+	// volume means that the Pod waits for one of its PVCs, which its condition says too.
+	volume bool
 }
 
 func (p PendingReason) Error() string { return p.Message }

@@ -17,6 +17,7 @@ import (
 	"github.com/nebula-gitops/nebula/reconciler/internal/images"
 	"github.com/nebula-gitops/nebula/reconciler/internal/lifecycle"
 	"github.com/nebula-gitops/nebula/reconciler/internal/quota"
+	"github.com/nebula-gitops/nebula/reconciler/internal/volumes"
 	"github.com/nebula-gitops/nebula/reconciler/internal/waits"
 )
 
@@ -25,7 +26,9 @@ type choice struct {
 	ranking.Candidate
 	// tried has the offers that this round of failover has tried before.
 	tried []string
-	image images.Image
+	// soldOutZones has those in which this offer has had no machine for the Pod's new volumes.
+	soldOutZones []string
+	image        images.Image
 	// agent is nil on the direct path.
 	agent *v1alpha1.AgentSpec
 }
@@ -59,9 +62,12 @@ func (c *Controller) buy(ctx context.Context, pod *corev1.Pod, claims lifecycle.
 	if until, pending := c.backoff(pod, last); until.After(now) {
 		return until.Sub(now), pending
 	}
-	snapshot, err := TakeSnapshot(ctx, c.Client, c.Catalog, pod, last)
+	snapshot, err := TakeSnapshot(ctx, c.Client, c.Catalog, c.Volumes.Candidates, pod, last)
 	if err != nil {
 		return 0, err
+	}
+	if wait, err := c.checkVolumes(ctx, snapshot, pod, claims); err != nil {
+		return wait, err
 	}
 	// A Node can outlast its provider's place in --providers.
 	maps.DeleteFunc(snapshot.Providers, func(name string, _ ranking.Provider) bool { return c.Providers[name] == nil })
@@ -98,7 +104,7 @@ func (c *Controller) buyFrom(
 		return c.listRecheck(), PendingReason{queued: true}
 	}
 
-	chosen, rest := choose(candidates, pool, pod, last, now)
+	chosen, rest := choose(candidates, snapshot, pod, last, now)
 	if rest > 0 {
 		return waits.Soonest(blockLifts, rest), pendingf("NoCandidate",
 			"every candidate of NodePool %q was tried, and will be again; the last: %s", pool.Name, last.Status.Message)
@@ -114,14 +120,17 @@ func (c *Controller) buyFrom(
 	if len(fit.Forgone) > 0 {
 		c.Events.Event(pod, corev1.EventTypeWarning, "NoAgent", Forgoes(chosen.Provider, fit))
 	}
-	return c.create(ctx, pod, c.newClaim(pod, payer, claims, snapshot, chosen), policy)
+	return c.create(ctx, pod, c.newClaim(pod, payer, claims, snapshot, chosen), policy, snapshot.Volumes)
 }
 
 // choose returns the best candidate that this round of failover has not tried. If the
 // round is over, and the next may not begin yet, it returns the time until it may.
 func choose(
-	candidates []ranking.Candidate, pool *v1alpha1.NodePool, pod *corev1.Pod, last *v1alpha1.NodeClaim, now time.Time,
+	candidates []ranking.Candidate, snapshot *Snapshot, pod *corev1.Pod, last *v1alpha1.NodeClaim, now time.Time,
 ) (choice, time.Duration) {
+	if again, found := nextZone(candidates, snapshot.Request, last); found {
+		return again, 0
+	}
 	best := choice{Candidate: candidates[0]}
 	if last == nil || lifecycle.IsRun(last, pod) || reasons.Of(last.Status.Reason).NewRound {
 		return best, 0
@@ -132,22 +141,30 @@ func choose(
 		}
 	}
 	// Some refusals block nothing, so a new round needs a pause of its own.
-	nextRound := last.Status.EndedAt.Add(pool.Spec.Failover.BlocklistTTL.Duration)
+	nextRound := last.Status.EndedAt.Add(snapshot.Pool.Spec.Failover.BlocklistTTL.Duration)
 	return best, max(nextRound.Sub(now), 0)
 }
 
-func (c *Controller) create(ctx context.Context, pod *corev1.Pod, claim *v1alpha1.NodeClaim, policy quota.Policy) (time.Duration, error) {
-	verdict, exists := c.Quota.Reserve(claim, policy)
+// create writes a PersistentVolume for each of the wanted volumes that has none, and then the claim.
+func (c *Controller) create(
+	ctx context.Context, pod *corev1.Pod, claim *v1alpha1.NodeClaim, policy quota.Policy, wanted []volumes.Volume,
+) (time.Duration, error) {
+	verdict, taken := c.Quota.Reserve(claim, policy)
 	if verdict.Wait {
 		return 0, queuedBy(verdict)
 	}
-	if exists {
-		// The cache has yet to show the claim that an earlier pass created.
+	if taken {
+		// The cache has yet to show the claim that an earlier pass created, or that another Pod has got a volume with.
 		return c.Recheck, nil
 	}
 
 	// Nothing is bought for a Pod that its Node has no room for.
 	if _, err := c.Capacity.Reserve(ctx, pod, claim.Spec.Provider); err != nil {
+		c.Quota.Cancel(claim)
+		return 0, err
+	}
+
+	if err := c.Volumes.Reserve(ctx, claim, wanted); err != nil {
 		c.Quota.Cancel(claim)
 		return 0, err
 	}

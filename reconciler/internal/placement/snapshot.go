@@ -18,6 +18,7 @@ import (
 	"github.com/nebula-gitops/nebula/reconciler/internal/lifecycle"
 	"github.com/nebula-gitops/nebula/reconciler/internal/machine"
 	"github.com/nebula-gitops/nebula/reconciler/internal/podspec"
+	"github.com/nebula-gitops/nebula/reconciler/internal/volumes"
 )
 
 // Snapshot is a Pod's request with all that the cluster says about it. The
@@ -29,11 +30,15 @@ type Snapshot struct {
 	Prices    *catalog.Catalog
 	// Providers has each of the pool's providers that has a virtual Node.
 	Providers map[string]ranking.Provider
+	Volumes   []volumes.Volume
+
+	storage volumes.Storage
 }
 
-// TakeSnapshot returns a PendingReason if the Pod has no pool that it may use. The claim is the Pod's latest, or nil.
+// TakeSnapshot returns a PendingReason if the Pod has no pool that it may use, or a PVC that it cannot have.
+// The claim is the Pod's latest, or nil.
 func TakeSnapshot(
-	ctx context.Context, cluster client.Reader, prices *market.Catalog, pod *corev1.Pod, last *v1alpha1.NodeClaim,
+	ctx context.Context, cluster client.Reader, prices *market.Catalog, candidates volumes.Candidates, pod *corev1.Pod, last *v1alpha1.NodeClaim,
 ) (*Snapshot, error) {
 	poolName, request, err := requestOf(pod, last)
 	if err != nil {
@@ -62,6 +67,9 @@ func TakeSnapshot(
 		return nil, pendingf("PoolPaused", "NodePool %q is paused by its annotation %s", poolName, v1alpha1.PausedAnnotation)
 	}
 
+	if err := s.readVolumes(ctx, cluster, pod, candidates); err != nil {
+		return nil, err
+	}
 	s.Prices, err = prices.Get(ctx)
 	if err != nil {
 		return nil, err

@@ -22,6 +22,9 @@ func (c *Controller) ungate(ctx context.Context, pod *corev1.Pod, claim *v1alpha
 		return 0, nil
 	}
 
+	if bound, err := c.bindVolumes(ctx, pod, claim); !bound {
+		return c.Recheck, err
+	}
 	revision, err := c.Capacity.Reserve(ctx, pod, claim.Spec.Provider)
 	if err != nil {
 		return 0, err

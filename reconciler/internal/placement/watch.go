@@ -6,6 +6,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
@@ -18,6 +19,7 @@ import (
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
 	"github.com/nebula-gitops/nebula/reconciler/internal/lifecycle"
 	"github.com/nebula-gitops/nebula/reconciler/internal/quota"
+	"github.com/nebula-gitops/nebula/reconciler/internal/volumes"
 	"github.com/nebula-gitops/nebula/reconciler/internal/watch"
 )
 
@@ -31,7 +33,9 @@ func (c *Controller) SetupWithManager(mgr manager.Manager) error {
 	blocksChanged := func(_ context.Context, _ struct{}, queue watch.PodQueue) { c.wakeAll(queue) }
 	wakeOne := func(_ context.Context, pod v1alpha1.PodRef, queue watch.PodQueue) { queue.Add(pod) }
 
-	return watch.PodController{Name: "placement", Pods: c.Pods, Recheck: c.Recheck}.Builder(mgr).
+	pods := watch.PodController{Name: "placement", Pods: c.Pods, Recheck: c.Recheck}.Builder(mgr)
+	return volumes.WakePods(pods, c.Client).
+		Watches(&storagev1.StorageClass{}, wakeAll).
 		Watches(&v1alpha1.NodePool{}, wakeAll, builder.WithPredicates(watch.PolicyChanged())).
 		Watches(&corev1.Namespace{}, wakeAll, builder.WithPredicates(predicate.LabelChangedPredicate{})).
 		Watches(&corev1.ConfigMap{}, wakeAll).
@@ -56,8 +60,12 @@ func (c *Controller) wakeAll(queue watch.PodQueue) {
 }
 
 // podSeen gives a new Pod its place in its pool's queue, in the order in which the watch shows the Pods.
-func (c *Controller) podSeen(_ context.Context, object client.Object) []v1alpha1.PodRef {
+// One that is over may leave a volume to another.
+func (c *Controller) podSeen(ctx context.Context, object client.Object) []v1alpha1.PodRef {
 	pod := object.(*corev1.Pod)
+	if lifecycle.Terminal(pod) || pod.DeletionTimestamp != nil {
+		return volumes.NextInLine(ctx, c.Client, pod)
+	}
 	if lifecycle.Bound(pod) || !lifecycle.NeedsInstance(pod, nil, c.Clock.Now()) {
 		return nil
 	}

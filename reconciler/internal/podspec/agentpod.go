@@ -26,9 +26,12 @@ func ResolveForAgent(ctx context.Context, reader client.Reader, pod *corev1.Pod,
 
 func (r *resolver) agentPod(ctx context.Context) (*protocol.Pod, error) {
 	spec := &r.pod.Spec
+	security := ptr.Deref(spec.SecurityContext, corev1.PodSecurityContext{})
 	resolved := &protocol.Pod{
 		Hostname:      Hostname(r.pod),
-		FSGroup:       idOf(ptr.Deref(spec.SecurityContext, corev1.PodSecurityContext{}).FSGroup),
+		FSGroup:       idOf(security.FSGroup),
+		KeepOwners:    ptr.Deref(security.FSGroupChangePolicy, "") == corev1.FSGroupChangeOnRootMismatch,
+		Persistent:    persistentMounts(r.pod),
 		RestartPolicy: protocol.RestartPolicy(spec.RestartPolicy),
 		Grace:         lifecycle.GracePeriod(r.pod),
 	}
@@ -45,7 +48,7 @@ func (r *resolver) agentPod(ctx context.Context) (*protocol.Pod, error) {
 		}
 		resolved.Containers = append(resolved.Containers, one)
 	}
-	for _, volume := range userVolumes(spec) {
+	for _, volume := range slices.DeleteFunc(userVolumes(spec), isPersistent) {
 		files, err := r.filesOf(ctx, asProjected(volume))
 		if err != nil {
 			failures = append(failures, err)
@@ -119,14 +122,25 @@ func (r *resolver) agentContainer(ctx context.Context, list string, container *c
 	}
 
 	for _, mount := range userMounts(&r.pod.Spec, container) {
-		subPath := cmp.Or(mount.SubPath, r.expand(mount.SubPathExpr))
-		if mount.SubPathExpr != "" && (!filepath.IsLocal(subPath) || variableReference.MatchString(subPath)) {
-			return resolved, UnresolvedError(fmt.Sprintf("the subPathExpr at %s does not give a path within its volume", mount.MountPath))
+		if isPersistent(volumeNamed(&r.pod.Spec, mount.Name)) {
+			continue
 		}
-		subPath = strings.TrimPrefix(filepath.Join("/", subPath), "/")
+		subPath, err := r.subPathOf(mount)
+		if err != nil {
+			return resolved, err
+		}
 		resolved.Mounts = append(resolved.Mounts, protocol.Mount{Volume: mount.Name, SubPath: subPath, Path: mountPath(mount)})
 	}
 	return resolved, nil
+}
+
+// subPathOf expands a subPathExpr with the variables of the container that was resolved last.
+func (r *resolver) subPathOf(mount corev1.VolumeMount) (string, error) {
+	subPath := cmp.Or(mount.SubPath, r.expand(mount.SubPathExpr))
+	if mount.SubPathExpr != "" && (!filepath.IsLocal(subPath) || variableReference.MatchString(subPath)) {
+		return "", UnresolvedError(fmt.Sprintf("the subPathExpr at %s does not give a path within its volume", mount.MountPath))
+	}
+	return cleanSubPath(subPath), nil
 }
 
 func seconds[Number int32 | int64](count Number) time.Duration {

@@ -19,7 +19,7 @@ const SeveralNodes = "Pods cannot reach each other, as those of a job over sever
 func Caveats(pod *corev1.Pod) []string {
 	spec := &pod.Spec
 	var caveats []string
-	if ignored := ignoredFields(spec); len(ignored) > 0 {
+	if ignored := ignoredFields(pod); len(ignored) > 0 {
 		caveats = append(caveats, "no cloud can apply "+strings.Join(ignored, ", ")+"; the Pod runs without")
 	}
 	if len(spec.InitContainers)+len(spec.Containers) > 1 {
@@ -41,6 +41,9 @@ func volumeCaveats(spec *corev1.PodSpec) fields {
 	firstPath := map[string]string{}
 	for _, container := range containersOf(spec) {
 		for _, mount := range userMounts(spec, container) {
+			if isPersistent(volumeNamed(spec, mount.Name)) {
+				continue
+			}
 			isLink := isEmptyDir(volumeNamed(spec, mount.Name))
 			if mount.SubPath == "" && mount.SubPathExpr == "" {
 				firstPath[mount.Name] = cmp.Or(firstPath[mount.Name], mountPath(mount))
@@ -73,7 +76,8 @@ func (f *fields) addIf(used bool, name string) {
 	}
 }
 
-func ignoredFields(spec *corev1.PodSpec) fields {
+func ignoredFields(pod *corev1.Pod) fields {
+	spec := &pod.Spec
 	var ignored fields
 	ofPod := ptr.Deref(spec.SecurityContext, corev1.PodSecurityContext{})
 	ignored.addIf(len(ofPod.Sysctls) > 0, "securityContext.sysctls")
@@ -93,7 +97,7 @@ func ignoredFields(spec *corev1.PodSpec) fields {
 			ignored.addIf(!slices.Contains(protocol.DefaultCapabilities(), name), "securityContext.capabilities.add: "+name)
 		}
 		for _, mount := range userMounts(spec, container) {
-			ignored.addIf(mount.ReadOnly, "volumeMounts["+mountPath(mount)+"].readOnly")
+			ignored.addIf(mount.ReadOnly && !isReadOnlyPVC(pod, mountPath(mount)), "volumeMounts["+mountPath(mount)+"].readOnly")
 		}
 	}
 	return ignored

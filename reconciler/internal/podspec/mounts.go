@@ -16,22 +16,20 @@ import (
 
 // volumeFixes says what to do about each kind of volume that needs more than a folder.
 var volumeFixes = map[string]string{
-	"persistentVolumeClaim": "use an emptyDir, and keep what must last in a bucket",
-	"ephemeral":             "use an emptyDir",
-	"hostPath":              "remove it, as the cloud brings the GPU's drivers, or use an emptyDir",
-	"image":                 "build those files into the Pod's own image",
+	"hostPath": "remove it, as the cloud brings the GPU's drivers, or use an emptyDir",
+	"image":    "build those files into the Pod's own image",
 }
 
 func (n *needs) addVolumes(spec *corev1.PodSpec) {
 	for _, volume := range userVolumes(spec) {
 		named := "spec.volumes[" + volume.Name + "]"
 		switch kind := kindOf(volume.VolumeSource); kind {
-		case "emptyDir", "configMap", "secret", "downwardAPI":
+		case "emptyDir", "configMap", "secret", "downwardAPI", "persistentVolumeClaim", "ephemeral":
 			n.agent(true, field("%s", named))
 		case "projected":
 			n.addProjected(named, volume.Projected)
 		default:
-			n.never(true, field("%s.%s", named, kind), cmp.Or(volumeFixes[kind], "have the command download the data into an emptyDir"))
+			n.never(true, field("%s.%s", named, kind), cmp.Or(volumeFixes[kind], "use a PersistentVolumeClaim of the class nebula, or download the data into an emptyDir"))
 		}
 	}
 	n.addMounts(spec)
@@ -88,6 +86,8 @@ func isReserved(at string) bool {
 }
 
 func mountPath(mount corev1.VolumeMount) string { return path.Join("/", mount.MountPath) }
+
+func cleanSubPath(subPath string) string { return strings.TrimPrefix(path.Join("/", subPath), "/") }
 
 func isEmptyDir(volume corev1.Volume) bool {
 	return volume.EmptyDir != nil || volume.VolumeSource == corev1.VolumeSource{}

@@ -22,6 +22,7 @@ func Needs(pod *corev1.Pod) []providers.Need {
 	n.agent(len(spec.InitContainers) > 0, "spec.initContainers")
 	n.agent(len(spec.Containers) > 1, "spec.containers[1] (a sidecar)")
 	n.addVolumes(spec)
+	n.addPVCs(pod)
 	n.agent(len(spec.HostAliases) > 0, "spec.hostAliases")
 	n.prefer(spec.Hostname != "", "spec.hostname")
 

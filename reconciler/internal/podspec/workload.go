@@ -30,11 +30,14 @@ func Resolve(ctx context.Context, reader client.Reader, pod *corev1.Pod, node st
 	if err != nil {
 		return providers.Workload{}, nil, err
 	}
-	if withAgent {
-		_, err = r.agentPod(ctx)
-	} else {
+	if !withAgent {
 		err = r.addContainer(ctx, &workload)
+		return workload, r.secrets, err
 	}
+	if _, err := r.pvcMounts(ctx); err != nil {
+		return workload, r.secrets, err
+	}
+	_, err = r.agentPod(ctx)
 	return workload, r.secrets, err
 }
 

@@ -25,6 +25,8 @@ type reservations struct {
 	unseenSince map[string]time.Time
 	// byPod has the names of each Pod's claims.
 	byPod map[types.UID][]string
+	// byVolume has the holds on each volume, by the claim's name.
+	byVolume map[holdKey]map[string]Hold
 	// orphans has each provider's instances that have no claim, by the key of their run.
 	orphans map[string]map[types.UID]reservation
 }
@@ -36,6 +38,7 @@ type reservation struct {
 	// approved is set while a launch that is dearer than its quote may be out.
 	approved catalog.Rate
 	pod      types.UID
+	holds    map[holdKey]Hold
 	// key is empty until the cache has shown the claim.
 	key types.UID
 	// created is false until the claim is known to exist.
@@ -50,6 +53,7 @@ func newReservations() *reservations {
 		byClaim:     map[string]reservation{},
 		unseenSince: map[string]time.Time{},
 		byPod:       map[types.UID][]string{},
+		byVolume:    map[holdKey]map[string]Hold{},
 		orphans:     map[string]map[types.UID]reservation{},
 	}
 }
@@ -57,6 +61,7 @@ func newReservations() *reservations {
 func (r *reservations) put(claim string, reserved reservation) {
 	r.remove(claim)
 	r.byClaim[claim] = reserved
+	r.putHolds(reserved.holds)
 	r.byPod[reserved.pod] = append(r.byPod[reserved.pod], claim)
 	r.byScope[reserved.scope] = r.byScope[reserved.scope].Plus(reserved.usage)
 }
@@ -67,6 +72,7 @@ func (r *reservations) remove(claim string) {
 		return
 	}
 	r.byScope[old.scope] = r.byScope[old.scope].Minus(old.usage)
+	r.removeHolds(old.holds)
 	delete(r.byClaim, claim)
 	delete(r.unseenSince, claim)
 	r.byPod[old.pod] = slices.DeleteFunc(r.byPod[old.pod], func(other string) bool { return other == claim })
@@ -88,6 +94,7 @@ func (r *reservations) observe(claim *v1alpha1.NodeClaim) {
 		usage:    usage,
 		approved: approved,
 		pod:      claim.Spec.PodRef.UID,
+		holds:    holdsOf(claim.Name, claim.Spec.PodRef, claim.Spec.Volumes...),
 		key:      claim.Key(),
 		created:  true,
 	})
@@ -136,8 +143,8 @@ func (r *reservations) usedByOthers(scope Scope, claim string) ranking.Usage {
 	return r.byScope[scope]
 }
 
-// reserve takes room for a claim that is about to be created. It says which limit has none, or that the claim exists.
-func (r *reservations) reserve(claim *v1alpha1.NodeClaim, limits v1alpha1.Limits, now time.Time) (noRoom string, exists bool) {
+// reserve takes room for a claim that is about to be created. It says which limit has none, or that something else is taken.
+func (r *reservations) reserve(claim *v1alpha1.NodeClaim, limits v1alpha1.Limits, now time.Time) (noRoom string, taken bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	earlier, retried := r.byClaim[claim.Name]
@@ -145,6 +152,11 @@ func (r *reservations) reserve(claim *v1alpha1.NodeClaim, limits v1alpha1.Limits
 		return "", true
 	}
 
+	holds := holdsOf(claim.Name, claim.Spec.PodRef, claim.Spec.Volumes...)
+	// A run that is adopted has its volumes already.
+	if _, held := r.rivalOf(holds); held && claim.Spec.AdoptedFrom == "" {
+		return "", true
+	}
 	scope := scopeOf(claim)
 	usage := ranking.UsageOf(claim)
 	if noRoom := usage.NoRoom(r.usedByOthers(scope, claim.Name), limits); noRoom != "" {
@@ -155,7 +167,7 @@ func (r *reservations) reserve(claim *v1alpha1.NodeClaim, limits v1alpha1.Limits
 		usage.GPUs = max(usage.GPUs, earlier.usage.GPUs)
 		usage.Rate = max(usage.Rate, earlier.usage.Rate)
 	}
-	r.put(claim.Name, reservation{scope: scope, usage: usage, pod: claim.Spec.PodRef.UID, retried: retried})
+	r.put(claim.Name, reservation{scope: scope, usage: usage, pod: claim.Spec.PodRef.UID, holds: holds, retried: retried})
 	r.unseenSince[claim.Name] = now
 	return "", false
 }

@@ -142,15 +142,16 @@ func (t *Tracker) keepWaiting(pod v1alpha1.PodRef, verdict Verdict) Verdict {
 }
 
 // Reserve takes room for the claim of an admitted Pod, before the claim is created. The verdict is Wait if
-// another Pod took the room first. If the claim exists already, it must not be created.
-func (t *Tracker) Reserve(claim *v1alpha1.NodeClaim, policy Policy) (verdict Verdict, exists bool) {
-	noRoom, exists := t.reservations.reserve(claim, policy.Limits, t.clock.Now())
+// another Pod took the room first. Taken means that the claim exists already, or that another has just got one of its volumes.
+// It must not be created then.
+func (t *Tracker) Reserve(claim *v1alpha1.NodeClaim, policy Policy) (verdict Verdict, taken bool) {
+	noRoom, taken := t.reservations.reserve(claim, policy.Limits, t.clock.Now())
 	if noRoom != "" {
 		return t.keepWaiting(claim.Spec.PodRef, limitReached(policy.Scope, noRoom)), false
 	}
 	// This Pod has its room, so the next one need not wait for the API server.
 	t.StepAside(claim.Spec.PodRef)
-	return Verdict{}, exists
+	return Verdict{}, taken
 }
 
 // Confirm notes that a reservation's claim was created.

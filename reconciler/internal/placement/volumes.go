@@ -1,0 +1,137 @@
+package placement
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/nebula-gitops/nebula/api/v1alpha1"
+	"github.com/nebula-gitops/nebula/internal/inert"
+	"github.com/nebula-gitops/nebula/internal/kube"
+	"github.com/nebula-gitops/nebula/internal/ranking"
+	"github.com/nebula-gitops/nebula/reconciler/internal/lifecycle"
+	"github.com/nebula-gitops/nebula/reconciler/internal/volumes"
+)
+
+func pendingFor(obstacle volumes.Obstacle) PendingReason {
+	return PendingReason{Reason: obstacle.Reason, Message: obstacle.Message, volume: true}
+}
+
+// readVolumes returns a PendingReason if one of the Pod's PVCs cannot be had.
+func (s *Snapshot) readVolumes(ctx context.Context, cluster client.Reader, pod *corev1.Pod, candidates volumes.Candidates) error {
+	var err error
+	s.storage, err = volumes.Read(ctx, cluster, pod, candidates)
+	if err != nil {
+		return err
+	}
+	var obstacles []volumes.Obstacle
+	s.Volumes, obstacles = s.storage.Of(pod)
+	if len(obstacles) > 0 {
+		// A wait that would pass must not hide one that a person has to end.
+		lasting := max(slices.IndexFunc(obstacles, volumes.Obstacle.Lasts), 0)
+		return pendingFor(obstacles[lasting])
+	}
+	volumes.AddTo(&s.Request, s.Volumes)
+	return nil
+}
+
+// checkVolumes returns a PendingReason unless the Pod's next machine may have its volumes now.
+func (c *Controller) checkVolumes(ctx context.Context, snapshot *Snapshot, pod *corev1.Pod, claims lifecycle.Claims) (time.Duration, error) {
+	next := v1alpha1.ClaimName(pod.UID, nextAttempt(pod, claims))
+	inUse, err := c.Volumes.InUse(ctx, next, pod, snapshot.Volumes)
+	if err != nil {
+		return 0, err
+	}
+	if inUse != nil && inUse.Reason == "" {
+		return c.listRecheck(), pendingFor(*inUse)
+	}
+	if inUse != nil {
+		// No event tells of the end of a machine that has no claim.
+		return c.Recheck, pendingFor(*inUse)
+	}
+
+	for _, volume := range snapshot.Volumes {
+		if volume.PV != nil {
+			continue
+		}
+		if available := snapshot.storage.Available(volume, snapshot.Pool.Spec.Providers); available != nil {
+			return c.Recheck, cmp.Or(c.Volumes.Give(ctx, available, volume.PVC), error(PendingReason{}))
+		}
+		if volume.PVC.Spec.Selector != nil {
+			message := fmt.Sprintf("PersistentVolumeClaim %q has a selector that no free PersistentVolume meets: create one, or remove the selector", volume.PVC.Name)
+			return c.Recheck, pendingFor(volumes.Obstacle{Reason: volumes.ReasonPending, Message: message})
+		}
+	}
+	return 0, nil
+}
+
+// nextZone keeps the offer of an attempt whose new volumes were in a zone that had no machine, as another zone may have one.
+// The provider refuses a volume once no zone is left, and that attempt has no zone.
+func nextZone(candidates []ranking.Candidate, request ranking.Request, last *v1alpha1.NodeClaim) (choice, bool) {
+	if last == nil || last.Status.Zone == "" || last.Status.Reason != v1alpha1.ReasonNoCapacity || request.Pinned() {
+		return choice{}, false
+	}
+	offer := ranking.NameOf(last.Spec)
+	same := slices.IndexFunc(candidates, func(c ranking.Candidate) bool { return c.Rejection == "" && c.String() == offer })
+	if same < 0 || slices.Contains(last.Spec.SoldOutZones, last.Status.Zone) {
+		return choice{}, false
+	}
+	return choice{
+		Candidate:    candidates[same],
+		tried:        slices.DeleteFunc(slices.Clone(last.Spec.Tried), func(tried string) bool { return tried == offer }),
+		soldOutZones: append(slices.Clone(last.Spec.SoldOutZones), last.Status.Zone),
+	}, true
+}
+
+// bindVolumes reports whether all of a claim's volumes are bound. Only a machine that has answered is worth tying a PVC to its place.
+func (c *Controller) bindVolumes(ctx context.Context, pod *corev1.Pod, claim *v1alpha1.NodeClaim) (bool, error) {
+	if claim == nil || !claim.Spec.HasVolumes() {
+		return true, nil
+	}
+	return c.Volumes.Bind(ctx, claim, pod)
+}
+
+// adoptVolumes makes an adopted run hold the volumes that its machine has.
+func (c *Controller) adoptVolumes(ctx context.Context, spec *v1alpha1.NodeClaimSpec, pod *corev1.Pod) error {
+	storage, err := volumes.Read(ctx, c.Client, pod, c.Volumes.Candidates)
+	if err != nil {
+		return err
+	}
+	// No obstacle can take a volume from a machine that has it.
+	found, _ := storage.Of(pod)
+	spec.Volumes, err = c.Volumes.Recover(ctx, spec, found)
+	if err != nil {
+		return pendingf(v1alpha1.ProviderUnavailableReason, "the Pod has a run at %s, whose volumes cannot be found: %v", spec.Provider, err)
+	}
+	return nil
+}
+
+// showVolumes keeps the Pod's condition up to date. A Pod that never waits for a volume has none, and so costs no write.
+func (c *Controller) showVolumes(ctx context.Context, pod *corev1.Pod, pending PendingReason) error {
+	wanted := corev1.PodCondition{Type: v1alpha1.VolumesReadyCondition, Status: corev1.ConditionTrue}
+	if pending.volume {
+		wanted.Status = corev1.ConditionFalse
+		wanted.Reason = pending.Reason
+		wanted.Message = inert.Message(pending.Message)
+	}
+	shown := lifecycle.Condition(pod, wanted.Type)
+	switch {
+	case pending.volume && pending.Reason == "" || c.Writer.Stale(pod):
+		return nil
+	case shown == nil && !pending.volume:
+		return nil
+	case shown != nil && shown.Status == wanted.Status && shown.Message == wanted.Message:
+		return nil
+	}
+	wanted.LastTransitionTime = metav1.NewTime(c.Clock.Now())
+	changed := pod.DeepCopy()
+	changed.Status.Conditions = slices.DeleteFunc(changed.Status.Conditions, func(other corev1.PodCondition) bool { return other.Type == wanted.Type })
+	changed.Status.Conditions = append(changed.Status.Conditions, wanted)
+	return kube.IgnoreStale(c.Writer.PatchStatus(ctx, pod, changed))
+}

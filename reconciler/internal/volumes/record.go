@@ -1,0 +1,136 @@
+package volumes
+
+import (
+	"context"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/nebula-gitops/nebula/api/v1alpha1"
+	"github.com/nebula-gitops/nebula/internal/kube"
+	"github.com/nebula-gitops/nebula/internal/pv"
+	"github.com/nebula-gitops/nebula/providers"
+	"github.com/nebula-gitops/nebula/reconciler/internal/machine"
+)
+
+// pvcRef names one PVC, and not a later one of the same name.
+type pvcRef struct {
+	key client.ObjectKey
+	uid types.UID
+}
+
+func refOf(pvc *corev1.PersistentVolumeClaim) pvcRef {
+	return pvcRef{key: client.ObjectKeyFromObject(pvc), uid: pvc.UID}
+}
+
+func (r pvcRef) String() string { return r.key.String() + "/" + string(r.uid) }
+
+// isReserved reports whether the volume was made for a PVC, and has not been bound. No workload has had it then.
+func isReserved(volume *corev1.PersistentVolume) bool {
+	return volume.Spec.ClaimRef == nil && metav1.HasAnnotation(volume.ObjectMeta, v1alpha1.ReservedForAnnotation)
+}
+
+func isDropped(volume *corev1.PersistentVolume) bool {
+	return isReserved(volume) && metav1.HasAnnotation(volume.ObjectMeta, v1alpha1.DroppedAnnotation)
+}
+
+// isReady reports whether the provider has shown that the volume exists.
+func isReady(volume *corev1.PersistentVolume) bool {
+	_, booked := pv.BookingOf(volume)
+	return booked
+}
+
+// ownerOf returns the PVC that a volume is bound to or reserved for. A binding that is only asked for has no UID.
+func ownerOf(volume *corev1.PersistentVolume) pvcRef {
+	if ref := volume.Spec.ClaimRef; ref != nil {
+		return pvcRef{key: client.ObjectKey{Namespace: ref.Namespace, Name: ref.Name}, uid: ref.UID}
+	}
+	parts := strings.Split(volume.Annotations[v1alpha1.ReservedForAnnotation], "/")
+	if len(parts) != 3 {
+		return pvcRef{}
+	}
+	return pvcRef{key: client.ObjectKey{Namespace: parts[0], Name: parts[1]}, uid: types.UID(parts[2])}
+}
+
+// bindTo makes the change from which Kubernetes completes the binding.
+func bindTo(volume *corev1.PersistentVolume, pvc pvcRef, class string) {
+	delete(volume.Annotations, v1alpha1.ReservedForAnnotation)
+	volume.Spec.StorageClassName = class
+	volume.Spec.ClaimRef = &corev1.ObjectReference{
+		APIVersion: "v1",
+		Kind:       "PersistentVolumeClaim",
+		Namespace:  pvc.key.Namespace,
+		Name:       pvc.key.Name,
+		UID:        pvc.uid,
+	}
+}
+
+// faultOf has no reason if nothing is wrong with the volume.
+func faultOf(volume *corev1.PersistentVolume) machine.Stop {
+	reason, message, _ := strings.Cut(volume.Annotations[v1alpha1.FaultAnnotation], ": ")
+	return machine.Stop{Reason: v1alpha1.Reason(reason), Message: message}
+}
+
+func setFault(volume *corev1.PersistentVolume, reason v1alpha1.Reason, message string) {
+	annotate(volume, v1alpha1.FaultAnnotation, string(reason)+": "+message)
+}
+
+// setPlace stores what the provider has said of the volume.
+func setPlace(volume *corev1.PersistentVolume, found providers.VolumeRef) {
+	annotate(volume, v1alpha1.VolumeIDAnnotation, found.ID)
+	annotate(volume, v1alpha1.RegionAnnotation, found.Region)
+	annotate(volume, v1alpha1.ZoneAnnotation, found.Zone)
+	annotate(volume, v1alpha1.AccountAnnotation, found.Account)
+}
+
+func annotate(volume *corev1.PersistentVolume, key, value string) {
+	if value == "" {
+		delete(volume.Annotations, key)
+		return
+	}
+	metav1.SetMetaDataAnnotation(&volume.ObjectMeta, key, value)
+}
+
+// patch writes what a change makes of a volume, unless that is nothing. It fails if the volume has changed since it was read.
+func patch(ctx context.Context, writer client.Writer, before *corev1.PersistentVolume, change func(*corev1.PersistentVolume)) error {
+	after := before.DeepCopy()
+	change(after)
+	if equality.Semantic.DeepEqual(before, after) {
+		return nil
+	}
+	return writer.Patch(ctx, after, kube.GuardedPatch(before))
+}
+
+// getPV returns nil if there is no such volume.
+func getPV(ctx context.Context, reader client.Reader, name string) (*corev1.PersistentVolume, error) {
+	var volume corev1.PersistentVolume
+	if err := reader.Get(ctx, client.ObjectKey{Name: name}, &volume, client.UnsafeDisableDeepCopy); err != nil {
+		return nil, client.IgnoreNotFound(err)
+	}
+	return &volume, nil
+}
+
+// getPVC returns nil if there is no such PVC.
+func getPVC(ctx context.Context, reader client.Reader, key client.ObjectKey) (*corev1.PersistentVolumeClaim, error) {
+	var pvc corev1.PersistentVolumeClaim
+	if err := reader.Get(ctx, key, &pvc, client.UnsafeDisableDeepCopy); err != nil {
+		return nil, client.IgnoreNotFound(err)
+	}
+	return &pvc, nil
+}
+
+// findPVC returns nil if the PVC is gone, also if another has its name.
+func findPVC(ctx context.Context, reader client.Reader, ref pvcRef) (*corev1.PersistentVolumeClaim, error) {
+	if ref.uid == "" {
+		return nil, nil
+	}
+	pvc, err := getPVC(ctx, reader, ref.key)
+	if pvc == nil || pvc.UID != ref.uid {
+		return nil, err
+	}
+	return pvc, nil
+}

@@ -1,0 +1,156 @@
+package volumes
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	storagehelpers "k8s.io/component-helpers/storage/volume"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/nebula-gitops/nebula/api/v1alpha1"
+	"github.com/nebula-gitops/nebula/internal/pv"
+	"github.com/nebula-gitops/nebula/reconciler/internal/podspec"
+)
+
+// Storage has the objects that say what a Pod's PVCs are. They may be a cache's own, and must not be changed.
+type Storage struct {
+	PVCs    []corev1.PersistentVolumeClaim
+	PVs     []corev1.PersistentVolume
+	Classes []storagev1.StorageClass
+}
+
+// Candidates returns at least the PersistentVolumes that an unbound PVC may get.
+type Candidates func(context.Context, *corev1.PersistentVolumeClaim) ([]corev1.PersistentVolume, error)
+
+// Everything is the Candidates of a reader that has no index.
+func Everything(reader client.Reader) Candidates {
+	return func(ctx context.Context, _ *corev1.PersistentVolumeClaim) ([]corev1.PersistentVolume, error) {
+		var list corev1.PersistentVolumeList
+		err := reader.List(ctx, &list)
+		return list.Items, err
+	}
+}
+
+// Read reads nothing for a Pod that has no PVC. With nil candidates, each unbound PVC counts as new.
+func Read(ctx context.Context, reader client.Reader, pod *corev1.Pod, candidates Candidates) (Storage, error) {
+	var storage Storage
+	uses := podspec.PVCs(pod)
+	if len(uses) == 0 {
+		return storage, nil
+	}
+	var classes storagev1.StorageClassList
+	if err := reader.List(ctx, &classes, client.UnsafeDisableDeepCopy); err != nil {
+		return storage, err
+	}
+	storage.Classes = classes.Items
+
+	for _, use := range uses {
+		if use.Template != nil && pod.UID == "" {
+			// The Pod does not exist yet, so nor does its own PVC.
+			continue
+		}
+		pvc, err := getPVC(ctx, reader, client.ObjectKey{Namespace: pod.Namespace, Name: use.Name})
+		if err == nil && pvc != nil {
+			err = storage.add(ctx, reader, pvc, candidates)
+		}
+		if err != nil {
+			return storage, err
+		}
+	}
+	return storage, nil
+}
+
+func (s *Storage) add(ctx context.Context, reader client.Reader, pvc *corev1.PersistentVolumeClaim, candidates Candidates) error {
+	s.PVCs = append(s.PVCs, *pvc)
+	if pvc.Spec.VolumeName != "" {
+		volume, err := getPV(ctx, reader, pvc.Spec.VolumeName)
+		if volume != nil {
+			s.PVs = append(s.PVs, *volume)
+		}
+		return err
+	}
+	if candidates == nil {
+		return nil
+	}
+	found, err := candidates(ctx, pvc)
+	s.PVs = append(s.PVs, found...)
+	return err
+}
+
+func first[Item any](items []Item, matches func(*Item) bool) *Item {
+	for i := range items {
+		if matches(&items[i]) {
+			return &items[i]
+		}
+	}
+	return nil
+}
+
+func (s Storage) class(name string) *storagev1.StorageClass {
+	return first(s.Classes, func(class *storagev1.StorageClass) bool { return class.Name == name })
+}
+
+// classOf is the name of the class that a PVC has, or that the API server will give it. It is empty for none.
+func (s Storage) classOf(pvc *corev1.PersistentVolumeClaim) string {
+	const isDefault = "storageclass.kubernetes.io/is-default-class"
+	name := storagehelpers.GetPersistentVolumeClaimClass(pvc)
+	if name != "" || pvc.Spec.StorageClassName != nil || pvc.Spec.VolumeName != "" {
+		return name
+	}
+	var newest storagev1.StorageClass
+	for _, class := range s.Classes {
+		if class.Annotations[isDefault] == "true" && !class.CreationTimestamp.Before(&newest.CreationTimestamp) {
+			newest = class
+		}
+	}
+	return newest.Name
+}
+
+// chosenFor returns the PersistentVolume that a PVC is bound to, is being bound to, or has reserved. It is nil if there is none.
+func (s Storage) chosenFor(pvc *corev1.PersistentVolumeClaim) *corev1.PersistentVolume {
+	if name := pvc.Spec.VolumeName; name != "" {
+		return first(s.PVs, func(volume *corev1.PersistentVolume) bool { return volume.Name == name })
+	}
+	claimed := first(s.PVs, func(volume *corev1.PersistentVolume) bool { return storagehelpers.IsVolumeBoundToClaim(volume, pvc) })
+	reserved := first(s.PVs, func(volume *corev1.PersistentVolume) bool {
+		givenUp := isDropped(volume) || volume.DeletionTimestamp != nil || faultOf(volume).Reason != ""
+		return isReserved(volume) && ownerOf(volume) == refOf(pvc) && !givenUp
+	})
+	return cmp.Or(claimed, reserved)
+}
+
+// Available returns the smallest PersistentVolume that nobody has asked for, and that suits a new volume at one of the providers.
+// Kubernetes leaves that choice to the scheduler, which sees the Pod only once its machine is bought.
+func (s Storage) Available(wanted Volume, providers []v1alpha1.PoolProvider) *corev1.PersistentVolume {
+	var smallest *corev1.PersistentVolume
+	for i := range s.PVs {
+		volume := &s.PVs[i]
+		inPool := slices.ContainsFunc(providers, func(entry v1alpha1.PoolProvider) bool { return entry.Name == pv.Provider(volume) })
+		if !inPool || !isAvailable(volume) || !suits(volume, wanted) {
+			continue
+		}
+		if smallest == nil || volume.Spec.Capacity.Storage().Cmp(*smallest.Spec.Capacity.Storage()) < 0 {
+			smallest = volume
+		}
+	}
+	return smallest
+}
+
+func isAvailable(volume *corev1.PersistentVolume) bool {
+	return pv.IsOurs(volume) && volume.Spec.ClaimRef == nil && !isReserved(volume) && volume.DeletionTimestamp == nil
+}
+
+func suits(volume *corev1.PersistentVolume, wanted Volume) bool {
+	spec := &wanted.PVC.Spec
+	selector, err := metav1.LabelSelectorAsSelector(cmp.Or(spec.Selector, &metav1.LabelSelector{}))
+	return err == nil && selector.Matches(labels.Set(volume.Labels)) &&
+		volume.Spec.StorageClassName == wanted.Class.Name &&
+		volume.Spec.Capacity.Storage().Cmp(*spec.Resources.Requests.Storage()) >= 0 &&
+		storagehelpers.CheckAccessModes(wanted.PVC, volume) &&
+		!storagehelpers.CheckVolumeModeMismatches(spec, &volume.Spec)
+}
