@@ -19,6 +19,7 @@ func (w *wiring) addVolumes(ctx context.Context) error {
 	}
 	w.volumes = &volumes.Provisioner{
 		Client:     w.cached,
+		Live:       w.live,
 		Memory:     volumes.NewMemory(),
 		Quota:      w.tracker,
 		Providers:  map[string]volumes.Provider{},

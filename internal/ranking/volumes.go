@@ -28,8 +28,8 @@ type Place struct {
 // String names the place, as in aws/us-east-1a.
 func (p Place) String() string { return path.Join(p.Provider, cmp.Or(p.Zone, p.Region)) }
 
-// has reports whether an offer's machine can be at the place. An offer's region may be a geography.
-func (p Place) has(offer catalog.Offer) bool {
+// Has reports whether an offer's machine can be at the place. An offer's region may be a geography.
+func (p Place) Has(offer catalog.Offer) bool {
 	if offer.Provider != p.Provider {
 		return false
 	}
@@ -61,7 +61,7 @@ func (c Candidate) besideVolumes(volumes []Volume) Candidate {
 		return c
 	}
 	for _, volume := range volumes {
-		if volume.exists() && !volume.Place.has(c.Offer) {
+		if volume.exists() && !volume.Place.Has(c.Offer) {
 			c.Rejection = fmt.Sprintf("PersistentVolumeClaim %q is at %s", volume.Name, volume.Place)
 			c.NoRoom = false
 			c.Elsewhere = true

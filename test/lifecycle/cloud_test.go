@@ -40,6 +40,8 @@ type cloud struct {
 	scripts  map[string]script
 	// noNotices keeps what agents say about their runs out of the records.
 	noNotices bool
+	// store is nil unless the cloud has volumes.
+	store *store
 }
 
 // script answers a call. It may use next, which does what the cloud would unscripted.
@@ -90,7 +92,7 @@ func (c *cloud) withholdNotices() {
 }
 
 func (c *cloud) onAll(s script) {
-	for _, method := range []string{launch, get, list, terminate} {
+	for _, method := range []string{launch, get, list, terminate, createVolume, getVolume, deleteVolume, attachVolumes} {
 		c.on(method, s)
 	}
 }
@@ -112,6 +114,9 @@ func (c *cloud) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 // answer is what the cloud does unscripted.
 func (c *cloud) answer(request call) reply {
+	if answer, answered := c.store.answer(request); answered {
+		return answer
+	}
 	if request.Method == launch {
 		return reply{Instance: c.add(request, providers.Running)}
 	}
@@ -156,6 +161,7 @@ func (c *cloud) add(request call, state providers.State, changes ...func(*machin
 	}
 	if agent := request.Workload.Agent; agent != nil {
 		m.host = c.boot(*agent, len(c.machines))
+		c.store.mount(m)
 		m.watchHost()
 	}
 	for _, change := range changes {

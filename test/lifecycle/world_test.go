@@ -1,6 +1,7 @@
 package lifecycle_test
 
 import (
+	"cmp"
 	"fmt"
 	"net/http/httptest"
 	"os"
@@ -46,11 +47,15 @@ type world struct {
 	manager *stack.Manager
 	dataDir string
 	// image is the manager's --image.
-	image  string
-	pool   *v1alpha1.NodePool
-	prices *corev1.ConfigMap
+	image string
+	// accrueEvery is zero for an hour.
+	accrueEvery time.Duration
+	pool        *v1alpha1.NodePool
+	prices      *corev1.ConfigMap
 	// journal is a file to which each run of a container under the agent adds its name.
 	journal string
+	// kept has the ids of the volumes that alpha must still have at the end.
+	kept []string
 	// afterDrain may be set to a further check for when every Pod and claim has gone.
 	afterDrain func()
 	// restartable says of each Pod whether its policy lets it run again.
@@ -106,7 +111,7 @@ func (w *world) startManager() {
 	}
 	self, err := os.Executable()
 	w.OK(err)
-	w.manager, err = w.StartManager(w.Context(), self, rig.Command, "--data-dir="+w.dataDir, "--image="+w.image, "--clouds="+strings.Join(w.urls, ","))
+	w.manager, err = w.StartManager(w.Context(), self, rig.Command, "--data-dir="+w.dataDir, "--image="+w.image, "--clouds="+strings.Join(w.urls, ","), "--accrue="+cmp.Or(w.accrueEvery, time.Hour).String())
 	w.OK(err)
 }
 
@@ -151,7 +156,7 @@ func (w *world) drain() {
 		c.onAll(nil)
 	}
 	background := client.PropagationPolicy(metav1.DeletePropagationBackground)
-	for _, kind := range []client.Object{&appsv1.Deployment{}, &appsv1.DaemonSet{}, &batchv1.Job{}, &corev1.Pod{}} {
+	for _, kind := range []client.Object{&appsv1.Deployment{}, &appsv1.DaemonSet{}, &appsv1.StatefulSet{}, &batchv1.Job{}, &corev1.Pod{}} {
 		w.OK(w.Client.DeleteAllOf(w.Ctx(), kind, client.InNamespace(w.Namespace), background))
 	}
 	w.Until("every Pod and claim to go", func() error {
@@ -171,7 +176,12 @@ func (w *world) drain() {
 	}
 }
 
-func (w *world) runs() (runs []accrual.Charge) {
+// runs has the ledger's rows of machines.
+func (w *world) runs() []accrual.Charge {
+	return slices.DeleteFunc(w.charges(), accrual.Charge.IsVolume)
+}
+
+func (w *world) charges() (runs []accrual.Charge) {
 	ledger, err := accrual.Open(w.Ctx(), w.dataDir)
 	w.OK(err)
 	defer ledger.Close()

@@ -116,7 +116,7 @@ func (c *Controller) advance(ctx context.Context, pod *corev1.Pod, claims lifecy
 	if ready := cmp.Or(claims.Current(pod), claims.Connected(pod)); ready != nil && lifecycle.Gated(pod) {
 		return c.ungate(ctx, pod, ready)
 	}
-	if last := claims.Last(); last != nil && machine.Connected(last.Status) && last.Status.Reason == "" {
+	if last := claims.Last(); last != nil && machine.Connected(last.Status) && !machine.Ran(last.Status) && last.Status.Reason == "" {
 		// A Pod that restarts has a new volume if its PVC was replaced by force.
 		if bound, err := c.bindVolumes(ctx, pod, last); !bound {
 			return c.Recheck, err

@@ -99,7 +99,8 @@ func (c *Controller) bindVolumes(ctx context.Context, pod *corev1.Pod, claim *v1
 
 // adoptVolumes makes an adopted run hold the volumes that its machine has.
 func (c *Controller) adoptVolumes(ctx context.Context, spec *v1alpha1.NodeClaimSpec, pod *corev1.Pod) error {
-	storage, err := volumes.Read(ctx, c.Client, pod, c.Volumes.Candidates)
+	// After a restore of etcd, a cache may still show a PersistentVolume that the cluster has lost.
+	storage, err := volumes.Read(ctx, c.Live, pod, volumes.Everything(c.Live))
 	if err != nil {
 		return err
 	}

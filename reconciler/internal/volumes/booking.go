@@ -86,9 +86,7 @@ func (c *Controller) keepBooked(ctx context.Context, volume *corev1.PersistentVo
 	}
 
 	if changed {
-		if err := c.Ledger.EndVolume(ctx, volume, now); err != nil {
-			return 0, err
-		}
+		// The ledger ends the old row where the new one begins.
 		next.Since = now
 		return 0, c.book(ctx, volume, next, noteUse)
 	}

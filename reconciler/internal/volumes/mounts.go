@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
+	"github.com/nebula-gitops/nebula/catalog"
 	"github.com/nebula-gitops/nebula/internal/pv"
 	"github.com/nebula-gitops/nebula/providers"
 	"github.com/nebula-gitops/nebula/reconciler/internal/lifecycle"
@@ -95,8 +96,9 @@ func Mounts(ctx context.Context, live client.Reader, install string, claim *v1al
 	for _, mount := range wanted {
 		volume := first(volumes, func(volume *Volume) bool { return volume.PVC.Name == mount.PVC })
 		switch {
-		case volume == nil || pv.Provider(volume.PV) != claim.Spec.Provider:
-			return nil, Superseded(fmt.Sprintf("PersistentVolumeClaim %q has no volume at %s", mount.PVC, claim.Spec.Provider))
+		case volume == nil || !volume.Place().Has(catalog.Offer{Provider: claim.Spec.Provider, Region: claim.Spec.Region}):
+			// An import shows its place only once the provider has been asked.
+			return nil, Superseded(fmt.Sprintf("PersistentVolumeClaim %q has no volume where the offer is", mount.PVC))
 		case !isReady(volume.PV):
 			return nil, ErrNotReady
 		}

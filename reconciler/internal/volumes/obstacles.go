@@ -90,6 +90,9 @@ func (s Storage) judge(pvc *corev1.PersistentVolumeClaim, use podspec.PVC) (Volu
 	className := s.classOf(pvc)
 	class := s.class(className)
 	switch {
+	case volume.PV != nil && !pv.IsOurs(volume.PV) && class != nil && class.Provisioner == v1alpha1.VolumeProvisioner:
+		return volume, obstacle(ReasonUnusable, pvc.Name, "is bound to the PersistentVolume %q, which is not Nebula's: it needs csi.driver: %s",
+			volume.PV.Name, v1alpha1.VolumeDriver)
 	case volume.PV != nil && !pv.IsOurs(volume.PV):
 		return volume, foreign(pvc, className)
 	case volume.PV == nil && pvc.Spec.VolumeName != "":

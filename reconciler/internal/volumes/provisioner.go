@@ -26,8 +26,9 @@ import (
 
 // Provisioner writes and binds PersistentVolumes for placement. Each provider's Controller then makes the calls.
 type Provisioner struct {
-	// Client reads from the cache.
+	// Client reads from the cache, and Live from the API server.
 	Client client.Client
+	Live   client.Reader
 	Memory *Memory
 	Quota  *quota.Tracker
 	// Providers has those that are enabled and have volumes, by name.
@@ -121,7 +122,12 @@ func (p *Provisioner) newPV(name string, volume Volume, claim *v1alpha1.NodeClai
 
 // Bind binds each of a claim's volumes that is only reserved, and reports whether Kubernetes has finished with all. A binding cannot be undone.
 func (p *Provisioner) Bind(ctx context.Context, claim *v1alpha1.NodeClaim, pod *corev1.Pod) (bool, error) {
-	volumes, err := OfClaim(ctx, p.Client, claim, pod)
+	var reader client.Reader = p.Client
+	if slices.ContainsFunc(claim.Spec.Volumes, func(listed v1alpha1.ClaimVolume) bool { return listed.New }) {
+		// A restore of etcd may have undone a binding that the cache still shows, and the gate cannot be put back.
+		reader = p.Live
+	}
+	volumes, err := OfClaim(ctx, reader, claim, pod)
 	if _, superseded := errors.AsType[Superseded](err); superseded {
 		// The claim's own controller ends it.
 		return false, nil

@@ -18,6 +18,12 @@ const (
 	List      = "List"
 	Terminate = "Terminate"
 	Forget    = "Forget"
+
+	CreateVolume  = "CreateVolume"
+	GetVolume     = "GetVolume"
+	ListVolumes   = "ListVolumes"
+	DeleteVolume  = "DeleteVolume"
+	AttachVolumes = "AttachVolumes"
 )
 
 // Call carries the Provider interface from the manager to a test's cloud, as JSON.
@@ -26,6 +32,8 @@ type Call struct {
 	Ref      providers.Ref
 	Workload providers.Workload
 	Grace    time.Duration
+	Volume   providers.VolumeRef
+	Request  providers.VolumeRequest
 }
 
 // Reply is the cloud's answer to a Call.
@@ -34,9 +42,12 @@ type Reply struct {
 	Capabilities providers.Capabilities
 	Instance     providers.Instance
 	Instances    []providers.Instance
+	Volume       providers.Volume
+	Volumes      []providers.Volume
 
 	// The first of these that is set becomes the call's error.
 	NotFound bool
+	NoVolume bool
 	Refusal  *providers.Refusal
 	Error    string
 }
@@ -45,6 +56,8 @@ func (r Reply) err() error {
 	switch {
 	case r.NotFound:
 		return providers.ErrNotFound
+	case r.NoVolume:
+		return providers.ErrNoVolume
 	case r.Refusal != nil:
 		return r.Refusal
 	case r.Error != "":
@@ -123,5 +136,32 @@ func (r remote) Terminate(ctx context.Context, ref providers.Ref, grace time.Dur
 
 func (r remote) Forget(ctx context.Context, ref providers.Ref) error {
 	_, err := r.send(ctx, Call{Method: Forget, Ref: ref})
+	return err
+}
+
+// A cloud that does not declare the feature Volumes gets none of these calls.
+
+func (r remote) CreateVolume(ctx context.Context, ref providers.VolumeRef, request providers.VolumeRequest) (providers.Volume, error) {
+	answer, err := r.send(ctx, Call{Method: CreateVolume, Volume: ref, Request: request})
+	return answer.Volume, err
+}
+
+func (r remote) GetVolume(ctx context.Context, ref providers.VolumeRef) (providers.Volume, error) {
+	answer, err := r.send(ctx, Call{Method: GetVolume, Volume: ref})
+	return answer.Volume, err
+}
+
+func (r remote) ListVolumes(ctx context.Context, install string) ([]providers.Volume, error) {
+	answer, err := r.send(ctx, Call{Method: ListVolumes, Volume: providers.VolumeRef{Install: install}})
+	return answer.Volumes, err
+}
+
+func (r remote) DeleteVolume(ctx context.Context, ref providers.VolumeRef) error {
+	_, err := r.send(ctx, Call{Method: DeleteVolume, Volume: ref})
+	return err
+}
+
+func (r remote) AttachVolumes(ctx context.Context, instance providers.Ref, _ []providers.VolumeRef) error {
+	_, err := r.send(ctx, Call{Method: AttachVolumes, Ref: instance})
 	return err
 }
