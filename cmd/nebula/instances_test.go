@@ -128,3 +128,35 @@ fake,fake-train,Running,2026-12-25T08:00:00Z,4,ml/train
 fake,fake-gone,Running,2026-12-25T09:00:00Z,,none (an orphan)
 `})
 }
+
+// providerWithVolumes lists one volume of the install "ours", or fails to.
+type providerWithVolumes struct {
+	providers.Provider
+	providers.VolumeStore
+
+	err error
+}
+
+func (p providerWithVolumes) ListVolumes(context.Context, string) ([]providers.Volume, error) {
+	if p.err != nil {
+		return nil, p.err
+	}
+	return []providers.Volume{{VolumeRef: providers.VolumeRef{Install: "ours", Handle: "lost", ID: "vol-1"}}}, nil
+}
+
+func TestInstancesListsVolumesAndNeedsNoRightToThem(t *testing.T) {
+	cluster := clusterWithClaim(t)
+	provider := providerWithVolumes{Provider: fake.New(clocktesting.NewFakeClock(december(25, 8, 0)))}
+	expect(t, listInstances(t, formatCSV, cluster, provider), outcome{Stdout: `
+provider,id,state,created,usd_per_hour,owner
+fake,vol-1,Volume,,,none (an orphan)
+`})
+
+	provider.err = providers.Gaps{"us-east-1": &providers.Refusal{Kind: providers.Unauthorized}}
+	expect(t, listInstances(t, formatJSON, cluster, provider), outcome{
+		Stdout: "[]\n",
+		Stderr: "Warning: the credentials for fake may not list volumes, so any that it has are left out.\n",
+	})
+	provider.err = errors.New("timed out")
+	expect(t, listInstances(t, formatJSON, cluster, provider), outcome{Err: "list the volumes of fake: timed out"})
+}

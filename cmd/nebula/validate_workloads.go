@@ -8,10 +8,8 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
 	"github.com/nebula-gitops/nebula/catalog"
@@ -27,6 +25,8 @@ func judgeWorkloads(snapshot sources.Snapshot, files []string, stdin io.Reader) 
 		return validateResult{}, err
 	}
 	objects, faults := readManifests(files, stdin)
+	storage, storageFaults := storageAmong(objects)
+	faults = append(faults, storageFaults...)
 	pools := snapshot.Pools()
 	fleet := admission.Fleet{Prices: catalog.New(snapshot.Catalog...), Nodes: admission.NodesOf(enabled)}
 
@@ -39,7 +39,7 @@ func judgeWorkloads(snapshot sources.Snapshot, files []string, stdin io.Reader) 
 		for _, template := range templates {
 			fleet.Pool = pools[template.Pod.Labels[v1alpha1.NodePoolLabel]]
 			fleet.Namespace = namespaceAmong(objects, cmp.Or(object.GetNamespace(), metav1.NamespaceDefault))
-			fleet.Storage = storageAmong(objects, cmp.Or(object.GetNamespace(), metav1.NamespaceDefault))
+			fleet.Storage = storageIn(storage, cmp.Or(object.GetNamespace(), metav1.NamespaceDefault))
 			verdict := template.Judge(fleet)
 			at := func(prefix string, lines []string) sources.Faults {
 				var found sources.Faults
@@ -96,32 +96,4 @@ func namespaceAmong(objects []sources.Object, name string) *corev1.Namespace {
 	}
 	all := labels.Merge(objects[at].GetLabels(), labels.Set{corev1.LabelMetadataName: name})
 	return &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: all}}
-}
-
-// storageAmong returns what the files define for a namespace's Pods, and the install's own class. No other class is taken for the default.
-func storageAmong(objects []sources.Object, namespace string) *admission.Storage {
-	own := storagev1.StorageClass{ObjectMeta: metav1.ObjectMeta{Name: v1alpha1.StorageClassName}, Provisioner: v1alpha1.VolumeProvisioner}
-	pvcs := slices.DeleteFunc(allOfKind[corev1.PersistentVolumeClaim](objects, "PersistentVolumeClaim"), func(pvc corev1.PersistentVolumeClaim) bool {
-		return cmp.Or(pvc.Namespace, metav1.NamespaceDefault) != namespace
-	})
-	for i := range pvcs {
-		pvcs[i].Namespace = namespace
-	}
-	return &admission.Storage{
-		PVCs:    pvcs,
-		PVs:     allOfKind[corev1.PersistentVolume](objects, "PersistentVolume"),
-		Classes: append(allOfKind[storagev1.StorageClass](objects, "StorageClass"), own),
-	}
-}
-
-// allOfKind leaves out an object that cannot be read, which the API server would refuse.
-func allOfKind[Typed any](objects []sources.Object, kind string) []Typed {
-	var all []Typed
-	for _, object := range objects {
-		var typed Typed
-		if object.GetKind() == kind && runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &typed) == nil {
-			all = append(all, typed)
-		}
-	}
-	return all
 }

@@ -119,6 +119,17 @@ func podOf(workload *unstructured.Unstructured, template map[string]any) (*corev
 	return pod, faults
 }
 
+// Decode fills a typed object from one that a file has, and returns what the API server would refuse in it.
+func Decode[Typed any](object map[string]any, into *Typed) []string {
+	// What was read from JSON or YAML always has a JSON form.
+	text, _ := json.Marshal(object)
+	unknownFields, err := kjson.UnmarshalStrict(text, into)
+	if err != nil {
+		return []string{explainDecoding(err)}
+	}
+	return linesOf(unknownFields...)
+}
+
 // explainDecoding leaves Go's types and regular expressions out of the commonest slips.
 func explainDecoding(err error) string {
 	if errors.Is(err, resource.ErrFormatWrong) || errors.Is(err, resource.ErrSuffix) {
