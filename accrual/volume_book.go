@@ -29,14 +29,23 @@ func (l *Ledger) BookVolume(ctx context.Context, volume *corev1.PersistentVolume
 	})
 }
 
-// EndVolume ends the row of a volume's booking for good. Repeating the call changes nothing.
+// EndVolume ends the booking of a volume that was deleted, for good. Repeating the call changes nothing.
 func (l *Ledger) EndVolume(ctx context.Context, volume *corev1.PersistentVolume, at time.Time) error {
+	return l.closeBooking(ctx, volume, at, bookingEnded)
+}
+
+// InterruptVolume ends the row of a volume that may still exist. If its booking is seen again, that goes on in a new row.
+func (l *Ledger) InterruptVolume(ctx context.Context, volume *corev1.PersistentVolume, at time.Time) error {
+	return l.closeBooking(ctx, volume, at, bookingInterrupted)
+}
+
+func (l *Ledger) closeBooking(ctx context.Context, volume *corev1.PersistentVolume, at time.Time, outcome v1alpha1.Reason) error {
 	// A price that cannot be read must not keep a volume from ending. Its row has the price, or else is unpriced.
 	booked, found, _ := volumeOf(volume, at)
 	if !found {
 		return nil
 	}
-	booked.run.Outcome = bookingEnded
+	booked.run.Outcome = outcome
 	return l.write(ctx, func(v View) error {
 		return v.bookVolume(booked)
 	})

@@ -64,16 +64,16 @@ func (w *wiring) addVolumeControllers(provider volumes.Provider, orphans *promet
 		}
 	}
 	return w.start(&volumes.Sweeper{
-		Cloud:    provider.Cloud,
-		Client:   w.cached,
-		Live:     w.live,
-		Memory:   w.volumes.Memory,
-		Catalog:  w.catalog,
-		Ledger:   w.Ledger,
-		Events:   w.events,
-		Orphans:  orphans,
-		Suspects: suspects,
-		Clock:    w.Clock,
-		Interval: sweepsPerVolumeSweep * w.Timing.Sweep,
+		Cloud:       provider.Cloud,
+		Client:      w.cached,
+		Live:        w.live,
+		Provisioner: w.volumes,
+		Catalog:     w.catalog,
+		Ledger:      w.Ledger,
+		Events:      w.events,
+		Orphans:     orphans,
+		Suspects:    suspects,
+		Clock:       w.Clock,
+		Interval:    sweepsPerVolumeSweep * w.Timing.Sweep,
 	})
 }

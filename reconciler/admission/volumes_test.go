@@ -31,6 +31,7 @@ PVCs:
 - {metadata: {name: classless}, spec: {storageClassName: ""}}
 - {metadata: {name: block}, spec: {storageClassName: nebula, volumeMode: Block}}
 - {metadata: {name: clone}, spec: {storageClassName: nebula, dataSource: {kind: PersistentVolumeClaim, name: once}}}
+- {metadata: {name: tuned}, spec: {storageClassName: nebula, volumeAttributesClassName: fast}}
 - {metadata: {name: nfs}, spec: {storageClassName: nebula, volumeName: nfs}}
 - {metadata: {name: east}, spec: {volumeName: east}}
 - {metadata: {name: west}, spec: {volumeName: west}}
@@ -108,6 +109,7 @@ func TestWhatKeepsAPodFromItsVolumesIsNamed(t *testing.T) {
 		{"aws", []string{"classless /data"}, `"classless" has no storage class of Nebula's`},
 		{"aws", []string{"nfs /data"}, `"nfs" is bound to the PersistentVolume "nfs", which is not Nebula's`},
 		{"aws", []string{"block /data"}, "volumeMode: Block"},
+		{"aws", []string{"tuned /data"}, "has a volumeAttributesClassName"},
 		{"aws", []string{"clone /data"}, "has a dataSource"},
 		{"aws", []string{"nameless /data"}, "needs the annotations nebula.inftyai.com/provider and nebula.inftyai.com/volume-id"},
 		{"aws", []string{"once /data", "emptyDir /data/tmp"}, "only a PersistentVolumeClaim can be in or around the one at /data"},

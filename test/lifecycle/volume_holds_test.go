@@ -3,10 +3,12 @@ package lifecycle_test
 import (
 	"fmt"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/nebula-gitops/nebula/providers"
 	"github.com/nebula-gitops/nebula/test/internal/check"
 )
 
@@ -112,4 +114,58 @@ func TestPodsShareAVolumeAsFarAsItsModesAllow(t *testing.T) {
 		w.Delete(pod)
 	}
 	w.Ended(filler, corev1.PodSucceeded)
+}
+
+func TestAVolumeWhosePersistentVolumeIsRemovedByForceIsNotImportedUnderItsMachine(t *testing.T) {
+	w := newWorld(t, withVolumes())
+	w.kept = []string{"volume-0"}
+	pvc := w.pvc("data")
+	w.Ready(w.writer("holder", untilDone))
+	bound := w.pvOf(pvc)
+	w.Delete(bound)
+	w.Patch(bound, `{"metadata":{"finalizers":null}}`)
+	w.Gone(bound)
+
+	w.imported("again", "volume-0", func(again *corev1.PersistentVolume) {
+		again.Spec.ClaimRef = &corev1.ObjectReference{Namespace: w.Namespace, Name: "more"}
+	})
+	w.pvc("more")
+	next := w.agentPod("next", "true", mounting("more"))
+	w.Event(next, "under a PersistentVolume that was removed")
+	w.has(w.alpha, running)
+	w.done(0)
+	w.Ended(next, corev1.PodSucceeded)
+}
+
+func TestAnOrphanThatListsOverlookForAMomentStillHoldsVolumesBack(t *testing.T) {
+	w := newWorld(t, withVolumes(), func(w *world) { w.alpha.capabilities.Lag = 3 * time.Second })
+	w.pvc("data")
+	holder := w.writer("holder", untilDone)
+	w.Ready(holder)
+	w.manager.Interrupt()
+	w.strip(holder)
+	w.Delete(holder, client.GracePeriodSeconds(0))
+	overlook := func(call, func() reply) reply { return reply{} }
+	w.alpha.on(list, first(20, overlook))
+	w.restart()
+	next := w.writer("next", "true")
+	w.waitsForVolume(next, "VolumeInUse", "alpha-0")
+
+	w.alpha.on(list, first(10, overlook))
+	w.awaitCalls(w.alpha, list, 20)
+	w.has(w.alpha, running)
+	w.alpha.edit(0, aged)
+	w.Ended(next, corev1.PodSucceeded)
+}
+
+func TestAPodIsToldThatItWaitsForItsProvidersList(t *testing.T) {
+	w := newWorld(t, withVolumes())
+	w.pvc("data")
+	w.Ended(w.writer("first", "true"), corev1.PodSucceeded)
+	w.alpha.on(list, refuse(providers.Unauthorized))
+	w.awaitCalls(w.alpha, list, 3)
+	second := w.writer("second", "true")
+	w.waitsForVolume(second, "VolumePending", "waits for alpha to list its instances")
+	w.alpha.on(list, nil)
+	w.Ended(second, corev1.PodSucceeded)
 }

@@ -143,3 +143,16 @@ func TestAVolumeThatTheCloudHasLostIsNoLongerBookedAndBuysNothing(t *testing.T) 
 	w.waitsForVolume(w.writer("second", "true"), "VolumeUnusable", "alpha has no volume volume-0")
 	check.Equal(w.T, "its row is open", w.rowsOfVolume(w.alpha, "volume-0")[0].Outcome == "", false)
 }
+
+func TestAFreeImportDoesNotCaptureAPVCThatCannotUseIt(t *testing.T) {
+	w := newWorld(t, withVolumes())
+	w.Event(w.imported("mistyped", "no-such-id"), "alpha has no volume")
+	w.pvc("data")
+	w.Ended(w.writer("train", "true"), corev1.PodSucceeded)
+	w.logHas(w.alpha, 0, "train")
+
+	w.imported("weights", w.foreignVolume())
+	w.pvc("more")
+	onBeta := func(pod *corev1.Pod) { pod.Spec.NodeSelector = map[string]string{v1alpha1.ProviderLabel: "beta"} }
+	w.Ended(w.agentPod("elsewhere", "true", mounting("more"), onBeta), corev1.PodSucceeded)
+}

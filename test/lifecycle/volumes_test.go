@@ -88,8 +88,11 @@ func TestNewVolumesShareAZoneAndLeaveOneThatIsSoldOut(t *testing.T) {
 		zones = append(zones, v.Zone)
 	}
 	check.Equal(w.T, "the zones", zones, []string{"a", "a", "b", "b"})
-	// One zone says nothing of the offer.
+	// One zone says nothing of the offer, but the next volume avoids it.
 	w.readyOn(w.pod("plain"), w.alpha)
+	w.pvc("next")
+	w.readyOn(w.agentPod("next", untilDone, mounting("next")), w.alpha)
+	w.awaitVolumes(w.alpha, false, false, true, true, true)
 }
 
 func TestAPodFailsOverOnceNoZoneIsLeftOrItsVolumeIsRefused(t *testing.T) {
@@ -229,50 +232,5 @@ func TestAContainerThatRemovesTheLinkToItsVolumeFails(t *testing.T) {
 	for name, rest := range map[string]string{"quick": "true", "slow": untilDone} {
 		result := w.Ended(w.writer(name, "rm -rf data; mkdir data; echo lost >data/log; "+rest), corev1.PodFailed)
 		w.Contains(result.Message, "/data was removed", "remove /data/* instead")
-	}
-}
-
-func TestARestoreOfEtcdLosesNoVolume(t *testing.T) {
-	for name, reserved := range map[string]bool{"that has a reserved PersistentVolume": true, "that has none": false} {
-		t.Run(name, func(t *testing.T) {
-			w := newWorld(t, withVolumes(), failover(time.Minute, time.Second))
-			w.pause(!reserved)
-			if !reserved {
-				w.says(w.pool, "paused")
-			}
-			w.alpha.on(launch, refuse(providers.Throttled))
-			pvc := w.pvc("data")
-			pod := w.writer("train", untilDone+"; echo end >>data/log")
-			if reserved {
-				w.awaitTotal(w.alpha, launch, 1)
-			}
-			snapshot, err := w.SnapshotEtcd(w.Ctx())
-			w.OK(err)
-			w.alpha.on(launch, nil)
-			w.pause(false)
-			w.Ready(pod)
-			w.logHas(w.alpha, 0, "train")
-
-			w.OK(w.RestoreEtcd(w.Ctx(), snapshot))
-			pvc = &corev1.PersistentVolumeClaim{ObjectMeta: w.Meta(pvc.Name)}
-			check.Equal(w.T, "the PVC's volume", pv.ID(w.pvOf(pvc)), "volume-0")
-			w.Ready(pod)
-			w.done(0)
-			w.Ended(pod, corev1.PodSucceeded)
-			w.awaitVolumes(w.alpha, true)
-			w.logHas(w.alpha, 0, "train", "end")
-			w.checkBookedOnce(w.alpha, "volume-0")
-		})
-	}
-}
-
-// checkBookedOnce fails if two of a volume's rows overlap.
-func (w *world) checkBookedOnce(c *cloud, id string) {
-	w.Helper()
-	rows := w.rowsOfVolume(c, id)
-	for i := 1; i < len(rows); i++ {
-		if rows[i].Start.Before(rows[i-1].Through) {
-			w.Errorf("%s is booked twice: %+v", id, rows)
-		}
 	}
 }

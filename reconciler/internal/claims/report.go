@@ -44,9 +44,11 @@ func (r *Reporter) informFailover(claim *v1alpha1.NodeClaim, pod *corev1.Pod) {
 	status := claim.Status
 	// A manager may have crashed before it asked the provider at all.
 	asked := status.Launch.Sent > 0 || status.InstanceID != ""
-	// A volume ties a launch to one zone, which says nothing about the offer's other ones.
-	oneZoneSoldOut := status.Zone != "" && status.Reason == v1alpha1.ReasonNoCapacity
-	if !machine.Ran(status) && asked && !oneZoneSoldOut {
+	switch {
+	case machine.Ran(status) || !asked:
+	case status.Zone != "" && status.Reason == v1alpha1.ReasonNoCapacity:
+		r.Blocklist.SoldOut(claim.Spec, status.Zone, r.Clock.Now())
+	default:
 		r.Blocklist.Refused(claim.Spec, status.Reason, r.Clock.Now())
 	}
 	switch {

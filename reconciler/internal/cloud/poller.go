@@ -2,6 +2,7 @@ package cloud
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"sync"
@@ -35,8 +36,6 @@ type Poller struct {
 	changes chan Change
 	// polled is closed after the first list, whatever its outcome.
 	polled chan struct{}
-	// lastGoodList is when the last usable list began. Only the polling goroutine uses it.
-	lastGoodList time.Time
 
 	mu      sync.Mutex
 	records map[types.UID]Record
@@ -44,8 +43,12 @@ type Poller struct {
 	byPod map[types.UID][]types.UID
 	// listed means that a list has been complete, or that the provider has refused the credentials.
 	listed bool
-	// answered means that a list has been usable, though it may have lacked a region.
-	answered bool
+	// firstList is when the first usable list began. It may have lacked a region.
+	firstList time.Time
+	// lastGoodList is when the last one began. Only the polling goroutine writes it.
+	lastGoodList time.Time
+	// unconfirmed has each instance that a list has shown live, until a Get or a whole lag of lists has said otherwise.
+	unconfirmed map[types.UID]Record
 	// down means that the list has failed for too long for the records to be trusted.
 	down bool
 }
@@ -67,6 +70,8 @@ func NewPoller(client *Client, lastSeen *LastSeen, outages Outages, clock clock.
 		polled:   make(chan struct{}),
 		records:  map[types.UID]Record{},
 		byPod:    map[types.UID][]types.UID{},
+
+		unconfirmed: map[types.UID]Record{},
 	}
 }
 
@@ -115,18 +120,6 @@ func (p *Poller) OfPod(pod types.UID) []providers.Instance {
 	return instances
 }
 
-// Unknown returns the id of an instance that has not ended, and whose run is not known. It is not sure while there is no list to go by.
-func (p *Poller) Unknown(knows func(pod, run types.UID) bool) (id string, sure bool) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for claim, record := range p.records {
-		if record.Instance.State != providers.Ended && !knows(record.Instance.Pod, claim) {
-			return record.Instance.ID, true
-		}
-	}
-	return "", p.answered && !p.down
-}
-
 // Listed reports whether the provider has given a first complete list.
 func (p *Poller) Listed() bool {
 	p.mu.Lock()
@@ -140,6 +133,9 @@ func (p *Poller) Get(ctx context.Context, ref providers.Ref) (providers.Instance
 	instance, err := p.client.Get(ctx, ref)
 	if err == nil {
 		p.remember(instance, askedAt)
+	}
+	if instance.State == providers.Ended || errors.Is(err, providers.ErrNotFound) {
+		p.noteEnd(ref.Claim)
 	}
 	return instance, err
 }
@@ -167,7 +163,7 @@ func (p *Poller) poll(ctx context.Context) {
 	var changed []types.UID
 	switch {
 	case Usable(err):
-		p.lastGoodList = began
+
 		p.outages.SetOutage(p.client.Name(), err)
 		changed = p.takeList(instances, began, err == nil)
 	case p.isOutage(err, began):
@@ -199,7 +195,7 @@ func (p *Poller) takeList(instances []providers.Instance, began time.Time, compl
 	defer p.mu.Unlock()
 	recovered := p.down
 	p.down = false
-	p.answered = true
+	p.noteList(instances, began)
 	p.listed = p.listed || complete
 	for claim, last := range p.records {
 		// To be left out proves nothing. It only makes the claim ask for its instance by name.

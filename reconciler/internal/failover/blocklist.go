@@ -31,6 +31,7 @@ type Change = event.TypedGenericEvent[struct{}]
 type Blocklist struct {
 	mu       sync.Mutex
 	refusals map[target]refusal
+	soldOut  map[zoneTarget]time.Time
 	// outages and unreachable go by provider.
 	unreachable map[string]*unreachable
 	outages     map[string][]v1alpha1.Block
@@ -54,7 +55,8 @@ type refusal struct {
 
 // NewBlocklist returns an empty list.
 func NewBlocklist() *Blocklist {
-	return &Blocklist{refusals: map[target]refusal{}, outages: map[string][]v1alpha1.Block{}, unreachable: map[string]*unreachable{}}
+	return &Blocklist{refusals: map[target]refusal{},
+		soldOut: map[zoneTarget]time.Time{}, outages: map[string][]v1alpha1.Block{}, unreachable: map[string]*unreachable{}}
 }
 
 // Subscribe returns a channel for one reader. Changes that the reader has not taken yet count as one.

@@ -13,6 +13,9 @@ import (
 // stopSlack is how long past its grace period an agent may take to report its containers' end.
 const stopSlack = 5 * time.Second
 
+// flushSlack takes its place while an agent that is linked may be flushing a large checkpoint to a volume.
+const flushSlack = 2 * time.Minute
+
 // Link is where this process's link to a claim's agent stands. It is zero until the provider's record has named a boot.
 type Link struct {
 	Boot    string
@@ -261,6 +264,8 @@ func (t *transition) graceLeft() time.Duration {
 	case link.Error != "" && t.facts.Provider.Graceful:
 		// The provider's SIGTERM reaches the agent where the link does not.
 		return 0
+	case link.Up && t.facts.Spec.HasVolumes():
+		return max(link.StopBy.Add(flushSlack).Sub(t.now), 0)
 	default:
 		return max(link.StopBy.Add(stopSlack).Sub(t.now), 0)
 	}

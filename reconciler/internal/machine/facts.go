@@ -34,7 +34,7 @@ type Facts struct {
 
 	// Relay is zero unless the claim has one.
 	Relay Relay
-	// Volumes is zero unless the claim has one that its provider has yet to make.
+	// Volumes is zero unless the claim has one that is not ready.
 	Volumes Volumes
 
 	Preparation Preparation

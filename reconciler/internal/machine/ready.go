@@ -84,7 +84,7 @@ func progress(status v1alpha1.NodeClaimStatus, facts Facts) string {
 			return AwaitingRelay(facts.Relay.Obstacle)
 		}
 		if facts.Volumes.Pending {
-			return "waiting for the provider to make a volume"
+			return "waiting for its volumes to be ready"
 		}
 		return "about to launch"
 	}

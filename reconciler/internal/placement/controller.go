@@ -95,6 +95,10 @@ func (c *Controller) Reconcile(ctx context.Context, ref v1alpha1.PodRef) (reconc
 		// The Pod keeps its place in the queue through a failover.
 		c.Quota.StepAside(ref)
 	}
+	pending = c.Waiting.afterPatience(ref, pending, c.Recheck)
+	if pending.volume {
+		wait = waits.Soonest(wait, c.Recheck)
+	}
 	if isPending || err == nil {
 		if err := c.showVolumes(ctx, pod, pending); err != nil {
 			return reconcile.Result{}, err

@@ -65,6 +65,9 @@ func (c *Controller) newClaim(
 	}
 	setShape(&claim.Spec, chosen.Shape)
 	c.pinPrice(&claim.Spec, chosen.Offer)
+	if claim.Spec.HasVolumes() && !snapshot.Request.Pinned() {
+		claim.Spec.SoldOutZones = c.Blocklist.SoldOutZones(claim.Spec, c.Clock.Now())
+	}
 	return claim
 }
 

@@ -52,23 +52,49 @@ func (c *Controller) checkVolumes(ctx context.Context, snapshot *Snapshot, pod *
 		return c.listRecheck(), pendingFor(*inUse)
 	}
 	if inUse != nil {
-		// No event tells of the end of a machine that has no claim.
 		return c.Recheck, pendingFor(*inUse)
 	}
 
 	for _, volume := range snapshot.Volumes {
+		mayHaveHadOne := volume.ForClaim().New && !volume.PVC.CreationTimestamp.After(c.ManagerStarted)
+		if mayHaveHadOne && c.Volumes.Unswept(&snapshot.Pool) {
+			return c.listRecheck(), PendingReason{}
+		}
 		if volume.PV != nil {
 			continue
 		}
-		if available := snapshot.storage.Available(volume, snapshot.Pool.Spec.Providers); available != nil {
-			return c.Recheck, cmp.Or(c.Volumes.Give(ctx, available, volume.PVC), error(PendingReason{}))
-		}
-		if volume.PVC.Spec.Selector != nil {
-			message := fmt.Sprintf("PersistentVolumeClaim %q has a selector that no free PersistentVolume meets: create one, or remove the selector", volume.PVC.Name)
-			return c.Recheck, pendingFor(volumes.Obstacle{Reason: volumes.ReasonPending, Message: message})
+		if err := c.takeAvailable(ctx, snapshot, volume); err != nil {
+			return c.listRecheck(), err
 		}
 	}
 	return 0, nil
+}
+
+// takeAvailable binds a free PersistentVolume to a PVC that has none. Its error is a PendingReason unless a new volume is to be made.
+func (c *Controller) takeAvailable(ctx context.Context, snapshot *Snapshot, volume volumes.Volume) error {
+	volume = snapshot.storage.Available(volume, snapshot.canUse)
+	name := volume.PVC.Name
+	switch {
+	case volume.Verified():
+		return cmp.Or(c.Volumes.Give(ctx, volume.PV, volume.PVC), error(PendingReason{}))
+	case volume.PV != nil:
+		message := fmt.Sprintf("PersistentVolumeClaim %q waits for the provider to show the volume of %q", name, volume.PV.Name)
+		return pendingFor(volumes.Obstacle{Message: message})
+	case volume.PVC.Spec.Selector != nil:
+		message := fmt.Sprintf("PersistentVolumeClaim %q has a selector that no free PersistentVolume meets: create one, or remove the selector", name)
+		return pendingFor(volumes.Obstacle{Reason: volumes.ReasonPending, Message: message})
+	default:
+		return nil
+	}
+}
+
+// canUse reports whether the Pod could ever run with one more volume, at a place.
+func (s *Snapshot) canUse(place ranking.Place) bool {
+	inOtherZone := func(other volumes.Volume) bool {
+		return other.Place().Zone != "" && place.Zone != "" && other.Place().Zone != place.Zone
+	}
+	isThere := func(candidate ranking.Candidate) bool { return candidate.Rejection == "" && place.Has(candidate.Offer) }
+	return !slices.ContainsFunc(s.Volumes, inOtherZone) && slices.ContainsFunc(s.Rank(nil, ranking.Usage{}), isThere)
 }
 
 // nextZone keeps the offer of an attempt whose new volumes were in a zone that had no machine, as another zone may have one.
@@ -99,14 +125,8 @@ func (c *Controller) bindVolumes(ctx context.Context, pod *corev1.Pod, claim *v1
 
 // adoptVolumes makes an adopted run hold the volumes that its machine has.
 func (c *Controller) adoptVolumes(ctx context.Context, spec *v1alpha1.NodeClaimSpec, pod *corev1.Pod) error {
-	// After a restore of etcd, a cache may still show a PersistentVolume that the cluster has lost.
-	storage, err := volumes.Read(ctx, c.Live, pod, volumes.Everything(c.Live))
-	if err != nil {
-		return err
-	}
-	// No obstacle can take a volume from a machine that has it.
-	found, _ := storage.Of(pod)
-	spec.Volumes, err = c.Volumes.Recover(ctx, spec, found)
+	var err error
+	spec.Volumes, err = c.Volumes.Recover(ctx, spec, pod)
 	if err != nil {
 		return pendingf(v1alpha1.ProviderUnavailableReason, "the Pod has a run at %s, whose volumes cannot be found: %v", spec.Provider, err)
 	}

@@ -1,6 +1,7 @@
 package placement
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"sync"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
 	"github.com/nebula-gitops/nebula/reconciler/internal/lifecycle"
+	"github.com/nebula-gitops/nebula/reconciler/internal/volumes"
 )
 
 // reminderInterval repeats a Pod's Event before Kubernetes drops it, which is after an hour.
@@ -33,6 +35,8 @@ type Waiting struct {
 type notice struct {
 	pending PendingReason
 	at      time.Time
+	// quietSince is when the Pod began a wait for a volume that was to take only a moment.
+	quietSince time.Time
 }
 
 // NewWaiting registers the gauge of waiting Pods.
@@ -65,6 +69,24 @@ func (w *Waiting) all() []v1alpha1.PodRef {
 	return slices.Collect(maps.Keys(w.pods))
 }
 
+// afterPatience gives a reason to a wait for a volume that was to take only a moment, once it has lasted for the patience.
+func (w *Waiting) afterPatience(ref v1alpha1.PodRef, pending PendingReason, patience time.Duration) PendingReason {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	last := w.pods[ref]
+	if !pending.volume || pending.Reason != "" {
+		last.quietSince = time.Time{}
+		w.pods[ref] = last
+		return pending
+	}
+	last.quietSince = cmp.Or(last.quietSince, w.clock.Now())
+	w.pods[ref] = last
+	if w.clock.Since(last.quietSince) >= patience {
+		pending.Reason = volumes.ReasonPending
+	}
+	return pending
+}
+
 // tell gives the Pod an Event with the reason, unless it has that one. It returns the time until the next reminder.
 func (w *Waiting) tell(pod *corev1.Pod, pending PendingReason) time.Duration {
 	if pending.Reason == "" {
@@ -78,7 +100,7 @@ func (w *Waiting) tell(pod *corev1.Pod, pending PendingReason) time.Duration {
 		return reminderInterval - age
 	}
 
-	w.pods[ref] = notice{pending: pending, at: w.clock.Now()}
+	w.pods[ref] = notice{pending: pending, at: w.clock.Now(), quietSince: last.quietSince}
 	w.uncount(last)
 	w.gauge.WithLabelValues(pending.Reason).Inc()
 	w.events.Event(pod, corev1.EventTypeWarning, pending.Reason, pending.Message)

@@ -100,3 +100,17 @@ func (t *Tracker) Knows(pod, run types.UID) bool {
 
 // Synced is closed once the tracker has seen every claim that exists. It knows no holds before that.
 func (t *Tracker) Synced() <-chan struct{} { return t.synced }
+
+// HeldVolumes returns the name of each PersistentVolume that a claim holds.
+func (t *Tracker) HeldVolumes() []string {
+	r := t.reservations
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	var names []string
+	for key := range r.byVolume {
+		if key.Namespace == "" {
+			names = append(names, key.Name)
+		}
+	}
+	return names
+}

@@ -18,8 +18,8 @@ import (
 	"github.com/nebula-gitops/nebula/providers"
 )
 
-// record stores a volume that the provider has shown, and begins its booking.
-func (c *Controller) record(ctx context.Context, volume *corev1.PersistentVolume, found providers.Volume) error {
+// takeOn stores a volume that the provider has shown, and begins its booking.
+func (c *Controller) takeOn(ctx context.Context, volume *corev1.PersistentVolume, found providers.Volume) error {
 	booking := pv.Draft(volume)
 	booking.Since = c.Clock.Now()
 	switch {

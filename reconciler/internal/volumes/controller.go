@@ -92,7 +92,7 @@ func (c *Controller) Reconcile(ctx context.Context, name string) (reconcile.Resu
 		return reconcile.Result{}, err
 	}
 
-	holders, err := c.holdersOf(ctx, volume)
+	holders, err := c.holdersOf(ctx, name)
 	if err != nil {
 		return reconcile.Result{}, err
 	}
@@ -115,8 +115,8 @@ type holders struct {
 	unseen bool
 }
 
-func (c *Controller) holdersOf(ctx context.Context, volume *corev1.PersistentVolume) (holders, error) {
-	names := c.Quota.Holders(volume.Name)
+func (c *Controller) holdersOf(ctx context.Context, volume string) (holders, error) {
+	names := c.Quota.Holders(volume)
 	for _, name := range names {
 		var claim v1alpha1.NodeClaim
 		err := c.Client.Get(ctx, client.ObjectKey{Name: name}, &claim, client.UnsafeDisableDeepCopy)
@@ -130,7 +130,14 @@ func (c *Controller) holdersOf(ctx context.Context, volume *corev1.PersistentVol
 	return holders{any: len(names) > 0, unseen: len(names) > 0}, nil
 }
 
-// advance returns the time until the next pass is due, or zero if only a change calls for one.
+// advance returns the time until the next pass is due, or zero if only a change calls for one. The first case that fits decides:
+//
+//	reserved, its attempt over  It is dropped, even while a create is unanswered.
+//	reserved, with no id        It is made, or looked for.
+//	reserved, its volume gone   It is removed. A restore of etcd leaves such a one.
+//	its fate decided            It goes once no claim holds it, even if it has a fault.
+//	not known to exist          The provider is asked.
+//	any other                   It is kept and booked.
 func (c *Controller) advance(ctx context.Context, volume *corev1.PersistentVolume, holders holders) (time.Duration, error) {
 	known := c.Memory.of(volume.Name)
 	switch {
@@ -138,6 +145,8 @@ func (c *Controller) advance(ctx context.Context, volume *corev1.PersistentVolum
 		return 0, c.patch(ctx, volume, func(volume *corev1.PersistentVolume) { annotate(volume, v1alpha1.DroppedAnnotation, "true") })
 	case isReserved(volume) && pv.ID(volume) == "":
 		return c.provide(ctx, volume, holders)
+	case isReserved(volume) && faultOf(volume).Reason == v1alpha1.ReasonBadWorkload && !holders.any:
+		return 0, c.remove(ctx, volume)
 	case fateOf(volume) != stays && !holders.any:
 		return c.reclaim(ctx, volume)
 	case pv.ID(volume) == "":

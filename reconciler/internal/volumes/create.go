@@ -37,7 +37,7 @@ func (c *Controller) search(ctx context.Context, volume *corev1.PersistentVolume
 		if err != nil {
 			return 0, err
 		}
-		return 0, c.record(ctx, volume, found)
+		return 0, c.takeOn(ctx, volume, found)
 	}
 	if c.Memory.noteMissing(volume.Name, c.Clock.Now()) < c.Cloud.Capabilities().Settle() {
 		return c.pollInterval(), nil
@@ -62,7 +62,7 @@ func (c *Controller) create(ctx context.Context, volume *corev1.PersistentVolume
 	created, err := c.Cloud.CreateVolume(ctx, ref, request)
 	if err == nil {
 		log.FromContext(ctx).Info("Created a volume", "provider", c.Cloud.Name(), "volume", created.ID, "pvc", ownerOf(volume).key, "gb", request.SizeGB)
-		return 0, c.record(ctx, volume, created)
+		return 0, c.takeOn(ctx, volume, created)
 	}
 	refusal, refused := errors.AsType[*providers.Refusal](err)
 	if !refused {

@@ -27,7 +27,7 @@ func (p *Provisioner) InUse(ctx context.Context, claim string, pod *corev1.Pod, 
 		if rival != nil {
 			return heldBy(volume, rival.Name), nil
 		}
-		if found := p.checkNoStranger(volume); found != nil {
+		if found := p.checkNoOrphan(volume); found != nil {
 			return found, nil
 		}
 	}
@@ -58,18 +58,18 @@ func (p *Provisioner) placedRival(ctx context.Context, pod *corev1.Pod, volume V
 	}), err
 }
 
-func (p *Provisioner) checkNoStranger(volume Volume) *Obstacle {
+func (p *Provisioner) checkNoOrphan(volume Volume) *Obstacle {
 	name := pv.Provider(volume.PV)
 	provider, enabled := p.Providers[name]
 	if !enabled {
 		// The ranking says so.
 		return nil
 	}
-	stranger, sure := provider.Poller.Unknown(p.Quota.Knows)
+	orphan, sure := provider.Poller.Unknown(p.Quota.Knows)
 	switch {
-	case stranger != "":
+	case orphan != "":
 		return obstacle(ReasonInUse, volume.PVC.Name, "may be mounted by the instance %s at %s, which has no NodeClaim; "+
-			"the Pod starts once that has ended", stranger, name)
+			"the Pod starts once that has ended", orphan, name)
 	case !sure:
 		return obstacle("", volume.PVC.Name, "waits for %s to list its instances", name)
 	default:

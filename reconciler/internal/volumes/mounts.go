@@ -33,7 +33,7 @@ func Progress(ctx context.Context, cached client.Reader, claim *v1alpha1.NodeCla
 	for _, listed := range claim.Spec.Volumes {
 		// A read of the cache fails only at shutdown.
 		volume, _ := getPV(ctx, cached, listed.PersistentVolume)
-		if volume == nil || isReady(volume) {
+		if volume == nil || isBookedInUse(volume) {
 			continue
 		}
 		progress.Pending = true
@@ -43,6 +43,12 @@ func Progress(ctx context.Context, cached client.Reader, claim *v1alpha1.NodeCla
 		}
 	}
 	return progress
+}
+
+// isBookedInUse comes before a launch, so that even the shortest run gives a volume its payer, and ends its time unused.
+func isBookedInUse(volume *corev1.PersistentVolume) bool {
+	booking, booked := pv.BookingOf(volume)
+	return booked && booking.Pool != "" && booking.PVCUID == ownerOf(volume).uid && pv.UnusedSince(volume).IsZero()
 }
 
 // OfClaim returns the volumes that a claim lists, or Superseded. A PVC can be deleted or bound elsewhere until its Pod is on a Node.

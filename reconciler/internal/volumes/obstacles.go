@@ -27,7 +27,7 @@ const (
 
 // Obstacle is what keeps a Pod from having one of its PVCs.
 type Obstacle struct {
-	// Reason is empty for a wait of a moment, which is not worth telling.
+	// Reason is empty for a wait that should take only a moment. The Pod is told if it takes longer.
 	Reason string
 	// Message names the PVC, and says what to do.
 	Message string
@@ -70,6 +70,9 @@ func (s Storage) volumeOf(pod *corev1.Pod, use podspec.PVC) (Volume, *Obstacle) 
 		planned := &corev1.PersistentVolumeClaim{ObjectMeta: use.Template.ObjectMeta, Spec: use.Template.Spec}
 		planned.Name = strings.TrimPrefix(use.Name, "-")
 		volume, found := s.judge(planned, use)
+		if found != nil {
+			found.Message = strings.Replace(found.Message, createAgain, "give its template", 1)
+		}
 		return volume, cmp.Or(found, obstacle("", planned.Name, "has yet to be created"))
 	case pvc == nil:
 		missing := obstacle(ReasonPending, use.Name, "is not there: the Pod waits until it exists, with storageClassName: %s", v1alpha1.StorageClassName)
@@ -103,6 +106,8 @@ func (s Storage) judge(pvc *corev1.PersistentVolumeClaim, use podspec.PVC) (Volu
 		return volume, foreign(pvc, className)
 	case ptr.Deref(pvc.Spec.VolumeMode, "") == corev1.PersistentVolumeBlock:
 		return volume, obstacle(ReasonUnusable, pvc.Name, "has volumeMode: Block, and a machine can mount only a filesystem")
+	case ptr.Deref(pvc.Spec.VolumeAttributesClassName, "") != "":
+		return volume, obstacle(ReasonUnusable, pvc.Name, "has a volumeAttributesClassName, which Nebula cannot apply: create it again without")
 	case volume.PV != nil:
 		return volume, checkExisting(volume)
 	case pvc.Spec.DataSource != nil || pvc.Spec.DataSourceRef != nil:
@@ -113,12 +118,15 @@ func (s Storage) judge(pvc *corev1.PersistentVolumeClaim, use podspec.PVC) (Volu
 	}
 }
 
+// createAgain is the fix for a PVC that exists, as its class cannot be changed.
+const createAgain = "create it again with"
+
 func foreign(pvc *corev1.PersistentVolumeClaim, class string) *Obstacle {
 	has := fmt.Sprintf("has the storage class %q, whose volumes no cloud's machine can mount", class)
 	if class == "" {
 		has = "has no storage class of Nebula's, so no cloud's machine can mount it"
 	}
-	return obstacle(ReasonForeign, pvc.Name, "%s: create it again with storageClassName: %s", has, v1alpha1.StorageClassName)
+	return obstacle(ReasonForeign, pvc.Name, "%s: %s storageClassName: %s", has, createAgain, v1alpha1.StorageClassName)
 }
 
 func checkExisting(volume Volume) *Obstacle {
@@ -132,7 +140,7 @@ func checkExisting(volume Volume) *Obstacle {
 			backing.Name, v1alpha1.ProviderAnnotation, v1alpha1.VolumeIDAnnotation)
 	case faultOf(backing).Reason != "":
 		return obstacle(ReasonUnusable, name, "has the PersistentVolume %q: %s", backing.Name, faultOf(backing).Message)
-	case storagehelpers.CheckNodeAffinity(backing, lifecycle.NodeLabels(pv.Provider(backing))) != nil:
+	case !fitsItsNode(backing):
 		return obstacle(ReasonUnusable, name, "has the PersistentVolume %q, whose nodeAffinity no virtual Node meets: write it without", backing.Name)
 	case volume.bound():
 		return nil
@@ -142,6 +150,10 @@ func checkExisting(volume Volume) *Obstacle {
 		return obstacle(ReasonPending, name, "is not bound to the PersistentVolume %q yet: if that lasts, "+
 			"check that their class, size and access modes agree, and that the volume's claimRef has no old uid", backing.Name)
 	}
+}
+
+func fitsItsNode(volume *corev1.PersistentVolume) bool {
+	return storagehelpers.CheckNodeAffinity(volume, lifecycle.NodeLabels(pv.Provider(volume))) == nil
 }
 
 // checkTogether finds two volumes in different zones, which no offer's region shows.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -19,7 +20,6 @@ import (
 	"github.com/nebula-gitops/nebula/catalog"
 	"github.com/nebula-gitops/nebula/internal/kube"
 	"github.com/nebula-gitops/nebula/internal/pv"
-	"github.com/nebula-gitops/nebula/providers"
 	"github.com/nebula-gitops/nebula/reconciler/internal/cloud"
 	"github.com/nebula-gitops/nebula/reconciler/internal/quota"
 )
@@ -35,6 +35,9 @@ type Provisioner struct {
 	Providers map[string]Provider
 	// CostLabels are those that each volume is attributed to.
 	CostLabels []string
+
+	// swept has each provider whose first sweep is over.
+	swept sync.Map
 }
 
 // Provider is the manager's link to one provider's volumes.
@@ -154,44 +157,4 @@ func (p *Provisioner) Give(ctx context.Context, volume *corev1.PersistentVolume,
 	return kube.IgnoreStale(patch(ctx, p.Client, volume, func(volume *corev1.PersistentVolume) {
 		bindTo(volume, refOf(pvc), storagehelpers.GetPersistentVolumeClaimClass(pvc))
 	}))
-}
-
-// Recover lists the volumes of a run that is adopted. It writes again each PersistentVolume that the cluster has lost with the claim.
-func (p *Provisioner) Recover(ctx context.Context, claim *v1alpha1.NodeClaimSpec, volumes []Volume) ([]v1alpha1.ClaimVolume, error) {
-	var all []v1alpha1.ClaimVolume
-	for _, volume := range volumes {
-		listed := volume.ForClaim()
-		if volume.PV == nil {
-			var err error
-			listed.PersistentVolume, err = p.rewrite(ctx, claim, volume)
-			if err != nil {
-				return nil, err
-			}
-		}
-		if listed.PersistentVolume != "" {
-			all = append(all, listed)
-		}
-	}
-	return all, nil
-}
-
-// rewrite returns the name of the PersistentVolume, or nothing if the provider has no volume that was made for the PVC.
-func (p *Provisioner) rewrite(ctx context.Context, claim *v1alpha1.NodeClaimSpec, volume Volume) (string, error) {
-	provider, hasVolumes := p.Providers[claim.Provider]
-	if !hasVolumes || volume.Class == nil || volume.PVC.UID == "" {
-		return "", nil
-	}
-	listed, err := provider.Cloud.ListVolumes(ctx)
-	listed = slices.DeleteFunc(listed, func(found providers.Volume) bool { return !strings.HasPrefix(found.Handle, string(volume.PVC.UID)) })
-	if len(listed) == 0 {
-		return "", err
-	}
-	// Any older one was given up in a failover.
-	newest := slices.MaxFunc(listed, func(a, b providers.Volume) int { return a.CreatedAt.Compare(b.CreatedAt) })
-	reserved, err := p.newPV(namePrefix+newest.Handle, volume, claim)
-	if err != nil {
-		return "", err
-	}
-	setPlace(reserved, newest.VolumeRef)
-	return reserved.Name, client.IgnoreAlreadyExists(p.Client.Create(ctx, reserved))
 }

@@ -69,8 +69,11 @@ func (c *Controller) checkUnwanted(ctx context.Context, volume *corev1.Persisten
 		return rest, nil
 	}
 	if !isDropped(volume) {
-		if stranger, sure := c.Poller.Unknown(c.Quota.Knows); stranger != "" || !sure {
-			// A machine that has no claim may have any volume.
+		orphan, sure := c.Poller.Unknown(c.Quota.Knows)
+		if orphan != "" {
+			c.Events.Eventf(volume, corev1.EventTypeWarning, ReasonInUse, "the deletion waits for the instance %s, which has no NodeClaim, and may have any volume", orphan)
+		}
+		if orphan != "" || !sure {
 			return c.pollInterval(), nil
 		}
 		if pvc, err := findPVC(ctx, c.Live, ownerOf(volume)); pvc != nil || err != nil {
@@ -98,12 +101,16 @@ func (c *Controller) deleteData(ctx context.Context, volume *corev1.PersistentVo
 		return c.pollInterval(), err
 	}
 	log.FromContext(ctx).Info("Deleted a volume", "provider", c.Cloud.Name(), "volume", pv.ID(volume), "pvc", ownerOf(volume).key)
+	if err := c.Ledger.EndVolume(ctx, volume, c.Clock.Now()); err != nil {
+		return 0, err
+	}
 	return 0, c.remove(ctx, volume)
 }
 
 // remove ends the volume's booking, and then its PersistentVolume.
 func (c *Controller) remove(ctx context.Context, volume *corev1.PersistentVolume) error {
-	if err := c.Ledger.EndVolume(ctx, volume, c.Clock.Now()); err != nil {
+	// This changes nothing for a volume that was deleted. Any other is booked again if a restore of etcd brings the PersistentVolume back.
+	if err := c.Ledger.InterruptVolume(ctx, volume, c.Clock.Now()); err != nil {
 		return err
 	}
 	err := c.patch(ctx, volume, func(volume *corev1.PersistentVolume) {

@@ -3,17 +3,17 @@ package volumes
 import (
 	"cmp"
 	"context"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	storagehelpers "k8s.io/component-helpers/storage/volume"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/nebula-gitops/nebula/api/v1alpha1"
 	"github.com/nebula-gitops/nebula/internal/pv"
+	"github.com/nebula-gitops/nebula/internal/ranking"
 	"github.com/nebula-gitops/nebula/reconciler/internal/podspec"
 )
 
@@ -117,32 +117,40 @@ func (s Storage) chosenFor(pvc *corev1.PersistentVolumeClaim) *corev1.Persistent
 		return first(s.PVs, func(volume *corev1.PersistentVolume) bool { return volume.Name == name })
 	}
 	claimed := first(s.PVs, func(volume *corev1.PersistentVolume) bool { return storagehelpers.IsVolumeBoundToClaim(volume, pvc) })
-	reserved := first(s.PVs, func(volume *corev1.PersistentVolume) bool {
-		givenUp := isDropped(volume) || volume.DeletionTimestamp != nil || faultOf(volume).Reason != ""
-		return isReserved(volume) && ownerOf(volume) == refOf(pvc) && !givenUp
-	})
-	return cmp.Or(claimed, reserved)
-}
-
-// Available returns the smallest PersistentVolume that nobody has asked for, and that suits a new volume at one of the providers.
-// Kubernetes leaves that choice to the scheduler, which sees the Pod only once its machine is bought.
-func (s Storage) Available(wanted Volume, providers []v1alpha1.PoolProvider) *corev1.PersistentVolume {
-	var smallest *corev1.PersistentVolume
+	if claimed != nil {
+		return claimed
+	}
+	// Of two reservations, the older is one that a restore of etcd has brought back.
+	var newest *corev1.PersistentVolume
 	for i := range s.PVs {
 		volume := &s.PVs[i]
-		inPool := slices.ContainsFunc(providers, func(entry v1alpha1.PoolProvider) bool { return entry.Name == pv.Provider(volume) })
-		if !inPool || !isAvailable(volume) || !suits(volume, wanted) {
-			continue
-		}
-		if smallest == nil || volume.Spec.Capacity.Storage().Cmp(*smallest.Spec.Capacity.Storage()) < 0 {
-			smallest = volume
+		givenUp := isDropped(volume) || volume.DeletionTimestamp != nil || faultOf(volume).Reason != ""
+		isNewer := newest == nil || newest.CreationTimestamp.Before(&volume.CreationTimestamp)
+		if isReserved(volume) && ownerOf(volume) == refOf(pvc) && !givenUp && isNewer {
+			newest = volume
 		}
 	}
-	return smallest
+	return newest
+}
+
+// Available returns a new volume with the smallest PersistentVolume that nobody has asked for, and that suits both it and the Pod.
+// Kubernetes leaves that choice to the scheduler, which sees the Pod only once its machine is bought.
+func (s Storage) Available(wanted Volume, usable func(ranking.Place) bool) Volume {
+	for i := range s.PVs {
+		free := Volume{PV: &s.PVs[i]}
+		if !isAvailable(free.PV) || !suits(free.PV, wanted) || !usable(free.Place()) {
+			continue
+		}
+		if wanted.PV == nil || free.PV.Spec.Capacity.Storage().Cmp(*wanted.PV.Spec.Capacity.Storage()) < 0 {
+			wanted.PV = free.PV
+		}
+	}
+	return wanted
 }
 
 func isAvailable(volume *corev1.PersistentVolume) bool {
-	return pv.IsOurs(volume) && volume.Spec.ClaimRef == nil && !isReserved(volume) && volume.DeletionTimestamp == nil
+	unclaimed := volume.Spec.ClaimRef == nil && !isReserved(volume) && volume.DeletionTimestamp == nil
+	return pv.IsOurs(volume) && unclaimed && pv.ID(volume) != "" && faultOf(volume).Reason == "" && fitsItsNode(volume)
 }
 
 func suits(volume *corev1.PersistentVolume, wanted Volume) bool {
@@ -152,5 +160,6 @@ func suits(volume *corev1.PersistentVolume, wanted Volume) bool {
 		volume.Spec.StorageClassName == wanted.Class.Name &&
 		volume.Spec.Capacity.Storage().Cmp(*spec.Resources.Requests.Storage()) >= 0 &&
 		storagehelpers.CheckAccessModes(wanted.PVC, volume) &&
+		ptr.Deref(volume.Spec.VolumeAttributesClassName, "") == "" &&
 		!storagehelpers.CheckVolumeModeMismatches(spec, &volume.Spec)
 }

@@ -29,13 +29,13 @@ import (
 type Sweeper struct {
 	Cloud cloud.Volumes
 	// Client reads from the cache, and Live from the API server.
-	Client  client.Reader
-	Live    client.Reader
-	Memory  *Memory
-	Catalog *market.Catalog
-	Ledger  *accrual.Ledger
-	Events  record.EventRecorder
-	Orphans *prometheus.GaugeVec
+	Client      client.Reader
+	Live        client.Reader
+	Provisioner *Provisioner
+	Catalog     *market.Catalog
+	Ledger      *accrual.Ledger
+	Events      record.EventRecorder
+	Orphans     *prometheus.GaugeVec
 	// Suspects gets the name of each PersistentVolume whose volume the provider does not show.
 	Suspects chan<- event.TypedGenericEvent[string]
 	Clock    clock.Clock
@@ -53,14 +53,19 @@ func NewOrphans(registry prometheus.Registerer) *prometheus.GaugeVec {
 // Start sweeps until the context ends.
 func (s *Sweeper) Start(ctx context.Context) error {
 	failing := false
-	waits.Every(ctx, s.Clock, s.Interval, func(ctx context.Context) {
+	sweep := func(ctx context.Context) {
 		err := s.sweep(ctx)
 		// An account that is not set up for volumes fails each time.
 		if err != nil && !failing && ctx.Err() == nil {
 			log.FromContext(ctx).Error(err, "The sweep of volumes failed", "provider", s.Cloud.Name())
 		}
 		failing = err != nil
-	})
+	}
+	sweep(ctx)
+	// Placement goes by the cache, which needs a moment to show a PersistentVolume that was written again.
+	<-s.Clock.After(moment)
+	s.Provisioner.swept.Store(s.Cloud.Name(), nil)
+	waits.Every(ctx, s.Clock, s.Interval, sweep)
 	return nil
 }
 
@@ -76,6 +81,10 @@ func (s *Sweeper) sweep(ctx context.Context) error {
 	s.suspectUnlisted(ctx, records, listed)
 
 	orphans, err := s.confirm(ctx, records.without(s.Cloud.Name(), listed))
+	if err != nil {
+		return err
+	}
+	orphans, err = s.Provisioner.takeBack(ctx, s.Cloud.Name(), orphans)
 	if err != nil {
 		return err
 	}
@@ -100,7 +109,7 @@ func (s *Sweeper) suspectUnlisted(ctx context.Context, records Records, listed [
 		if _, err := s.Cloud.GetVolume(ctx, pv.Ref(s.Cloud.Install(), volume)); !errors.Is(err, providers.ErrNoVolume) {
 			continue
 		}
-		s.Memory.noteMissing(volume.Name, s.Clock.Now())
+		s.Provisioner.Memory.noteMissing(volume.Name, s.Clock.Now())
 		select {
 		case s.Suspects <- event.TypedGenericEvent[string]{Object: volume.Name}:
 		case <-ctx.Done():

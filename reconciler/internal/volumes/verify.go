@@ -50,7 +50,7 @@ func (c *Controller) takeFound(ctx context.Context, volume *corev1.PersistentVol
 		return isReady(twin) || cmp.Or(twin.CreationTimestamp.Compare(volume.CreationTimestamp.Time), cmp.Compare(twin.Name, volume.Name)) < 0
 	})
 	if ahead == nil {
-		return 0, c.record(ctx, volume, found)
+		return c.takeOnUnlessHeld(ctx, volume, found)
 	}
 	if pv.ID(volume) != found.ID {
 		// Under its real id, the twin sees this one too, and so keeps the data.
@@ -58,6 +58,31 @@ func (c *Controller) takeFound(ctx context.Context, volume *corev1.PersistentVol
 	}
 	message := fmt.Sprintf("the PersistentVolume %q stands for the same volume: use that one, or delete it", ahead.Name)
 	return c.slowRecheck(), c.showFault(ctx, volume, v1alpha1.ReasonBadWorkload, message)
+}
+
+// takeOnUnlessHeld waits for each machine whose PersistentVolume was removed by force, as that may have been this very volume.
+func (c *Controller) takeOnUnlessHeld(ctx context.Context, volume *corev1.PersistentVolume, found providers.Volume) (time.Duration, error) {
+	for _, name := range c.Quota.HeldVolumes() {
+		held, err := getPV(ctx, c.Client, name)
+		if err != nil {
+			return 0, err
+		}
+		if held != nil || isReserved(volume) {
+			continue
+		}
+		holders, err := c.holdersOf(ctx, name)
+		if err != nil {
+			return 0, err
+		}
+		if holders.claim == nil {
+			return moment, nil
+		}
+		if holders.claim.Spec.Provider == c.Cloud.Name() && holders.claim.Status.State != "" {
+			message := fmt.Sprintf("the NodeClaim %s may have this volume under a PersistentVolume that was removed, and must end first", holders.claim.Name)
+			return c.Recheck, c.showFault(ctx, volume, v1alpha1.ReasonBadWorkload, message)
+		}
+	}
+	return 0, c.takeOn(ctx, volume, found)
 }
 
 // twinsOf returns the other PersistentVolumes that name a volume of this provider.
@@ -76,7 +101,7 @@ func (c *Controller) showFault(ctx context.Context, volume *corev1.PersistentVol
 	if faultOf(volume).Message == message {
 		return nil
 	}
-	if err := c.Ledger.EndVolume(ctx, volume, c.Clock.Now()); err != nil {
+	if err := c.Ledger.InterruptVolume(ctx, volume, c.Clock.Now()); err != nil {
 		return err
 	}
 	c.Events.Event(volume, corev1.EventTypeWarning, ReasonUnusable, message)

@@ -52,6 +52,9 @@ func (v Volume) bound() bool {
 	return v.PVC.Spec.VolumeName == v.PV.Name && metav1.HasAnnotation(v.PVC.ObjectMeta, storagehelpers.AnnBindCompleted)
 }
 
+// Verified reports whether the provider has shown that the volume exists, and where.
+func (v Volume) Verified() bool { return v.PV != nil && isReady(v.PV) }
+
 // ForClaim returns the volume as a NodeClaim lists it. It names no PersistentVolume if that is yet to be made.
 func (v Volume) ForClaim() v1alpha1.ClaimVolume {
 	listed := v1alpha1.ClaimVolume{Name: v.PVC.Name, Shared: v.shared(), ReadOnly: v.ReadOnly, New: !v.bound()}

@@ -1,0 +1,45 @@
+package cloud
+
+import (
+	"cmp"
+	"maps"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/nebula-gitops/nebula/providers"
+)
+
+// Unknown returns the id of an instance that may not have ended, and whose run is not known.
+// It is not sure while the list is down, or has been up for less than the time for which it may overlook an instance.
+func (p *Poller) Unknown(knows func(pod, run types.UID) bool) (id string, sure bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for claim, listed := range p.unconfirmed {
+		ended := p.records[claim].Instance.State == providers.Ended
+		if !ended && !knows(listed.Instance.Pod, claim) {
+			return listed.Instance.ID, true
+		}
+	}
+	return "", !p.down && !p.firstList.IsZero() && p.lastGoodList.Sub(p.firstList) >= p.client.capabilities.Lag
+}
+
+// noteList needs the lock.
+func (p *Poller) noteList(instances []providers.Instance, began time.Time) {
+	p.firstList = cmp.Or(p.firstList, began)
+	p.lastGoodList = began
+	for _, instance := range instances {
+		// A Get may have been newer than the list.
+		p.unconfirmed[instance.Claim] = Record{Instance: p.records[instance.Claim].Instance, At: began}
+	}
+	maps.DeleteFunc(p.unconfirmed, func(_ types.UID, listed Record) bool {
+		return listed.Instance.State == providers.Ended || began.Sub(listed.At) > p.client.capabilities.Lag
+	})
+}
+
+// noteEnd leaves the doubt about an instance to the claim that has asked for it, which holds its volumes meanwhile.
+func (p *Poller) noteEnd(claim types.UID) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	delete(p.unconfirmed, claim)
+}
