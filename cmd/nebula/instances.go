@@ -70,7 +70,7 @@ func printInstances(
 		return listErr
 	}
 	for _, provider := range volumes.Forbidden {
-		fmt.Fprintf(warnings, "Warning: the credentials for %s may not list volumes, so any that it has are left out.\n", provider)
+		fmt.Fprintf(warnings, "warning: the credentials for %s may not list volumes, so any that it has are left out.\n", provider)
 	}
 
 	rows := instancesResult{}

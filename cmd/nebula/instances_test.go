@@ -155,7 +155,7 @@ fake,vol-1,Volume,,,none (an orphan)
 	provider.err = providers.Gaps{"us-east-1": &providers.Refusal{Kind: providers.Unauthorized}}
 	expect(t, listInstances(t, formatJSON, cluster, provider), outcome{
 		Stdout: "[]\n",
-		Stderr: "Warning: the credentials for fake may not list volumes, so any that it has are left out.\n",
+		Stderr: "warning: the credentials for fake may not list volumes, so any that it has are left out.\n",
 	})
 	provider.err = errors.New("timed out")
 	expect(t, listInstances(t, formatJSON, cluster, provider), outcome{Err: "list the volumes of fake: timed out"})

@@ -186,7 +186,7 @@ func obstacles(pod *corev1.Pod, request ranking.Request, entry v1alpha1.PoolProv
 	if len(candidates) > 0 && !ranking.AnyUsable(candidates) {
 		// Of a provider's offers, only those that the pool allows get as far as the volumes.
 		nearest := max(slices.IndexFunc(candidates, func(candidate ranking.Candidate) bool { return candidate.Elsewhere }), 0)
-		return append(reasons, candidates[nearest].Rejection+": use another PersistentVolumeClaim, or change the pool")
+		return append(reasons, candidates[nearest].Rejection+": change the Pod's volumes, or the pool")
 	}
 	return reasons
 }
