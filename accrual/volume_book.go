@@ -35,6 +35,7 @@ func (l *Ledger) EndVolume(ctx context.Context, volume *corev1.PersistentVolume,
 }
 
 // InterruptVolume ends the row of a volume that may still exist. If its booking is seen again, that goes on in a new row.
+// Repeating the call changes nothing.
 func (l *Ledger) InterruptVolume(ctx context.Context, volume *corev1.PersistentVolume, at time.Time) error {
 	return l.closeBooking(ctx, volume, at, bookingInterrupted)
 }
@@ -47,6 +48,11 @@ func (l *Ledger) closeBooking(ctx context.Context, volume *corev1.PersistentVolu
 	}
 	booked.run.Outcome = outcome
 	return l.write(ctx, func(v View) error {
+		row, err := v.rowOfBooking(booked.run.Claim)
+		wasInterrupted := !row.Started && row.Claim != booked.run.Claim
+		if err != nil || wasInterrupted && outcome == bookingInterrupted {
+			return err
+		}
 		return v.bookVolume(booked)
 	})
 }

@@ -116,6 +116,18 @@ func TestAVolumeIsBookedOnceAndEndsForGood(t *testing.T) {
 	l.teamsPay(map[string]string{"a": "4", "never booked": "2"})
 }
 
+func TestAnInterruptedBookingGoesOnOnlyIfItIsSeenAgain(t *testing.T) {
+	l := newLedger(t)
+	a := volume("a", at(0))
+	ok(t, l.InterruptVolume(t.Context(), a, at(4)))
+	ok(t, l.InterruptVolume(t.Context(), a, at(6)))
+	l.costs("4")
+	equal(t, "the rows", len(l.allCharges()), 1)
+
+	l.pass(at(8), a)
+	l.costs("8")
+}
+
 func TestOnlyOurVolumesWithABookingAreBooked(t *testing.T) {
 	l := newLedger(t)
 	foreign := volume("foreign", at(0))

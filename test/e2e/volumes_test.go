@@ -160,7 +160,7 @@ func (c clouds) otherClassesWait() {
 	spec := pvcSpec("standard", "ReadWriteOnce", "1Gi")
 	const warning = "Warning: Nebula: its Pods will wait: PersistentVolumeClaim "
 	c.Contains(c.said(pvcYAML("disk", spec)+c.jobYAML("foreign", "", "disk")), warning+`"disk" `+otherClass)
-	c.Contains(c.said(c.statefulSetYAML(spec)), warning+`"data" `+otherClass)
+	c.Contains(c.said(c.statefulSetYAML(spec)), warning+`"data" has the storage class "standard"`, "give its template storageClassName: nebula")
 
 	for pvc, pod := range map[string]*corev1.Pod{"disk": c.podOf(batchv1.JobNameLabel, "foreign"), "data-db-0": c.podOf("app", "db")} {
 		message := fmt.Sprintf("PersistentVolumeClaim %q %s", pvc, otherClass)

@@ -191,7 +191,7 @@ func (w *world) rowsOfVolume(c *cloud, id string) []accrual.Charge {
 	rows := slices.DeleteFunc(w.charges(), func(row accrual.Charge) bool {
 		return !row.IsVolume() || row.Provider != c.name || row.InstanceID != id
 	})
-	slices.SortFunc(rows, func(a, b accrual.Charge) int { return a.Start.Compare(b.Start) })
+	slices.SortFunc(rows, func(a, b accrual.Charge) int { return cmp.Or(a.Start.Compare(b.Start), a.Through.Compare(b.Through)) })
 	return rows
 }
 

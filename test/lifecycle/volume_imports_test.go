@@ -3,6 +3,7 @@ package lifecycle_test
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -10,6 +11,7 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/nebula-gitops/nebula/accrual"
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
 	"github.com/nebula-gitops/nebula/internal/pv"
 	"github.com/nebula-gitops/nebula/providers"
@@ -75,8 +77,8 @@ func TestARetainedVolumeIsKeptBoundAgainAndBookedToItsNewOwner(t *testing.T) {
 	w.AwaitMetric(w.manager, `nebula_orphan_volumes{provider="alpha"}`, 1)
 	w.Until("the orphan to be booked to its last owner", func() error {
 		rows := w.rowsOfVolume(w.alpha, "volume-0")
-		last := rows[len(rows)-1]
-		return check.Want(rows[0].Workload == "Pod/first" && last.Orphan && last.Workload == "Pod/second", rows)
+		isOrphan := func(row accrual.Charge) bool { return row.Orphan && row.Outcome == "" && row.Workload == "Pod/second" }
+		return check.Want(rows[0].Workload == "Pod/first" && slices.ContainsFunc(rows, isOrphan), rows)
 	})
 	w.checkBookedOnce(w.alpha, "volume-0")
 	check.Equal(w.T, "the deletions that were asked for", len(w.alpha.received(deleteVolume)), 0)

@@ -179,7 +179,7 @@ func TestAnAgentsGracePeriod(t *testing.T) {
 		{"an agent cannot put the end off", told, 2 * time.Minute, given(booted("first"), linked("first"), stopBy(90*time.Second)),
 			does(machine.Terminate, isStopping, isStarted).because(deleted)},
 		{"but may take two minutes to flush a volume", told, 2 * time.Minute, given(booted("first"), linked("first"), stopBy(90*time.Second), volume(machine.Volumes{})),
-			waits(v1alpha1.StateStopping, isStarted, poll)},
+			waits(isStopping, isStarted, poll).because(deleted)},
 		{"a lost link does not cut it short", told, time.Minute, given(booted("first"), linkDownSince(0), stopBy(90*time.Second)),
 			waits(isStopping, isStarted, poll).because(deleted)},
 		{"a provider with a grace period then passes the signal on", told, time.Minute, given(booted("first"), linkDownSince(0), stopBy(90*time.Second), graceful),
