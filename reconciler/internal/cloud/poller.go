@@ -48,7 +48,7 @@ type Poller struct {
 	// lastGoodList is when the last one began. Only the polling goroutine writes it.
 	lastGoodList time.Time
 	// unconfirmed has each instance that a list has shown live, until a Get or a whole lag of lists has said otherwise.
-	unconfirmed map[types.UID]Record
+	unconfirmed map[types.UID]listing
 	// down means that the list has failed for too long for the records to be trusted.
 	down bool
 }
@@ -71,7 +71,7 @@ func NewPoller(client *Client, lastSeen *LastSeen, outages Outages, clock clock.
 		records:  map[types.UID]Record{},
 		byPod:    map[types.UID][]types.UID{},
 
-		unconfirmed: map[types.UID]Record{},
+		unconfirmed: map[types.UID]listing{},
 	}
 }
 

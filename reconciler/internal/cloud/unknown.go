@@ -10,15 +10,21 @@ import (
 	"github.com/nebula-gitops/nebula/providers"
 )
 
+// listing is the last time that a list showed an instance live.
+type listing struct {
+	id  string
+	pod types.UID
+	at  time.Time
+}
+
 // Unknown returns the id of an instance that may not have ended, and whose run is not known.
 // It is not sure while the list is down, or has been up for less than the time for which it may overlook an instance.
 func (p *Poller) Unknown(knows func(pod, run types.UID) bool) (id string, sure bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for claim, listed := range p.unconfirmed {
-		ended := p.records[claim].Instance.State == providers.Ended
-		if !ended && !knows(listed.Instance.Pod, claim) {
-			return listed.Instance.ID, true
+		if !knows(listed.pod, claim) {
+			return listed.id, true
 		}
 	}
 	return "", !p.down && !p.firstList.IsZero() && p.lastGoodList.Sub(p.firstList) >= p.client.capabilities.Lag
@@ -29,12 +35,13 @@ func (p *Poller) noteList(instances []providers.Instance, began time.Time) {
 	p.firstList = cmp.Or(p.firstList, began)
 	p.lastGoodList = began
 	for _, instance := range instances {
+		p.unconfirmed[instance.Claim] = listing{id: instance.ID, pod: instance.Pod, at: began}
 		// A Get may have been newer than the list.
-		p.unconfirmed[instance.Claim] = Record{Instance: p.records[instance.Claim].Instance, At: began}
+		if p.records[instance.Claim].Instance.State == providers.Ended {
+			delete(p.unconfirmed, instance.Claim)
+		}
 	}
-	maps.DeleteFunc(p.unconfirmed, func(_ types.UID, listed Record) bool {
-		return listed.Instance.State == providers.Ended || began.Sub(listed.At) > p.client.capabilities.Lag
-	})
+	maps.DeleteFunc(p.unconfirmed, func(_ types.UID, listed listing) bool { return began.Sub(listed.at) > p.client.capabilities.Lag })
 }
 
 // noteEnd leaves the doubt about an instance to the claim that has asked for it, which holds its volumes meanwhile.
