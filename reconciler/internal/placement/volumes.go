@@ -1,7 +1,6 @@
 package placement
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -56,6 +55,7 @@ func (c *Controller) checkVolumes(ctx context.Context, snapshot *Snapshot, pod *
 	}
 
 	for _, volume := range snapshot.Volumes {
+		// A restore of etcd may have taken the PVC back to before it had its volume.
 		mayHaveHadOne := volume.ForClaim().New && !volume.PVC.CreationTimestamp.After(c.ManagerStarted)
 		if mayHaveHadOne && c.Volumes.Unswept(&snapshot.Pool) {
 			return c.listRecheck(), PendingReason{}
@@ -76,7 +76,10 @@ func (c *Controller) takeAvailable(ctx context.Context, snapshot *Snapshot, volu
 	name := volume.PVC.Name
 	switch {
 	case volume.Verified():
-		return cmp.Or(c.Volumes.Give(ctx, volume.PV, volume.PVC), error(PendingReason{}))
+		if err := c.Volumes.Give(ctx, volume.PV, volume.PVC); err != nil {
+			return err
+		}
+		return PendingReason{}
 	case volume.PV != nil:
 		message := fmt.Sprintf("PersistentVolumeClaim %q waits for the provider to show the volume of %q", name, volume.PV.Name)
 		return pendingFor(volumes.Obstacle{Message: message})
@@ -117,7 +120,7 @@ func nextZone(candidates []ranking.Candidate, request ranking.Request, last *v1a
 
 // bindVolumes reports whether all of a claim's volumes are bound. Only a machine that has answered is worth tying a PVC to its place.
 func (c *Controller) bindVolumes(ctx context.Context, pod *corev1.Pod, claim *v1alpha1.NodeClaim) (bool, error) {
-	if claim == nil || !claim.Spec.HasVolumes() {
+	if !claim.Spec.HasVolumes() {
 		return true, nil
 	}
 	return c.Volumes.Bind(ctx, claim, pod)

@@ -29,7 +29,8 @@ func (n *needs) addVolumes(spec *corev1.PodSpec) {
 		case "projected":
 			n.addProjected(named, volume.Projected)
 		default:
-			n.never(true, field("%s.%s", named, kind), cmp.Or(volumeFixes[kind], "use a PersistentVolumeClaim of the class nebula, or download the data into an emptyDir"))
+			fix := cmp.Or(volumeFixes[kind], "use a PersistentVolumeClaim of the class nebula, or download the data into an emptyDir")
+			n.never(true, field("%s.%s", named, kind), fix)
 		}
 	}
 	n.addMounts(spec)

@@ -71,7 +71,8 @@ func (c *Controller) checkUnwanted(ctx context.Context, volume *corev1.Persisten
 	if !isDropped(volume) {
 		orphan, sure := c.Poller.Unknown(c.Quota.Knows)
 		if orphan != "" {
-			c.Events.Eventf(volume, corev1.EventTypeWarning, ReasonInUse, "the deletion waits for the instance %s, which has no NodeClaim, and may have any volume", orphan)
+			c.Events.Eventf(volume, corev1.EventTypeWarning, ReasonInUse,
+				"the deletion waits for the instance %s, which has no NodeClaim, and may have any volume", orphan)
 		}
 		if orphan != "" || !sure {
 			return c.pollInterval(), nil

@@ -12,6 +12,7 @@ import (
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/nebula-gitops/nebula/api/v1alpha1"
 	"github.com/nebula-gitops/nebula/internal/pv"
 	"github.com/nebula-gitops/nebula/internal/ranking"
 	"github.com/nebula-gitops/nebula/reconciler/internal/podspec"
@@ -124,13 +125,20 @@ func (s Storage) chosenFor(pvc *corev1.PersistentVolumeClaim) *corev1.Persistent
 	var newest *corev1.PersistentVolume
 	for i := range s.PVs {
 		volume := &s.PVs[i]
-		givenUp := isDropped(volume) || volume.DeletionTimestamp != nil || faultOf(volume).Reason != ""
+
 		isNewer := newest == nil || newest.CreationTimestamp.Before(&volume.CreationTimestamp)
-		if isReserved(volume) && ownerOf(volume) == refOf(pvc) && !givenUp && isNewer {
+		if isReserved(volume) && ownerOf(volume) == refOf(pvc) && !isGivenUp(volume) && isNewer {
 			newest = volume
 		}
 	}
 	return newest
+}
+
+// isGivenUp is false of a reserved volume that the provider could only not be asked about, as that may have the PVC's data.
+func isGivenUp(volume *corev1.PersistentVolume) bool {
+	fault := faultOf(volume).Reason
+	refused := fault != "" && pv.ID(volume) == ""
+	return isDropped(volume) || volume.DeletionTimestamp != nil || refused || fault == v1alpha1.ReasonBadWorkload
 }
 
 // Available returns a new volume with the smallest PersistentVolume that nobody has asked for, and that suits both it and the Pod.

@@ -28,7 +28,8 @@ func (c *Controller) verify(ctx context.Context, volume *corev1.PersistentVolume
 		c.Memory.resetMissing(volume.Name)
 		return 0, nil
 	case !errors.Is(err, providers.ErrNoVolume):
-		return c.slowRecheck(), c.showFault(ctx, volume, v1alpha1.ReasonNeverStarted, fmt.Sprintf("cannot ask %s about the volume: %v", c.Cloud.Name(), err))
+		message := fmt.Sprintf("cannot ask %s about the volume: %v", c.Cloud.Name(), err)
+		return c.slowRecheck(), c.showFault(ctx, volume, v1alpha1.ReasonNeverStarted, message)
 	case isReady(volume) && c.Memory.noteMissing(volume.Name, c.Clock.Now()) < c.Cloud.Capabilities().Settle():
 		return c.pollInterval(), nil
 	default:
@@ -92,9 +93,10 @@ func (c *Controller) twinsOf(ctx context.Context, volume *corev1.PersistentVolum
 	return slices.DeleteFunc(list.Items, func(other corev1.PersistentVolume) bool { return other.Name == volume.Name }), err
 }
 
-// showFault ends the volume's booking too, if it has one.
+// showFault ends the volume's booking too, if it has one. The reason is the one with which a claim for it ends:
+// BadWorkload if the volume is of no use, and NeverStarted if that is not known.
 func (c *Controller) showFault(ctx context.Context, volume *corev1.PersistentVolume, reason v1alpha1.Reason, message string) error {
-	if faultOf(volume).Reason == reason && !isReady(volume) && reason != v1alpha1.ReasonBadWorkload {
+	if faultOf(volume).Reason == reason && reason == v1alpha1.ReasonNeverStarted {
 		// The text of an error differs at each call, and each new text would be a write, and so another call.
 		return nil
 	}
