@@ -24,11 +24,15 @@ type deeds struct {
 	hidings []time.Time
 	// owed has the branch of each report that is due.
 	owed []string
+	// groups has all work with volumes, the oldest first. groupOf goes by a workload's kind and name.
+	groups  []*group
+	groupOf map[string]*group
 }
 
 // evidence is all that the audit goes by.
 type evidence struct {
 	deeds
+	volumeEvidence
 	machines []machine
 	journal  []entry
 	runs     []accrual.Run
@@ -123,6 +127,7 @@ func (e evidence) audit() []string {
 	}
 	a.checkOnce()
 	a.checkResults()
+	a.checkVolumes()
 	for _, err := range e.stuck {
 		a.must(false, stuck, "%v", err)
 	}
@@ -153,9 +158,10 @@ func (m machine) String() string {
 	return fmt.Sprintf("%s %s (%s to %s)", m.cloud, m.id, m.started.UTC().Format(instant), m.ended.UTC().Format(instant))
 }
 
-// checkTimes goes by whole seconds, as EC2's are.
+// within goes by whole seconds, as EC2's are.
+func within(t, from, to time.Time) bool { return t.Unix() >= from.Unix()-1 && t.Unix() <= to.Unix()+1 }
+
 func (a *auditor) checkTimes(m machine, run accrual.Run) {
-	within := func(t, from, to time.Time) bool { return t.Unix() >= from.Unix()-1 && t.Unix() <= to.Unix()+1 }
 	sameStart := within(m.started, run.Start, run.Start)
 	var equal bool
 	switch {
@@ -178,7 +184,7 @@ func (a *auditor) checkTimes(m machine, run accrual.Run) {
 func (a *auditor) checkEnd(m machine, run accrual.Run) {
 	byThen := func(t time.Time) bool { return !t.IsZero() && !t.After(m.ended) }
 	finished := slices.ContainsFunc(a.entries("end", run.Pod.UID), func(line entry) bool { return line.at >= m.started.UnixMilli() && line.at <= m.ended.UnixMilli() })
-	deleted := byThen(a.doomed[string(run.Pod.UID)]) || byThen(a.doomed[run.Workload]) || byThen(a.cleared)
+	deleted := byThen(a.doomed[string(run.Pod.UID)]) || byThen(a.doomed[run.Workload]) || byThen(a.cleared) || a.lostItsPVC(m, run)
 	// It left the queue after it had been given up.
 	late := m.started.Sub(m.created) >= launchTimeout && run.Outcome == v1alpha1.ReasonLaunchTimeout
 	failedPull := m.neverRan && (m.gaveUpPull || run.Outcome == v1alpha1.ReasonBadWorkload || run.Outcome == v1alpha1.ReasonStartError)
@@ -213,7 +219,8 @@ func (a *auditor) checkResults() {
 			return run.Pod.UID == pod.UID && (a.preempted[run.InstanceID] || run.Started && (run.Outcome == v1alpha1.ReasonLaunchTimeout || run.InstanceID == ""))
 		})
 		gaveUp := pod.Status.Reason == string(v1alpha1.ReasonStartError) && a.failedStarts(pod.UID) >= 3
-		if pod.Spec.RestartPolicy == corev1.RestartPolicyAlways || disturbed || gaveUp || !a.doomed[string(pod.UID)].IsZero() {
+		deleted := !a.doomed[string(pod.UID)].IsZero() || a.group(pod.Labels[groupLabel]).removed
+		if pod.Spec.RestartPolicy == corev1.RestartPolicyAlways || disturbed || gaveUp || deleted {
 			continue
 		}
 		ends, containers := a.entries("end", pod.UID), pod.Status.ContainerStatuses

@@ -18,6 +18,9 @@ var (
 	seed  = flag.Uint64("seed", 0, "what the work and the faults are drawn from; 0 is a new one")
 )
 
+// longRun is the number of kills from which a run must have had every fault.
+const longRun = 100
+
 func TestMain(m *testing.M) {
 	hastyManager().Main()
 	m.Run()
@@ -33,21 +36,22 @@ func TestChaos(t *testing.T) {
 		w.live()
 	}
 	found := w.settle()
-	t.Logf("done: %v\nfound: %s", w.done, found.summary())
+	t.Logf("done: %v\nfound: %s\n%s", w.done, found.summary(), found.volumeSummary())
 	if breaches := found.audit(); len(breaches) > 0 {
 		t.Fatalf("with the seed %d:\n%s", *seed, strings.Join(breaches, "\n"))
 	}
 	w.checkAgentsWereHit()
+	w.checkVolumesWereHit(found.volumeEvidence)
 	t.Run("each check can fail", func(t *testing.T) { forge(t, found) })
+	t.Run("each check of volumes can fail", func(t *testing.T) { forgeVolumes(t, found) })
 }
 
 // checkAgentsWereHit fails a run that says nothing of the agent. Only a long one is sure to draw each fault on each cloud.
 func (w *world) checkAgentsWereHit() {
-	const long = 100
 	if !slices.ContainsFunc(w.clouds.machines(), func(m machine) bool { return m.hasAgent }) {
 		w.Error("no machine had the agent")
 	}
-	if *kills < long {
+	if *kills < longRun {
 		return
 	}
 
@@ -90,13 +94,14 @@ func (w *world) live() {
 		w.pause(w.upTo(time.Second))
 		w.draw(&w.work)
 		w.draw(&w.faults)
+		if w.dice.IntN(2) == 0 {
+			w.draw(&w.volumeFaults)
+		}
+		w.springAmbush()
 	}
-	switch {
-	case starting.Err() != nil:
-	case w.dice.IntN(3) == 0:
-		w.awaitHandshake()
-	default:
-		w.awaitBadMoment()
+	w.removeStranded()
+	if starting.Err() == nil {
+		w.draw(&w.aims)
 	}
 	if w.manager.Running() {
 		w.done["kill"]++
@@ -110,6 +115,12 @@ func (w *world) live() {
 	if w.dice.IntN(8) == 0 {
 		w.pause(w.upTo(5 * time.Second))
 	}
+}
+
+// aimCards each wait for the moment of a kill.
+func (w *world) aimCards() []card {
+	atWrite := card{"aim at a write", w.awaitBadMoment}
+	return []card{atWrite, atWrite, {"aim at a handshake", w.awaitHandshake}, {"aim at a volume", w.awaitVolumeStep}}
 }
 
 func (w *world) kill() {

@@ -165,6 +165,7 @@ func (c clouds) killAgent(m machine) bool {
 	return kill[m.cloud](m.id)
 }
 
+// engines are in the order of volumeClouds.
 func (c clouds) engines() []*host.Engine {
 	return []*host.Engine{&c.modal.Engine, &c.runpod.Engine, &c.ec2.Engine}
 }
@@ -201,11 +202,14 @@ func (c clouds) networks() (all []*host.Network) {
 	return all
 }
 
-// hide keeps every instance out of the lists, or stops that.
+// hide keeps every instance and volume out of the lists, or stops that.
 func (c clouds) hide(on bool) {
 	c.modal.Set(func(s *modal.Settings) { s.Lagging = on })
 	c.runpod.Set(func(s *runpod.Settings) { s.Lagging = on })
-	c.ec2.Set(func(s *ec2.Settings) { s.Lagging = on })
+	c.ec2.Set(func(s *ec2.Settings) {
+		s.Lagging = on
+		s.LaggingVolumes = on
+	})
 }
 
 // crowd takes away one of the three clouds' capacity, or with any other name gives it all back.

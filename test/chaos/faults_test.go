@@ -121,20 +121,25 @@ func (w *world) fillDisk() {
 	time.AfterFunc(w.upTo(3*time.Second), func() { limit(unix.RLIM_INFINITY) })
 }
 
-// stripClaim removes a running claim by force. It takes one that is in the ledger, as only the ledger
-// can tell the next manager the price of a machine whose claim is gone.
 func (w *world) stripClaim() {
 	n := w.dice.Int()
+	if booked := w.bookedClaims(); len(booked) > 0 {
+		w.strip(&booked[n%len(booked)])
+	}
+}
+
+// bookedClaims returns the running claims that are in the ledger.
+func (w *world) bookedClaims() []v1alpha1.NodeClaim {
 	var list v1alpha1.NodeClaimList
 	w.OK(w.Client.List(w.Context(), &list))
-	booked := slices.DeleteFunc(list.Items, func(claim v1alpha1.NodeClaim) bool {
+	return slices.DeleteFunc(list.Items, func(claim v1alpha1.NodeClaim) bool {
 		return claim.Status.Phase != v1alpha1.Bound || claim.Status.LastAccruedAt == nil
 	})
-	if len(booked) == 0 {
-		return
-	}
+}
 
-	claim := &booked[n%len(booked)]
+// strip removes a claim by force. It must be a booked one, as only the ledger
+// can tell the next manager the price of a machine whose claim is gone.
+func (w *world) strip(claim *v1alpha1.NodeClaim) {
 	w.stripped[claim.Status.InstanceID] = true
 	w.doom(claim.Spec.PodRef.UID)
 	noFinalizers := client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"finalizers":null}}`))

@@ -34,8 +34,27 @@ func hastyManager() rig.Manager {
 			// The sweep is keen, so that it has every chance to end what it should not.
 			Recheck: time.Second, Sweep: 2 * time.Second, OrphanAge: time.Second, Stuck: time.Minute,
 		},
-		Providers: []providers.Provider{hasty{modal.New(noSecret, agent, wall)}, hasty{runpod.New(noSecret, agent, wall)}, hasty{aws.New(noSecret, agent, wall)}},
+		Providers: []providers.Provider{hasten(modal.New(noSecret, agent, wall)), hasten(runpod.New(noSecret, agent, wall)), hasten(aws.New(noSecret, agent, wall))},
 	}
+}
+
+// hasten keeps an adapter's volumes. Only one that attaches them may seem to, as the manager goes by the type.
+func hasten(adapter providers.Provider) providers.Provider {
+	store := hastyStore{hasty{adapter}, adapter.(providers.VolumeStore)}
+	if attacher, attaches := adapter.(providers.VolumeAttacher); attaches {
+		return hastyAttacher{store, attacher}
+	}
+	return store
+}
+
+type hastyStore struct {
+	hasty
+	providers.VolumeStore
+}
+
+type hastyAttacher struct {
+	hastyStore
+	providers.VolumeAttacher
 }
 
 // hasty is an adapter with shorter waits.

@@ -115,7 +115,7 @@ func (w *world) doom(pod types.UID) {
 // editPools pushes a commit that changes all but the limits. It may remove a busy pool, until the next.
 func (w *world) editPools(remove bool) (commit string) {
 	var manifests []string
-	for _, pool := range [][]string{{"batch", "modal", "runpod", "aws"}, {"serve", "modal", "runpod", "aws", "fake"}} {
+	for _, pool := range [][]string{{"batch", "modal", "runpod", "aws"}, {"serve", "modal", "runpod", "aws", "fake"}, {volumePool, "modal", "runpod", "aws"}} {
 		name, clouds := pool[0], pool[1:]
 		w.dice.Shuffle(len(clouds), func(i, j int) { clouds[i], clouds[j] = clouds[j], clouds[i] })
 		manifests = append(manifests, fmt.Sprintf(`{apiVersion: nebula.inftyai.com/v1alpha1, kind: NodePool, metadata: {name: %s}, spec: {

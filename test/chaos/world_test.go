@@ -41,12 +41,19 @@ type world struct {
 	repository *stack.Repository
 	manager    *stack.Manager
 	journal    string
+	// receipts is a file with a copy of what Pods have written to volumes.
+	receipts     string
+	volumeWrites volumeWrites
 
 	dice         *rand.Rand
 	work, faults deck
-	hidden       spell
-	deployments  []*appsv1.Deployment
-	done         map[string]int
+	volumeFaults deck
+	// waiting has the ambushes that were drawn, and have yet to strike.
+	waiting     map[string]bool
+	aims        deck
+	hidden      spell
+	deployments []*appsv1.Deployment
+	done        map[string]int
 	deeds
 }
 
@@ -62,9 +69,12 @@ func newWorld(t *testing.T, seed uint64) *world {
 	w := &world{
 		T: check.New(t, s), clouds: startClouds(t, filepath.Join(s.Root, "bin/nebula-agent")), journal: filepath.Join(t.TempDir(), "journal"),
 		dice: rand.New(rand.NewPCG(seed, 0)), done: map[string]int{},
-		deeds: deeds{doomed: map[string]time.Time{}, preempted: map[string]bool{}, stripped: map[string]bool{}},
+		deeds:    deeds{doomed: map[string]time.Time{}, preempted: map[string]bool{}, stripped: map[string]bool{}, groupOf: map[string]*group{}},
+		waiting:  map[string]bool{},
+		receipts: filepath.Join(t.TempDir(), "receipts"),
 	}
 	w.install()
+	w.addRetainClass()
 	w.addSource()
 	w.Env = w.clouds.env()
 	self, err := os.Executable()
@@ -77,7 +87,10 @@ func newWorld(t *testing.T, seed uint64) *world {
 	})
 	w.OK(err)
 	w.OK(w.repository.AwaitApplied(t.Context(), w.editPools(false)))
-	w.work.cards, w.faults.cards = w.workCards(), w.faultCards()
+	w.work.cards = slices.Concat(w.workCards(), w.volumeWorkCards())
+	w.faults.cards = w.faultCards()
+	w.volumeFaults.cards = w.volumeFaultCards()
+	w.aims.cards = w.aimCards()
 	return w
 }
 
@@ -87,7 +100,7 @@ func (w *world) install() {
 	w.OK(err)
 	transport, err := rest.TransportFor(config)
 	w.OK(err)
-	w.api = newProxy(w.T.T, forwardTo(w.Config.Host, transport))
+	w.api = newProxy(w.T.T, forwardTo(w.Config.Host, w.volumeWrites.countIn(transport)))
 	gate := httptest.NewTLSServer(admission.NewCluster(w.Client, w.Client).Routes())
 	w.Cleanup(gate.Close)
 	w.OK(clusters.PointWebhook(w.Context(), w.Client, gate.URL, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: gate.Certificate().Raw})))
@@ -118,21 +131,27 @@ func (w *world) settle() evidence {
 	e := evidence{deeds: w.deeds}
 	e.awaits(w, "the work and the reports to be done", w.atRest)
 	e.pods, e.cleared = w.Pods(), time.Now()
-	for _, kind := range []client.Object{&appsv1.Deployment{}, &batchv1.Job{}} {
+	for _, kind := range []client.Object{&appsv1.Deployment{}, &appsv1.StatefulSet{}, &batchv1.Job{}} {
 		w.OK(w.Client.DeleteAllOf(w.Context(), kind, client.InNamespace(w.Namespace), client.PropagationPolicy(metav1.DeletePropagationBackground)))
 	}
 	e.awaits(w, "every Pod and claim to go", func() error {
 		var claims v1alpha1.NodeClaimList
 		return errors.Join(w.Client.List(w.Context(), &claims), check.Want(len(claims.Items) == 0, claims.Items), none(w.Pods()))
 	})
+	e.awaits(w, "every PVC to go, and every volume that is not retained", w.volumesGone)
 	e.awaits(w, "EC2 to keep nothing", func() error { left := w.clouds.ec2.Remains(); return check.Want(len(left) == 0, left) })
 	// The sweep may still be at work on a machine whose claim was stripped.
 	e.awaits(w, "the ledger to have the end of every run", func() error {
 		open := slices.DeleteFunc(w.runs(), func(run accrual.Run) bool { return run.Outcome != "" })
 		return check.Want(len(open) == 0, open)
 	})
+	e.awaits(w, "the ledger to go on with the retained volumes", func() error {
+		behind := slices.DeleteFunc(w.ledgerRows(), func(row accrual.Run) bool { return row.Outcome != "" || row.Through.After(e.cleared) })
+		return check.Want(len(behind) == 0, behind)
+	})
 
 	w.kill()
+	e.volumeEvidence = w.gatherVolumes()
 	e.machines, e.branches = w.clouds.machines(), w.branches()
 	text, err := os.ReadFile(w.journal)
 	w.OK(err)
@@ -142,7 +161,10 @@ func (w *world) settle() evidence {
 	return e
 }
 
-func (w *world) runs() (runs []accrual.Run) {
+// runs returns the ledger's rows of machines.
+func (w *world) runs() []accrual.Run { return slices.DeleteFunc(w.ledgerRows(), accrual.Run.IsVolume) }
+
+func (w *world) ledgerRows() (runs []accrual.Run) {
 	ledger, err := accrual.Open(w.Context(), w.DataDir())
 	w.OK(err)
 	defer ledger.Close()
@@ -158,8 +180,9 @@ func (e *evidence) awaits(w *world, what string, done func() error) {
 	}
 }
 
-// atRest wants every Job to have ended, every Deployment's Pod to be Ready, and every report to be out.
+// atRest wants every Job to have ended, every other Pod to be Ready, and every report to be out.
 func (w *world) atRest() error {
+	w.removeStranded()
 	var jobs batchv1.JobList
 	if err := w.Client.List(w.Context(), &jobs); err != nil {
 		return err
@@ -169,7 +192,7 @@ func (w *world) atRest() error {
 			return err
 		}
 	}
-	var replicas int
+	replicas := len(w.liveGroupsOf(stateful))
 	for _, d := range w.deployments {
 		replicas += int(*d.Spec.Replicas)
 	}
