@@ -198,7 +198,8 @@ func (i *installed) checkMetrics() {
 	i.Waits(i.pod("waits-again", "true", func(p *corev1.Pod) { p.Labels[v1alpha1.NodePoolLabel] = "absent" }), "PoolNotFound")
 	i.Until("every metric that is mentioned, and no other", func() error {
 		text, err := i.metrics("default")
-		for _, name := range names.FindAllString(mentioned, -1) {
+		// This install has no volume, so test/lifecycle looks for that series.
+		for _, name := range names.FindAllString(strings.ReplaceAll(mentioned, "nebula_volume_cost_usd_total", ""), -1) {
 			err = errors.Join(err, check.Want(regexp.MustCompile(`(?m)^`+name+`(_count)?[{ ]`).MatchString(text), "no "+name))
 		}
 		for _, family := range regexp.MustCompile(`# TYPE (nebula_\w+)`).FindAllStringSubmatch(text, -1) {

@@ -16,6 +16,7 @@ import (
 	"github.com/nebula-gitops/nebula/internal/pv"
 	"github.com/nebula-gitops/nebula/providers"
 	"github.com/nebula-gitops/nebula/test/internal/check"
+	"github.com/nebula-gitops/nebula/test/internal/stack"
 )
 
 // imported creates a PersistentVolume for one of alpha's volumes, as a person would write it.
@@ -64,6 +65,11 @@ func TestARetainedVolumeIsKeptBoundAgainAndBookedToItsNewOwner(t *testing.T) {
 		})
 	}
 	release(pod)
+	w.AwaitMetric(w.manager, "nebula_nodepool_burn_rate_usd_per_hour", 0.01)
+	w.Until("its cost to be counted", func() error {
+		page, err := w.manager.Page(w.Ctx(), "/metrics")
+		return errors.Join(err, check.Want(stack.Sum(page, "nebula_volume_cost_usd_total") > 0, "none"))
+	})
 
 	w.Patch(retained, `{"spec":{"claimRef":{"uid":null,"resourceVersion":null}}}`)
 	w.Create(pvc.DeepCopy())

@@ -17,9 +17,9 @@ type listing struct {
 	at  time.Time
 }
 
-// Unknown returns the id of an instance that may not have ended, and whose run is not known.
-// It is not sure while the list is down, or has been up for less than the time for which it may overlook an instance.
-func (p *Poller) Unknown(knows func(pod, run types.UID) bool) (id string, sure bool) {
+// Unknown returns the id of an instance that may not have ended, and whose run is not known. It is not sure while the list is down.
+// Nor is it while the first lists may have overlooked one, unless the caller cares only for launches since a later time.
+func (p *Poller) Unknown(since time.Time, knows func(pod, run types.UID) bool) (id string, sure bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for claim, listed := range p.unconfirmed {
@@ -27,7 +27,10 @@ func (p *Poller) Unknown(knows func(pod, run types.UID) bool) (id string, sure b
 			return listed.id, true
 		}
 	}
-	return "", !p.down && !p.firstList.IsZero() && p.lastGoodList.Sub(p.firstList) >= p.client.capabilities.Lag
+	if p.down || p.firstList.IsZero() {
+		return "", false
+	}
+	return "", since.After(p.firstList) || p.lastGoodList.Sub(p.firstList) >= p.client.capabilities.Lag
 }
 
 // noteList needs the lock.

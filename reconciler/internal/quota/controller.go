@@ -97,9 +97,14 @@ func (c *Controller) accrued(ctx context.Context, _ struct{}, queue watch.Queue[
 	var pools v1alpha1.NodePoolList
 	// A read of the cache fails only at shutdown.
 	_ = c.Pools.List(ctx, &pools, client.UnsafeDisableDeepCopy)
-	// A pool with no budget is looked at too, as its burn rate has the ledger's volumes.
 	for i := range pools.Items {
-		queue.AddAfter(PoolScope(pools.Items[i].Name), batch)
+		if pool := &pools.Items[i]; pool.Spec.Budget != nil {
+			queue.AddAfter(PoolScope(pool.Name), batch)
+		}
+	}
+	// A pool's burn rate has the ledger's volumes, with or without a budget.
+	for _, scope := range c.Tracker.spending.withVolumes(ctx) {
+		queue.AddAfter(scope, batch)
 	}
 }
 

@@ -123,6 +123,24 @@ func (s *spending) accrued() {
 	s.accruals++
 }
 
+// withVolumes returns the scopes that pay for a volume now, or did at their last reading.
+func (s *spending) withVolumes(ctx context.Context) []Scope {
+	// If the ledger fails, so has the accrual pass, and another follows soon.
+	pools, _ := s.ledger.PoolsWithVolumes(ctx)
+	var scopes []Scope
+	for _, pool := range pools {
+		scopes = append(scopes, PoolScope(pool))
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for scope, account := range s.accounts {
+		if len(account.volumes) > 0 {
+			scopes = append(scopes, scope)
+		}
+	}
+	return scopes
+}
+
 // refresh reads a scope's past spend from the ledger, unless the last reading is up to date.
 func (s *spending) refresh(ctx context.Context, policy Policy, now time.Time) {
 	var period accrual.Period
