@@ -17,9 +17,15 @@ type listing struct {
 	at  time.Time
 }
 
+// Age says how old something is that an instance might have.
+type Age struct {
+	CreatedAt     time.Time
+	OfThisProcess bool
+}
+
 // Unknown returns the id of an instance that may not have ended, and whose run is not known. It is not sure while the list is down.
-// Nor is it while the first lists may have overlooked one, unless the caller cares only for launches since a later time.
-func (p *Poller) Unknown(since time.Time, knows func(pod, run types.UID) bool) (id string, sure bool) {
+// Nor is it while the first lists may have overlooked an earlier manager's launch, unless what the caller asks about is too young for that.
+func (p *Poller) Unknown(age Age, knows func(pod, run types.UID) bool) (id string, sure bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for claim, listed := range p.unconfirmed {
@@ -30,7 +36,7 @@ func (p *Poller) Unknown(since time.Time, knows func(pod, run types.UID) bool) (
 	if p.down || p.firstList.IsZero() {
 		return "", false
 	}
-	return "", since.After(p.firstList) || p.lastGoodList.Sub(p.firstList) >= p.client.capabilities.Lag
+	return "", age.OfThisProcess || age.CreatedAt.After(p.firstList) || p.lastGoodList.Sub(p.firstList) >= p.client.capabilities.Lag
 }
 
 // noteList needs the lock.

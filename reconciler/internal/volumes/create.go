@@ -42,7 +42,7 @@ func (c *Controller) search(ctx context.Context, volume *corev1.PersistentVolume
 	if c.Memory.noteMissing(volume.Name, c.Clock.Now()) < c.Cloud.Capabilities().Settle() {
 		return c.pollInterval(), nil
 	}
-	c.Memory.edit(volume.Name, func(known *knowledge) { *known = knowledge{own: true, absent: true} })
+	c.Memory.edit(volume.Name, func(known *knowledge) { *known = knowledge{own: true, madeHere: true, absent: true} })
 	return time.Millisecond, nil
 }
 

@@ -65,7 +65,7 @@ func (p *Provisioner) checkNoOrphan(volume Volume) *Obstacle {
 		// The ranking says so.
 		return nil
 	}
-	orphan, sure := provider.Poller.Unknown(volume.PVC.CreationTimestamp.Time, p.Quota.Knows)
+	orphan, sure := provider.Poller.Unknown(p.Memory.ageOf(volume.PV.Name, volume.PVC), p.Quota.Knows)
 	switch {
 	case orphan != "":
 		return obstacle(ReasonInUse, volume.PVC.Name, "may be mounted by the instance %s at %s, which has no NodeClaim; "+

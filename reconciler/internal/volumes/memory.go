@@ -4,6 +4,10 @@ import (
 	"cmp"
 	"sync"
 	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/nebula-gitops/nebula/reconciler/internal/cloud"
 )
 
 // Memory is what this process knows of volumes, beyond their PersistentVolumes. To lose it only makes Nebula more careful.
@@ -17,6 +21,8 @@ type knowledge struct {
 	// own means that this process knows the volume's whole life, and has not tried to bind it. Only such a volume may be dropped:
 	// after a restore of etcd, one that has been bound and written to looks reserved again.
 	own bool
+	// madeHere means that no earlier manager can have given the volume to a machine.
+	madeHere bool
 	// absent means that the provider surely has no volume for it.
 	absent bool
 	// missingSince is when the provider began to say that there is none.
@@ -56,4 +62,9 @@ func (m *Memory) noteMissing(name string, now time.Time) time.Duration {
 
 func (m *Memory) resetMissing(name string) {
 	m.edit(name, func(known *knowledge) { known.missingSince = time.Time{} })
+}
+
+// ageOf takes a volume's name, and an object that no machine has had it without.
+func (m *Memory) ageOf(name string, object metav1.Object) cloud.Age {
+	return cloud.Age{CreatedAt: object.GetCreationTimestamp().Time, OfThisProcess: m.of(name).madeHere}
 }

@@ -84,7 +84,7 @@ func (p *Provisioner) Reserve(ctx context.Context, claim *v1alpha1.NodeClaim, vo
 		if err != nil {
 			return err
 		}
-		p.Memory.edit(reserved.Name, func(known *knowledge) { *known = knowledge{own: true, absent: true} })
+		p.Memory.edit(reserved.Name, func(known *knowledge) { *known = knowledge{own: true, madeHere: true, absent: true} })
 		if err := p.Client.Create(ctx, reserved); err != nil {
 			p.Memory.forget(reserved.Name)
 			return fmt.Errorf("reserve a volume for PersistentVolumeClaim %q: %w", volume.PVC.Name, err)

@@ -69,7 +69,7 @@ func (c *Controller) checkUnwanted(ctx context.Context, volume *corev1.Persisten
 		return rest, nil
 	}
 	if !isDropped(volume) {
-		orphan, sure := c.Poller.Unknown(volume.CreationTimestamp.Time, c.Quota.Knows)
+		orphan, sure := c.Poller.Unknown(c.Memory.ageOf(volume.Name, volume), c.Quota.Knows)
 		if orphan != "" {
 			c.Events.Eventf(volume, corev1.EventTypeWarning, ReasonInUse,
 				"the deletion waits for the instance %s, which has no NodeClaim, and may have any volume", orphan)
