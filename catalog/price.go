@@ -81,7 +81,7 @@ func (c card) meterFor(kind meter, offer Offer) (row, bool) {
 // metersIn reports whether a meter's row applies in a region. A row for an extra may name a geography.
 func (r row) metersIn(region string) bool {
 	if r.meter.isExtra() {
-		return within(region, r.region)
+		return Within(region, r.region)
 	}
 	return r.region == "" || r.region == region
 }

@@ -145,7 +145,7 @@ func (c card) rowFor(quote Quote) (*row, bool) {
 			continue
 		}
 
-		covers := r.capacityType == quote.CapacityType && within(quote.Region, r.region)
+		covers := r.capacityType == quote.CapacityType && Within(quote.Region, r.region)
 		if covers && r.region == quote.Region {
 			exact = r
 			continue

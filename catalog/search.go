@@ -62,7 +62,7 @@ func (c *Catalog) Search(provider string, shape Shape, extras Extras, regions []
 func (c card) offersIn(shape Shape, extras Extras, area string) []Offer {
 	var regional, global []Offer
 	for _, r := range c.expandRegions(c.machinesFor(shape), area) {
-		if r.region != "" && !within(r.region, area) {
+		if r.region != "" && !Within(r.region, area) {
 			continue
 		}
 		offer, sold := c.price(r, shape, extras, cmp.Or(r.region, area))
@@ -162,9 +162,9 @@ func (c card) expandRegions(rows []row, area string) []row {
 func (r row) appliesIn(region string, rows []row) bool {
 	narrower := func(other row) bool {
 		sameMachine := other.withoutRegion() == r.withoutRegion()
-		return sameMachine && within(region, other.region) && len(other.region) > len(r.region)
+		return sameMachine && Within(region, other.region) && len(other.region) > len(r.region)
 	}
-	return within(region, r.region) && !slices.ContainsFunc(rows, narrower)
+	return Within(region, r.region) && !slices.ContainsFunc(rows, narrower)
 }
 
 // singleRegions returns the single regions that the card names for its machines, in its order.
@@ -183,8 +183,8 @@ func isSingleRegion(name string) bool {
 	return strings.TrimRight(name, "0123456789") != name
 }
 
-// within reports whether a region lies in an area, which is a region, a geography, or "" for anywhere.
-func within(region, area string) bool {
+// Within reports whether a region lies in an area, which is a region, a geography, or "" for anywhere.
+func Within(region, area string) bool {
 	return area == "" || strings.HasPrefix(region+"-", area+"-")
 }
 

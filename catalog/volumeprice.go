@@ -49,7 +49,7 @@ func (c *Catalog) VolumeRegions(provider, area string) []string {
 	area = strings.ToLower(area)
 	regions := []string{area}
 	for _, r := range c.cards[provider].rows {
-		if r.meter == volumeGB && within(r.region, area) {
+		if r.meter == volumeGB && Within(r.region, area) {
 			regions = append(regions, r.region)
 		}
 	}

@@ -49,6 +49,3 @@ func VolumeSize(provider string, gb int32) *resource.Quantity {
 
 // VolumesPerMachine is how many volumes one of a provider's machines may have.
 func VolumesPerMachine(provider string) int { return volumeLimitsOf(provider).perMachine }
-
-// Within reports whether a volume's region lies in an offer's, which is a region, a geography, or "" for anywhere.
-func Within(region, area string) bool { return within(region, area) }

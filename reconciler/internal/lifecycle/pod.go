@@ -16,9 +16,9 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
+	"github.com/nebula-gitops/nebula/internal/kube"
 	"github.com/nebula-gitops/nebula/reconciler/internal/machine"
 )
 
@@ -83,16 +83,8 @@ func NeedsInstance(pod *corev1.Pod, claim *v1alpha1.NodeClaim, now time.Time) bo
 
 // Annotate tells the Pod's readers where it runs.
 func Annotate(pod *corev1.Pod, claim *v1alpha1.NodeClaim) {
-	annotate(pod, v1alpha1.CapacityTypeAnnotation, string(claim.Spec.CapacityType))
-	annotate(pod, v1alpha1.RegionAnnotation, claim.Spec.Region)
-	annotate(pod, v1alpha1.InstanceIDAnnotation, claim.Status.InstanceID)
-	annotate(pod, v1alpha1.EndpointAnnotation, claim.Status.Endpoint)
-}
-
-func annotate(pod *corev1.Pod, key, value string) {
-	if value == "" {
-		delete(pod.Annotations, key)
-		return
-	}
-	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, key, value)
+	kube.Annotate(&pod.ObjectMeta, v1alpha1.CapacityTypeAnnotation, string(claim.Spec.CapacityType))
+	kube.Annotate(&pod.ObjectMeta, v1alpha1.RegionAnnotation, claim.Spec.Region)
+	kube.Annotate(&pod.ObjectMeta, v1alpha1.InstanceIDAnnotation, claim.Status.InstanceID)
+	kube.Annotate(&pod.ObjectMeta, v1alpha1.EndpointAnnotation, claim.Status.Endpoint)
 }

@@ -76,23 +76,15 @@ func faultOf(volume *corev1.PersistentVolume) machine.Stop {
 }
 
 func setFault(volume *corev1.PersistentVolume, reason v1alpha1.Reason, message string) {
-	annotate(volume, v1alpha1.FaultAnnotation, string(reason)+": "+message)
+	kube.Annotate(&volume.ObjectMeta, v1alpha1.FaultAnnotation, string(reason)+": "+message)
 }
 
 // setPlace stores what the provider has said of the volume.
 func setPlace(volume *corev1.PersistentVolume, found providers.VolumeRef) {
-	annotate(volume, v1alpha1.VolumeIDAnnotation, found.ID)
-	annotate(volume, v1alpha1.RegionAnnotation, found.Region)
-	annotate(volume, v1alpha1.ZoneAnnotation, found.Zone)
-	annotate(volume, v1alpha1.AccountAnnotation, found.Account)
-}
-
-func annotate(volume *corev1.PersistentVolume, key, value string) {
-	if value == "" {
-		delete(volume.Annotations, key)
-		return
-	}
-	metav1.SetMetaDataAnnotation(&volume.ObjectMeta, key, value)
+	kube.Annotate(&volume.ObjectMeta, v1alpha1.VolumeIDAnnotation, found.ID)
+	kube.Annotate(&volume.ObjectMeta, v1alpha1.RegionAnnotation, found.Region)
+	kube.Annotate(&volume.ObjectMeta, v1alpha1.ZoneAnnotation, found.Zone)
+	kube.Annotate(&volume.ObjectMeta, v1alpha1.AccountAnnotation, found.Account)
 }
 
 // patch writes what a change makes of a volume, unless that is nothing. It fails if the volume has changed since it was read.

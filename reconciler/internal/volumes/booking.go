@@ -81,7 +81,7 @@ func (c *Controller) keepBooked(ctx context.Context, volume *corev1.PersistentVo
 		case holders.any:
 			delete(volume.Annotations, v1alpha1.UnusedSinceAnnotation)
 		case pv.UnusedSince(volume).IsZero():
-			annotate(volume, v1alpha1.UnusedSinceAnnotation, now.UTC().Format(time.RFC3339))
+			kube.Annotate(&volume.ObjectMeta, v1alpha1.UnusedSinceAnnotation, now.UTC().Format(time.RFC3339))
 		}
 	}
 

@@ -142,7 +142,9 @@ func (c *Controller) advance(ctx context.Context, volume *corev1.PersistentVolum
 	known := c.Memory.of(volume.Name)
 	switch {
 	case isReserved(volume) && !isDropped(volume) && known.own && !holders.any:
-		return 0, c.patch(ctx, volume, func(volume *corev1.PersistentVolume) { annotate(volume, v1alpha1.DroppedAnnotation, "true") })
+		return 0, c.patch(ctx, volume, func(volume *corev1.PersistentVolume) {
+			kube.Annotate(&volume.ObjectMeta, v1alpha1.DroppedAnnotation, "true")
+		})
 	case isReserved(volume) && pv.ID(volume) == "":
 		return c.provide(ctx, volume, holders)
 	case isReserved(volume) && faultOf(volume).Reason == v1alpha1.ReasonBadWorkload && !holders.any:
