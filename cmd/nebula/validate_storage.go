@@ -39,7 +39,7 @@ func allOfKind[Typed any](objects []sources.Object, kind string) ([]Typed, sourc
 			continue
 		}
 		var typed Typed
-		slips := admission.Decode(object.Object, &typed)
+		slips, _ := admission.Decode(object.Object, &typed)
 		for _, fault := range slips {
 			faults = append(faults, object.Fault("spec", "cannot work: "+fault))
 		}

@@ -138,6 +138,7 @@ spec:
 	writeFile(t, "job.yaml", service+"---\n"+job)
 	writeFile(t, "scratch.yaml", job+"      volumes: [{name: scratch, emptyDir: {}}]\n")
 	writeFile(t, "service.yaml", service)
+	writeFile(t, "miscased.yaml", strings.Replace(job, "kind: Job", "kind: job", 1))
 	writeFile(t, "unquoted.yaml", strings.Replace(job, `"true"`, "true", 1))
 
 	runCases(t, []commandCase{
@@ -149,6 +150,9 @@ spec:
 			Stdout: "no Pod or Pod template in these files has the label nebula.inftyai.com/enabled: \"true\"\n"}},
 		{name: "a label with no quotes", args: "validate --fleet fleet unquoted.yaml", want: outcome{Err: refused,
 			Stdout: "unquoted.yaml:5: Job train: cannot work: metadata.labels must be text, and has a bool: put it in quotes\n"}},
+		{name: "a kind in lower case", args: "validate --fleet fleet miscased.yaml", want: outcome{Err: refused,
+			Stdout: "miscased.yaml:2: job train: cannot work: Kubernetes knows this kind only as Job\n" +
+				"warning: miscased.yaml:5: " + strings.Replace(removed, "Job", "job", 1)}},
 		{name: "no such file", args: "validate --fleet fleet absent.yaml", want: outcome{Err: refused, Stdout: "open absent.yaml: no such file or directory\n"}},
 	})
 

@@ -6,10 +6,12 @@ import (
 	"io"
 	"os"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
 	"github.com/nebula-gitops/nebula/catalog"
@@ -32,6 +34,9 @@ func judgeWorkloads(snapshot sources.Snapshot, files []string, stdin io.Reader) 
 
 	result := newValidateResult(sources.Snapshot{}, nil)
 	for _, object := range objects {
+		if kind, miscased := miscasedKind(object); miscased {
+			faults = append(faults, object.Fault("kind", "cannot work: Kubernetes knows this kind only as "+kind))
+		}
 		templates := admission.TemplatesOf(object.Unstructured)
 		if len(templates) == 0 && admission.SeemsToOptIn(object.Unstructured) {
 			result.Warnings = append(result.Warnings, object.Fault("metadata.labels", "was not checked: it has Nebula's labels, and no Pod template"))
@@ -62,6 +67,16 @@ func judgeWorkloads(snapshot sources.Snapshot, files []string, stdin io.Reader) 
 	result.Warnings = result.Warnings.Tidy()
 	result.Valid = len(faults) == 0
 	return result, nil
+}
+
+// miscasedKind returns the built-in kind that an object's differs from only by its capitals.
+func miscasedKind(object sources.Object) (string, bool) {
+	for kind := range scheme.Scheme.KnownTypes(object.GroupVersionKind().GroupVersion()) {
+		if kind != object.GetKind() && strings.EqualFold(kind, object.GetKind()) {
+			return kind, true
+		}
+	}
+	return "", false
 }
 
 // readManifests takes a dash for standard input.

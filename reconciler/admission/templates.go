@@ -90,14 +90,11 @@ func hasOurLabel(object map[string]any) bool {
 // podOf adds what the workload's controller and the API server would, as far as Nebula reads it.
 func podOf(workload *unstructured.Unstructured, template map[string]any) (*corev1.Pod, []string) {
 	pod := &corev1.Pod{}
-	// What was read from JSON or YAML always has a JSON form.
-	text, _ := json.Marshal(map[string]any{"metadata": template["metadata"], "spec": template["spec"]})
-	unknownFields, err := kjson.UnmarshalStrict(text, pod)
-	if err != nil {
+	faults, whole := Decode(map[string]any{"metadata": template["metadata"], "spec": template["spec"]}, pod)
+	if !whole {
 		// To judge what could be read would only add faults that follow from this one.
-		return &corev1.Pod{}, []string{explainDecoding(err)}
+		return &corev1.Pod{}, faults
 	}
-	faults := linesOf(unknownFields...)
 	if len(pod.Spec.Containers) == 0 {
 		faults = append(faults, "spec.containers is empty")
 	}
@@ -120,14 +117,15 @@ func podOf(workload *unstructured.Unstructured, template map[string]any) (*corev
 }
 
 // Decode fills a typed object from one that a file has, and returns what the API server would refuse in it.
-func Decode[Typed any](object map[string]any, into *Typed) []string {
+// The object is whole if its only faults are unknown fields.
+func Decode[Typed any](object map[string]any, into *Typed) (faults []string, whole bool) {
 	// What was read from JSON or YAML always has a JSON form.
 	text, _ := json.Marshal(object)
 	unknownFields, err := kjson.UnmarshalStrict(text, into)
 	if err != nil {
-		return []string{explainDecoding(err)}
+		return []string{explainDecoding(err)}, false
 	}
-	return linesOf(unknownFields...)
+	return linesOf(unknownFields...), true
 }
 
 // explainDecoding leaves Go's types and regular expressions out of the commonest slips.
