@@ -32,18 +32,26 @@ func newClusterFlags(root *cobra.Command) clusterFlags {
 
 // connect returns a client with no cache, and the configuration that it was made from.
 func (f clusterFlags) connect() (client.Client, *rest.Config, error) {
-	config, err := f.kubeconfig.ClientConfig()
-	if clientcmd.IsEmptyConfig(err) {
-		return nil, nil, errors.New("no cluster is configured: pass --kubeconfig, or set KUBECONFIG")
-	}
+	config, err := f.config()
 	if err != nil {
 		return nil, nil, err
+	}
+	cluster, err := kube.NewClient(config)
+	return cluster, config, err
+}
+
+func (f clusterFlags) config() (*rest.Config, error) {
+	config, err := f.kubeconfig.ClientConfig()
+	if clientcmd.IsEmptyConfig(err) {
+		return nil, errors.New("no cluster is configured: pass --kubeconfig, or set KUBECONFIG")
+	}
+	if err != nil {
+		return nil, err
 	}
 
 	// The client needs no rate limit, because the API server has its own flow control.
 	config.QPS = -1
-	cluster, err := kube.NewClient(config)
-	return cluster, config, err
+	return config, nil
 }
 
 // withInstallHint explains the error that a cluster without Nebula's CRDs gives.

@@ -8,10 +8,12 @@ import (
 
 	"github.com/spf13/cobra"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/rest"
 	"k8s.io/utils/clock"
 
 	"github.com/nebula-gitops/nebula/cmd/nebula/internal/doctor"
 	"github.com/nebula-gitops/nebula/gitops/forge"
+	"github.com/nebula-gitops/nebula/internal/kube"
 	"github.com/nebula-gitops/nebula/providers"
 )
 
@@ -37,7 +39,13 @@ func doctorCommand(cluster clusterFlags) *cobra.Command {
 }
 
 func (f *doctorFlags) run(cmd *cobra.Command) error {
-	cluster, config, err := f.cluster.connect()
+	config, err := f.cluster.config()
+	if err != nil {
+		return err
+	}
+	// Admission's warnings would be about the Pod with which the webhook is tried, and not about the install.
+	config.WarningHandlerWithContext = rest.NoWarnings{}
+	cluster, err := kube.NewClient(config)
 	if err != nil {
 		return err
 	}

@@ -65,6 +65,7 @@ func (i *installed) doctor(parts ...string) {
 	i.Helper()
 	output, err := i.TryCLI("doctor")
 	i.Contains(fmt.Sprint(output, err), parts...)
+	check.Equal(i.T, "whether it has logged: "+output, strings.Contains(output, "level="), false)
 }
 
 func (i *installed) metrics(account string) (string, error) {
