@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nebula-gitops/nebula/internal/inert"
@@ -61,10 +62,15 @@ func Volumes(ctx context.Context, cluster client.Reader, from []providers.Provid
 
 // imports describes, by their records alone, the volumes that no list has shown.
 func imports(records []*corev1.PersistentVolume, listed []Volume) []Volume {
+	shown := sets.New[*corev1.PersistentVolume]()
+	for _, volume := range listed {
+		shown.Insert(volume.Record)
+	}
+
 	var rest []Volume
 	for _, record := range records {
 		booking, exists := pv.BookingOf(record)
-		if exists && !slices.ContainsFunc(listed, func(volume Volume) bool { return volume.Record == record }) {
+		if exists && !shown.Has(record) {
 			found := providers.Volume{VolumeRef: pv.Ref("", record), SizeGB: booking.SizeGB}
 			rest = append(rest, Volume{Provider: pv.Provider(record), Volume: found, Record: record})
 		}
