@@ -108,6 +108,8 @@ type NodeClaimSpec struct {
 	// SoldOutZones lists the zones in which this offer had no machine for the Pod's new volumes, in this round of failover.
 	// +listType=atomic
 	SoldOutZones []string `json:"soldOutZones,omitempty"`
+	// Account is the one that the provider's credentials were for when the claim was made.
+	Account string `json:"account,omitempty"`
 
 	// Egress and Failover are the pool's, copied so that the claim can outlive it.
 	Egress *Egress `json:"egress,omitempty"`
@@ -164,9 +166,11 @@ type NodeClaimStatus struct {
 
 	// InstanceID is the provider's name for the machine.
 	InstanceID string `json:"instanceID,omitempty"`
-	// Account identifies the account, or workspace, that the instance is in.
+	// Account identifies the account, or workspace, that the instance is in, or may be in after a launch with no answer.
 	Account string `json:"account,omitempty"`
-	// Zone is the one that the claim's volumes tie its launch to.
+	// Region is the one that the claim's volumes tie its launch to.
+	Region string `json:"region,omitempty"`
+	// Zone is the provider's name for the one place whose machines can mount those volumes.
 	Zone string `json:"zone,omitempty"`
 	// Endpoint has the URL of each public port, with commas between.
 	Endpoint string `json:"endpoint,omitempty"`

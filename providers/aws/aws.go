@@ -98,3 +98,11 @@ func (r *region) awaitsFreeEnd(ctx context.Context, machine types.Instance) bool
 	last, err := r.readReport(ctx, r.refOf(machine.Tags))
 	return err == nil && last.is(stageWarned, stageInterrupted) && r.clock.Since(last.writtenAt) < patience
 }
+
+func (p *provider) Account() string {
+	a, signedIn := p.account.Current()
+	if !signedIn {
+		return ""
+	}
+	return a.id
+}

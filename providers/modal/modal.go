@@ -121,3 +121,11 @@ func (p *provider) locate(ctx context.Context, ref providers.Ref) (*session, str
 	instance, err := p.Get(ctx, ref)
 	return s, instance.ID, err
 }
+
+func (p *provider) Account() string {
+	s, signedIn := p.session.Current()
+	if !signedIn {
+		return ""
+	}
+	return s.account
+}

@@ -101,3 +101,11 @@ func (p *provider) List(ctx context.Context, install string) ([]providers.Instan
 	}
 	return instances, nil
 }
+
+func (p *provider) Account() string {
+	a, signedIn := p.api.Current()
+	if !signedIn {
+		return ""
+	}
+	return a.account
+}

@@ -122,7 +122,7 @@ func (c *cloud) answer(request call) reply {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	answer := reply{Name: c.name, Capabilities: c.capabilities, NotFound: request.Method == get}
+	answer := reply{Name: c.name, Capabilities: c.capabilities, Account: ownAccount, NotFound: request.Method == get}
 	for _, m := range c.machines {
 		m.watchHost()
 		if c.noNotices {

@@ -102,6 +102,10 @@ spec:
                   type: string
                 type: array
                 x-kubernetes-list-type: atomic
+              account:
+                description: Account is the one that the provider's credentials were
+                  for when the claim was made.
+                type: string
               adoptedFrom:
                 description: |-
                   AdoptedFrom is the UID of a claim that the cluster has lost, as in a restore of etcd. This claim

@@ -90,7 +90,16 @@ func (s *suite) launch(ref providers.Ref, workload providers.Workload) providers
 	if instance.ID == "" || instance.Claim != ref.Claim || instance.Install != ref.Install {
 		s.Fatalf("the launch of %+v returned %+v", ref, instance)
 	}
+	s.checkAccount(instance.Account)
 	return ref
+}
+
+// checkAccount takes the account of something new. The manager has stored the provider's own word for it before the call.
+func (s *suite) checkAccount(made string) {
+	s.Helper()
+	if announced := providers.AccountOf(s.Provider); made != announced {
+		s.Fatalf("it was made in the account %q, and the provider is signed in to %q", made, announced)
+	}
 }
 
 // launchScript launches a shell script for a new claim.

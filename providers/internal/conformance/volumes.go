@@ -44,6 +44,7 @@ func (s *suite) createVolume(install string) providers.Volume {
 	if volume.ID == "" || volume.Handle != ref.Handle || volume.Install != install {
 		s.Fatalf("the create of %+v returned %+v", ref, volume)
 	}
+	s.checkAccount(volume.Account)
 	return volume
 }
 

@@ -45,6 +45,7 @@ func (c *Controller) gather(ctx context.Context, claim *v1alpha1.NodeClaim, pod 
 	}
 	facts.Enabled = true
 	facts.Provider = c.Provider.Client.Capabilities()
+	facts.Account = c.Provider.Client.Account()
 	facts.Call = c.Provider.Launches.Last(claim.UID)
 	facts.Call.Record = c.recordOf(facts.Call.Record.Instance, claim, pod)
 	return facts

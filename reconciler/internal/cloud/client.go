@@ -63,6 +63,9 @@ func (c *Client) Name() string { return c.provider.Name() }
 // Capabilities are the provider's.
 func (c *Client) Capabilities() providers.Capabilities { return c.capabilities }
 
+// Account is the one that the provider's credentials are for. It may be unknown.
+func (c *Client) Account() string { return providers.AccountOf(c.provider) }
+
 // Ref identifies a claim's instance.
 func (c *Client) Ref(claim *v1alpha1.NodeClaim) providers.Ref {
 	return lifecycle.InstanceRef(c.install, claim)

@@ -21,6 +21,8 @@ type Facts struct {
 	// Enabled is false if the manager was started without the claim's provider.
 	Enabled  bool
 	Provider providers.Capabilities
+	// Account is the one that the provider's credentials are for now. It may be unknown.
+	Account string
 	// ListingDown means that the provider's list fails, so a change to the instance would start no pass.
 	ListingDown bool
 	// Recheck is the time between looks at what nothing watches.

@@ -97,7 +97,12 @@ func (t *transition) resend() (Action, time.Duration) {
 
 func (t *transition) send() (Action, time.Duration) {
 	before := t.status.Launch
+	if before.SentAt == nil {
+		// If no answer comes, only this account's word can show that the launch has made nothing.
+		t.status.Account = t.facts.Account
+	}
 	t.status.State = v1alpha1.StateLaunching
+	t.status.Region = t.facts.Preparation.Region
 	t.status.Zone = t.facts.Preparation.Zone
 	t.status.Launch = v1alpha1.LaunchStatus{
 		Sent:       before.Sent + 1,
@@ -146,6 +151,7 @@ func (t *transition) takeRefusal(refusal *providers.Refusal) {
 		return
 	}
 	launch.SentAt = nil
+	t.status.Account = ""
 	if refusal.Kind == providers.Throttled {
 		t.status.State = v1alpha1.StateThrottled
 		return

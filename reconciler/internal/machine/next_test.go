@@ -494,3 +494,31 @@ func TestGrace(t *testing.T) {
 		}
 	}
 }
+
+func TestALaunchThatMayHaveMadeAnInstanceKeepsItsAccount(t *testing.T) {
+	accounts := func(f *machine.Facts, _ time.Time) {
+		f.Spec.Account = "at placement"
+		f.Account = "now"
+	}
+	sentTo := func(from status, account string) status {
+		from.Account = account
+		return from
+	}
+	refusal := replied(2, providers.Instance{}, &providers.Refusal{Kind: providers.NoCapacity})
+	for name, row := range map[string]struct {
+		from  status
+		now   time.Duration
+		facts []fact
+		want  string
+	}{
+		"a first launch with no answer": {fresh(), 10 * s, given(ours, failed(1)), "at placement"},
+		"another manager's launch":      {fresh(), m, nil, "at placement"},
+		"a launch after a throttle":     {throttled(3 * m), 4 * m, given(prepared), "now"},
+		"a resend":                      {sentTo(unconfirmed(0), "first"), poll, given(idempotent, notFound, prepared), "first"},
+		"a refusal":                     {sentTo(launching(), "first"), 3 * m, given(refusal), ""},
+	} {
+		if to, _, _ := next(row.from, row.now, append(row.facts, accounts)...); to.Account != row.want {
+			t.Errorf("%s: the account is %q, and should be %q", name, to.Account, row.want)
+		}
+	}
+}

@@ -37,7 +37,7 @@ func (t *transition) record(record Record) {
 func (t *transition) recordMachine(instance providers.Instance) {
 	status := &t.status
 	status.InstanceID = instance.ID
-	status.Account = cmp.Or(status.Account, instance.Account)
+	status.Account = cmp.Or(instance.Account, status.Account)
 	status.Endpoint = cmp.Or(instance.Endpoint, status.Endpoint)
 	status.Launch.RetryAt = nil
 	status.Launch.Refusal = ""

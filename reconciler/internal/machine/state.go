@@ -28,10 +28,12 @@ func (t *transition) begin() {
 		// The manager that made the claim may have sent the launch at any time since.
 		status.State = v1alpha1.StateLaunching
 		status.Launch.SentAt = Stamp(t.facts.CreatedAt)
+		status.Account = t.facts.Spec.Account
 	case t.facts.Call.Number > 0:
 		status.State = v1alpha1.StateLaunching
 		status.Launch.Sent = t.facts.Call.Number
 		status.Launch.SentAt = Stamp(t.facts.Call.SentAt)
+		status.Account = t.facts.Spec.Account
 	default:
 		status.State = v1alpha1.StatePending
 	}

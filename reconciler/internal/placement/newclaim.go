@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
+	"github.com/nebula-gitops/nebula/providers"
 	"github.com/nebula-gitops/nebula/reconciler/internal/lifecycle"
 	"github.com/nebula-gitops/nebula/reconciler/internal/volumes"
 )
@@ -53,6 +54,7 @@ func (c *Controller) newClaim(
 			Agent:            chosen.agent,
 			Volumes:          volumes.Plan(snapshot.Volumes),
 			SoldOutZones:     chosen.soldOutZones,
+			Account:          providers.AccountOf(c.Providers[chosen.Provider]),
 
 			Egress:      pool.Egress,
 			Failover:    pool.Failover,

@@ -11,6 +11,7 @@ import (
 
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
 	"github.com/nebula-gitops/nebula/catalog"
+	"github.com/nebula-gitops/nebula/internal/kube"
 	"github.com/nebula-gitops/nebula/providers"
 )
 
@@ -54,6 +55,13 @@ func (c *Controller) create(ctx context.Context, volume *corev1.PersistentVolume
 	request, err := requestFor(volume, &claim.Spec)
 	if err != nil {
 		return 0, err
+	}
+
+	if account := c.Cloud.Account(); account != ref.Account {
+		// If no answer comes, only this account's word can show that the create has made nothing.
+		return 0, c.patch(ctx, volume, func(volume *corev1.PersistentVolume) {
+			kube.Annotate(&volume.ObjectMeta, v1alpha1.AccountAnnotation, account)
+		})
 	}
 
 	// A shutdown must not cancel the call, as that would only make its outcome unknown.

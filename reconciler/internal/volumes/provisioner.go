@@ -117,6 +117,7 @@ func (p *Provisioner) newPV(name string, volume Volume, claim *v1alpha1.NodeClai
 	kube.Annotate(&reserved.ObjectMeta, storagehelpers.AnnDynamicallyProvisioned, v1alpha1.VolumeProvisioner)
 	kube.Annotate(&reserved.ObjectMeta, v1alpha1.ProviderAnnotation, claim.Provider)
 	kube.Annotate(&reserved.ObjectMeta, v1alpha1.RegionAnnotation, claim.Region)
+	kube.Annotate(&reserved.ObjectMeta, v1alpha1.AccountAnnotation, claim.Account)
 	kube.Annotate(&reserved.ObjectMeta, v1alpha1.ReservedForAnnotation, refOf(volume.PVC).String())
 	// The claim may be gone by the time that the volume is found, and only it knows who pays.
 	pv.SetBooking(reserved, ownedBy(pv.Booking{}, volume.PVC, claim, p.CostLabels))

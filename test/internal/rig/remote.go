@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"net/http"
+	"sync/atomic"
 	"time"
 
 	"github.com/nebula-gitops/nebula/providers"
@@ -40,10 +41,12 @@ type Call struct {
 type Reply struct {
 	Name         string
 	Capabilities providers.Capabilities
-	Instance     providers.Instance
-	Instances    []providers.Instance
-	Volume       providers.Volume
-	Volumes      []providers.Volume
+	// Account is the one that the manager's credentials are for, if the reply says so.
+	Account   string
+	Instance  providers.Instance
+	Instances []providers.Instance
+	Volume    providers.Volume
+	Volumes   []providers.Volume
 
 	// The first of these that is set becomes the call's error.
 	NotFound bool
@@ -72,6 +75,8 @@ type remote struct {
 	url          string
 	name         string
 	capabilities providers.Capabilities
+	// account is the last that a list has named.
+	account *atomic.Value
 }
 
 // dialAll asks the cloud at each URL for its name and capabilities.
@@ -82,7 +87,9 @@ func dialAll(ctx context.Context, urls []string) ([]providers.Provider, error) {
 		if err != nil {
 			return nil, err
 		}
-		remotes = append(remotes, remote{url: url, name: answer.Name, capabilities: answer.Capabilities})
+		account := &atomic.Value{}
+		account.Store(answer.Account)
+		remotes = append(remotes, remote{url: url, name: answer.Name, capabilities: answer.Capabilities, account: account})
 	}
 	return remotes, nil
 }
@@ -126,8 +133,13 @@ func (r remote) Get(ctx context.Context, ref providers.Ref) (providers.Instance,
 
 func (r remote) List(ctx context.Context, install string) ([]providers.Instance, error) {
 	answer, err := r.send(ctx, Call{Method: List, Ref: providers.Ref{Install: install}})
+	if err == nil {
+		r.account.Store(answer.Account)
+	}
 	return answer.Instances, err
 }
+
+func (r remote) Account() string { return r.account.Load().(string) }
 
 func (r remote) Terminate(ctx context.Context, ref providers.Ref, grace time.Duration) error {
 	_, err := r.send(ctx, Call{Method: Terminate, Ref: ref, Grace: grace})
