@@ -1,6 +1,7 @@
 package ranking
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
@@ -17,6 +18,8 @@ type Fit struct {
 	// Missing rules the provider out. The request would run without what is in Forgone.
 	Missing []providers.Feature
 	Forgone []providers.Feature
+	// awaitsAgent has those of Missing that the agent would bring.
+	awaitsAgent []providers.Feature
 }
 
 // FitOf decides whether a request gets the agent at a provider, and says what it lacks even so.
@@ -33,12 +36,19 @@ func FitOf(request Request, pool v1alpha1.NodePoolSpec, entry v1alpha1.PoolProvi
 		case slices.Contains(native, need.Feature) || fit.Agent && need.Agent:
 		case need.Optional:
 			fit.Forgone = append(fit.Forgone, need.Feature)
+		case need.Agent:
+			fit.Missing = append(fit.Missing, need.Feature)
+			fit.awaitsAgent = append(fit.awaitsAgent, need.Feature)
 		default:
 			fit.Missing = append(fit.Missing, need.Feature)
 		}
 	}
 	for _, feature := range providers.PoolFeatures(pool, entry) {
-		if !slices.Contains(native, feature) || feature == providers.Agent && !fit.Agent {
+		switch {
+		case feature == providers.Agent && !fit.Agent:
+			fit.Missing = append(fit.Missing, feature)
+			fit.awaitsAgent = append(fit.awaitsAgent, feature)
+		case !slices.Contains(native, feature):
 			fit.Missing = append(fit.Missing, feature)
 		}
 	}
@@ -89,11 +99,22 @@ func onlyByAgent(request Request, native []providers.Feature) []providers.Need {
 
 // Rejection says why the provider is ruled out, if anything is Missing.
 func (f Fit) Rejection() string {
-	why := "cannot honour " + Join(f.Missing)
-	if f.NoAgent != "" {
-		why += " (" + f.NoAgent + ")"
+	beyond := f.beyondAgent()
+	switch {
+	case len(f.awaitsAgent) == 0:
+		return "cannot honour " + Join(beyond)
+	case len(beyond) == 0:
+		return fmt.Sprintf("cannot honour %s (%s)", Join(f.awaitsAgent), f.NoAgent)
+	default:
+		return fmt.Sprintf("cannot honour %s (%s), and in any case lacks %s", Join(f.awaitsAgent), f.NoAgent, Join(beyond))
 	}
-	return why
+}
+
+// LacksOnlyAgent reports whether the agent would bring all that is Missing.
+func (f Fit) LacksOnlyAgent() bool { return len(f.beyondAgent()) == 0 }
+
+func (f Fit) beyondAgent() []providers.Feature {
+	return slices.DeleteFunc(slices.Clone(f.Missing), func(feature providers.Feature) bool { return slices.Contains(f.awaitsAgent, feature) })
 }
 
 // Join lists features with commas between.

@@ -109,3 +109,20 @@ func TestAPoolThatBlocksEgressGivesTheAgentOnlyToPodsThatNeedIt(t *testing.T) {
 		}
 	}
 }
+
+func TestARejectionBlamesTheMissingAgentOnlyForWhatItWouldBring(t *testing.T) {
+	pool := poolOf(t, "providers: [{name: runpod}]")
+	state := ranking.State{Providers: map[string]ranking.Provider{"runpod": {Features: []providers.Feature{providers.Agent}, NoAgent: "no URL"}}}
+	probe := providers.Need{Feature: "a probe", Agent: true}
+	port := providers.Need{Feature: "a port", Agent: true, Optional: true}
+	readers := providers.Need{Feature: "readers"}
+	for want, needs := range map[string][]providers.Need{
+		"cannot honour a probe (no URL)":                                {probe},
+		"cannot honour readers":                                         {port, readers},
+		"cannot honour a probe (no URL), and in any case lacks readers": {readers, probe},
+	} {
+		if got := ranking.FitOf(ranking.Request{Needs: needs}, pool, pool.Providers[0], state).Rejection(); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}

@@ -192,7 +192,7 @@ func obstacles(pod *corev1.Pod, request ranking.Request, entry v1alpha1.PoolProv
 }
 
 func remedy(fit ranking.Fit) string {
-	if fit.NoAgent != "" && !slices.Equal(fit.Missing, []providers.Feature{providers.PublicPorts}) {
+	if fit.LacksOnlyAgent() && !slices.Equal(fit.Missing, []providers.Feature{providers.PublicPorts}) {
 		return "do without, or use a pool and a provider with the agent"
 	}
 	return "do without, or use another provider"

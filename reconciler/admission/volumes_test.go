@@ -100,7 +100,7 @@ func TestWhatKeepsAPodFromItsVolumesIsNamed(t *testing.T) {
 		{"runpod", []string{"large /data"}, `runpod: PersistentVolumeClaim "large": a volume holds at most 4096G, and not 5Ti`},
 		{"aws", []string{"absurd /data"}, "a volume holds at most 64Ti"},
 		{"runpod", []string{"once /a", "other /b"}, "runpod: the Pod has 2 PersistentVolumeClaims, and a machine can mount 1"},
-		{"fake", []string{"once /data"}, "fake: cannot honour spec.volumes[once], a PersistentVolumeClaim"},
+		{"fake", []string{"once /data"}, "fake: cannot honour spec.volumes[once] (the provider has no agent), and in any case lacks a PersistentVolumeClaim"},
 
 		{"modal", []string{"east /data"}, `modal: PersistentVolumeClaim "east" is at aws/us-east-1a`},
 		{"aws", []string{"west /data"}, `aws: PersistentVolumeClaim "west" is at aws/us-west-9a`},
