@@ -22,7 +22,8 @@ const runColumns = `
 	started, started_at, through,
 	latest, idle_from,
 	outcome, exit_code, workload_state,
-	persistent_volume, pvc, volume_gb`
+	persistent_volume, pvc, volume_gb,
+	pinned, pinned_region, pinned_zone`
 
 // fields returns a pointer for each of runColumns. It serves both to write a run and to read one, so the two cannot differ.
 func (r *Run) fields() []any {
@@ -39,6 +40,7 @@ func (r *Run) fields() []any {
 		(*unixMillis)(&r.Latest), (*unixMillis)(&r.IdleFrom),
 		&r.Outcome, &r.ExitCode, &r.workloadState,
 		&r.Volume.PersistentVolume, &r.Volume.PVC, &r.Volume.SizeGB,
+		&r.Pin.Pinned, &r.Pin.Region, &r.Pin.Zone,
 	}
 }
 

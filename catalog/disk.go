@@ -44,3 +44,20 @@ func (e Extras) WithoutDisk(provider string, shape Shape) Extras {
 	e.DiskGB = max(e.DiskGB-asked.DiskGB, 0)
 	return e
 }
+
+// StateDiskGB is the part of a provider's disk in which Nebula keeps a machine's state. A machine that mounts a volume has none.
+func StateDiskGB(provider string) int32 {
+	if provider == "runpod" {
+		return 10
+	}
+	return 0
+}
+
+// BesideVolumes returns what a provider's settings give a machine that mounts a volume. The extras may be unknown.
+func (e Extras) BesideVolumes(provider string) Extras {
+	if !e.Known() {
+		e = DefaultExtras(provider)
+	}
+	e.DiskGB -= StateDiskGB(provider)
+	return e
+}

@@ -158,7 +158,4 @@ func (f *figures) writeSavings(page *markdown.Page, savings []saving) {
 			saving.edit.drawback)
 	}
 	page.Paragraph("Each is these runs placed again with that one edit, at today's prices, and with capacity taken for granted.")
-	if f.hasVolumes() {
-		page.Paragraph("A Pod with a volume stays where that volume is, so its part of a saving may need the data moved.")
-	}
 }

@@ -31,6 +31,11 @@ func candidatesOf(
 	if why := whyNoVolumes(entry.Name, request.Volumes); why != "" {
 		return ruledOut(why)
 	}
+	extras := provider.Extras
+	if len(request.Volumes) > 0 {
+		extras = extras.BesideVolumes(entry.Name)
+	}
+
 	var candidates []Candidate
 	for _, shape := range request.Shapes() {
 		wanted := Candidate{Offer: catalog.Offer{Provider: entry.Name}, Shape: shape, Agent: fit.Agent}
@@ -38,7 +43,7 @@ func candidatesOf(
 			wanted.GPUType = shape.Accelerator.Type
 		}
 
-		offers, err := prices.Search(entry.Name, shape, provider.Extras, entry.Regions)
+		offers, err := prices.Search(entry.Name, shape, extras, entry.Regions)
 		if err != nil {
 			wanted.Rejection = err.Error()
 			candidates = append(candidates, wanted)

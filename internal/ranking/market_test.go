@@ -110,6 +110,22 @@ func TestAPoolThatBlocksEgressGivesTheAgentOnlyToPodsThatNeedIt(t *testing.T) {
 	}
 }
 
+func TestAVolumeTakesThePlaceOfRunPodsStateDisk(t *testing.T) {
+	pool := poolOf(t, "providers: [{name: aws}, {name: runpod}]")
+	state := ranking.State{Providers: map[string]ranking.Provider{"aws": {}, "runpod": {}}}
+	request := ranking.Request{
+		Shape:   catalog.Shape{Accelerator: catalog.Accelerator{Type: "H100", Count: 1}},
+		Volumes: []ranking.Volume{{Name: "data", SizeBytes: 1}},
+	}
+	disks := map[string]int32{}
+	for _, candidate := range ranking.Rank(request, pool, catalog.New(), state) {
+		disks[candidate.Provider] = candidate.Price.Disk.Quantity
+	}
+	if diff := cmp.Diff(map[string]int32{"aws": 200, "runpod": 50}, disks); diff != "" {
+		t.Error(diff)
+	}
+}
+
 func TestARejectionBlamesTheMissingAgentOnlyForWhatItWouldBring(t *testing.T) {
 	pool := poolOf(t, "providers: [{name: runpod}]")
 	state := ranking.State{Providers: map[string]ranking.Provider{"runpod": {Features: []providers.Feature{providers.Agent}, NoAgent: "no URL"}}}

@@ -53,11 +53,10 @@ func (a *api) approve(ctx context.Context, workload providers.Workload) error {
 	}
 	machine := a.listPrice(ctx, workload.AcceleratorID) * catalog.Rate(workload.Shape.Accelerator.Count)
 	extras := a.extras()
-	extras.DiskGB += workload.Shape.DiskGB()
 	if len(workload.Mounts) > 0 {
-		// A network volume takes the place of the wrapper's, and is booked by itself.
-		extras.DiskGB -= int32(stateVolume.SizeGB)
+		extras = extras.BesideVolumes(Name)
 	}
+	extras.DiskGB += workload.Shape.DiskGB()
 	return workload.Approve(machine, extras)
 }
 

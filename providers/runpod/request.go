@@ -13,6 +13,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/nebula-gitops/nebula/agent/protocol"
+	"github.com/nebula-gitops/nebula/catalog"
 	"github.com/nebula-gitops/nebula/providers"
 )
 
@@ -36,7 +37,7 @@ const maxVariables = 50
 const lateStart = 15 * time.Minute
 
 // stateVolume holds the wrapper's state, because a restart wipes the rest of the container. Its size is RunPod's minimum.
-var stateVolume = volume{SizeGB: 10, Path: "/nebula"}
+var stateVolume = volume{SizeGB: int(catalog.StateDiskGB(Name)), Path: "/nebula"}
 
 // createRequest is the body of a request for a pod.
 type createRequest struct {

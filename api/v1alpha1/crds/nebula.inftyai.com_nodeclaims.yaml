@@ -438,7 +438,7 @@ spec:
             properties:
               account:
                 description: Account identifies the account, or workspace, that the
-                  instance is in.
+                  instance is in, or may be in after a launch with no answer.
                 type: string
               agent:
                 description: Agent is where the link to the machine's agent stands.
@@ -667,6 +667,10 @@ spec:
               reason:
                 description: Reason says why the attempt ended, or is ending.
                 type: string
+              region:
+                description: Region is the one that the claim's volumes tie its launch
+                  to.
+                type: string
               startedAt:
                 description: StartedAt is when the instance started, and billing with
                   it.
@@ -816,8 +820,8 @@ spec:
                     type: string
                 type: object
               zone:
-                description: Zone is the one that the claim's volumes tie its launch
-                  to.
+                description: Zone is the provider's name for the one place whose machines
+                  can mount those volumes.
                 type: string
             type: object
         required:

@@ -39,6 +39,12 @@ type request struct {
 	// provider is where the run was, and extras are the disk and the address that it had there.
 	provider string
 	extras   catalog.Extras
+	pin      accrual.Pin
+}
+
+// place is that of a pinned run's volumes.
+func (r request) place() ranking.Place {
+	return ranking.Place{Provider: r.provider, Region: r.pin.Region, Zone: r.pin.Zone}
 }
 
 // Placement is a run's first choice of offer, or the reason why it has none.
@@ -63,7 +69,7 @@ func (p *Policy) Place(run accrual.Run) Placement {
 		return Placement{Rejection: fmt.Sprintf("there is no NodePool %s", run.Pool)}
 	}
 
-	key := request{pool: run.Pool, namespace: run.Pod.Namespace, shape: run.Shape, gpuTypes: run.GPUTypes, provider: run.Provider}
+	key := request{pool: run.Pool, namespace: run.Pod.Namespace, shape: run.Shape, gpuTypes: run.GPUTypes, provider: run.Provider, pin: run.Pin}
 	key.extras = catalog.Extras{DiskGB: run.Disk.Quantity, PublicIPv4: run.Address.Quantity > 0}
 	// Only a weighted draw depends on the Pod. Other runs of one shape share a placement.
 	if pool.Spec.Strategy == v1alpha1.Weighted {
@@ -89,6 +95,9 @@ func (p *Policy) firstChoice(pool *v1alpha1.NodePool, run request) Placement {
 	first := candidates[0]
 	if first.Rejection != "" {
 		nearest := nearestMiss(candidates, pool)
+		if nearest.Elsewhere {
+			return Placement{Rejection: "its volume is at " + run.place().String() + ", where the pool has no offer for it"}
+		}
 		return Placement{Rejection: nearest.String() + ": " + nearest.Rejection}
 	}
 	return Placement{Offer: first.String(), Rate: first.Rate}
@@ -98,6 +107,9 @@ func (p *Policy) firstChoice(pool *v1alpha1.NodePool, run request) Placement {
 // Only if the pool cannot give that type does a Pod that named several take another.
 func (p *Policy) rank(pool *v1alpha1.NodePool, run request) []ranking.Candidate {
 	wanted := ranking.Request{Shape: run.shape, Seed: run.seed}
+	if run.pin.Pinned {
+		wanted.Volumes = []ranking.Volume{{Place: run.place()}}
+	}
 	if run.gpuTypes == "" {
 		return ranking.Rank(wanted, pool.Spec, p.Prices, p.stateFor(run))
 	}
@@ -134,6 +146,10 @@ func (p *Policy) stateFor(run request) ranking.State {
 	}
 	// The ranking adds the disk that the Pod asked for, which the run's own has in it already.
 	provider.Extras = run.extras.WithoutDisk(run.provider, run.shape)
+	if run.pin.Pinned && provider.Extras.Known() {
+		// The ranking also takes away the disk that a volume replaces, which the run's own lacks already.
+		provider.Extras.DiskGB += catalog.StateDiskGB(run.provider)
+	}
 	state := p.State
 	state.Providers = maps.Clone(state.Providers)
 	state.Providers[run.provider] = provider

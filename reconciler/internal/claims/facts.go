@@ -32,7 +32,9 @@ func (c *Controller) gather(ctx context.Context, claim *v1alpha1.NodeClaim, pod 
 		History:          c.Histories.Of(claim.UID),
 		LastSeen:         c.LastSeen.At(claim.Key()),
 	}
-	facts.Volumes = volumes.Progress(ctx, c.Store.Client, claim)
+	if !machine.Ran(claim.Status) {
+		facts.Volumes = volumes.Progress(ctx, c.Store.Client, claim)
+	}
 	relays := c.Relays.Of(ctx, claim)
 	facts.Relay = machine.Relay{Running: relays.Running(), Since: relays.Since(), Obstacle: relays.Obstacle()}
 	ending := claim.Status.Reason != "" || facts.Stop.Reason != ""

@@ -39,6 +39,7 @@ func (c *Controller) prepare(ctx context.Context, claim *v1alpha1.NodeClaim) (cl
 	}
 	preparation := machine.Preparation{Done: err == nil}
 	for _, mount := range launch.Workload.Mounts {
+		preparation.Region = cmp.Or(preparation.Region, mount.Volume.Region)
 		preparation.Zone = cmp.Or(preparation.Zone, mount.Volume.Zone)
 	}
 	return launch, preparation, err

@@ -92,8 +92,9 @@ type Preparation struct {
 	Done bool
 	// Obstacle says why the Pod no longer wants the launch. It is empty if the Pod does.
 	Obstacle string
-	// Zone is the one that the volumes tie the launch to. Only Prepare sets it.
-	Zone string
+	// Region and Zone are the place that the volumes tie the launch to. Only Prepare sets them.
+	Region string
+	Zone   string
 	// Containers are the Pod's as they stand before the start. Only PrepareStart sets them.
 	Containers []v1alpha1.ContainerStatus
 }
