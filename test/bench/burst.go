@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -10,10 +9,10 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
-	"github.com/nebula-gitops/nebula/test/internal/stack"
 )
 
 // burstResult is what it took to create a number of Pods all at once, and then to delete them.
@@ -129,16 +128,12 @@ func (c *cluster) deletePods(ctx context.Context, count int, pool string) error 
 		return nil
 	}
 
-	return stack.Until(ctx, "the claims to go", func(ctx context.Context) error {
+	// This wait is timed, so its pauses must not grow as those of stack.Until do.
+	return wait.PollUntilContextCancel(ctx, 50*time.Millisecond, true, func(ctx context.Context) (bool, error) {
 		var claims metav1.PartialObjectMetadataList
 		claims.SetGroupVersionKind(v1alpha1.GroupVersion().WithKind("NodeClaimList"))
-		if err := c.Client.List(ctx, &claims, client.Limit(1)); err != nil {
-			return err
-		}
-		if len(claims.Items) > 0 {
-			return errors.New("some are left")
-		}
-		return nil
+		err := c.Client.List(ctx, &claims, client.Limit(1))
+		return len(claims.Items) == 0, err
 	})
 }
 

@@ -121,7 +121,8 @@ func TestWhatLocalCannotHonourIsNamedBeforeAnySpending(t *testing.T) {
 		p.Spec.Containers[0].Env = []corev1.EnvVar{{Name: "IP", ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "status.podIP"}}}}
 	})
 	const why = "cannot honour spec.initContainers, spec.volumes[scratch], spec.containers[].command (unset), " +
-		"spec.initContainers[setup].image (a second image), fieldRef status.podIP, spec.containers[].livenessProbe (the provider has no agent)"
+		"spec.containers[].livenessProbe (the provider has no agent), " +
+		"and in any case lacks spec.initContainers[setup].image (a second image), fieldRef status.podIP"
 	e.Waits(pod, why)
 	explained := decode[struct {
 		Candidates []struct{ Provider, Rejection string }

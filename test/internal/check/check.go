@@ -79,8 +79,13 @@ func Want[Found any](holds bool, found Found) error {
 	if holds {
 		return nil
 	}
-	return fmt.Errorf("found %+v", found)
+	return lazyError(func() string { return fmt.Sprintf("found %+v", found) })
 }
+
+// lazyError makes its text only if that is read. Of a wait's many errors, at most the last one is.
+type lazyError func() string
+
+func (e lazyError) Error() string { return e() }
 
 // Equal fails unless the values are equal.
 func Equal[V any](t *T, what string, got, want V) {

@@ -57,7 +57,9 @@ func (t *T) Await(pod *corev1.Pod, what string, holds func() bool) {
 		if holds() {
 			return nil
 		}
-		return fmt.Errorf("status: %s\nevents: %s\nclaims: %+v", &pod.Status, t.Events(pod), t.Claims(pod))
+		return lazyError(func() string {
+			return fmt.Sprintf("status: %s\nevents: %s\nclaims: %+v", &pod.Status, t.Events(pod), t.Claims(pod))
+		})
 	})
 }
 

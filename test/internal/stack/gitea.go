@@ -38,6 +38,8 @@ SQLITE_TIMEOUT = 10000
 TYPE = channel
 [security]
 INSTALL_LOCK = true
+; The password is hashed for each request, which by default takes more CPU than the rest of it.
+PASSWORD_HASH_ALGO = pbkdf2$1$50
 [service]
 DISABLE_REGISTRATION = true
 [webhook]

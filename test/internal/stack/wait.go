@@ -5,14 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"time"
-
-	"k8s.io/apimachinery/pkg/util/wait"
 )
 
 const (
-	// defaultTimeout is how long Until waits if its context has no deadline.
-	defaultTimeout = time.Minute
-	pollInterval   = 50 * time.Millisecond
+	// defaultTimeout is how long Until waits if its context has no deadline. It only bounds a test that fails, so it allows for a very busy machine.
+	defaultTimeout = 3 * time.Minute
+	shortestPause  = 25 * time.Millisecond
+	longestPause   = 400 * time.Millisecond
 )
 
 // Until repeats check until it returns nil. If time runs out, Until returns the check's last error.
@@ -24,21 +23,32 @@ func Until(ctx context.Context, what string, check func(context.Context) error) 
 	}
 
 	var last error
-	err := wait.PollUntilContextCancel(ctx, pollInterval, true, func(ctx context.Context) (bool, error) {
+	for began := time.Now(); ; {
+		checkBegan := time.Now()
 		err := check(ctx)
+		if err == nil {
+			return nil
+		}
 		// A check that the deadline cut short says less than the one before it.
 		if last == nil || ctx.Err() == nil {
 			last = err
 		}
 		if _, exited := errors.AsType[exitError](err); exited {
-			return false, err
+			return fmt.Errorf("gave up waiting for %s: %w", what, last)
 		}
-		return err == nil, nil
-	})
-	if err != nil {
-		return fmt.Errorf("gave up waiting for %s: %w", what, last)
+
+		select {
+		case <-time.After(pause(time.Since(began), time.Since(checkBegan))):
+		case <-ctx.Done():
+			return fmt.Errorf("gave up waiting for %s: %w", what, last)
+		}
 	}
-	return nil
+}
+
+// pause grows with the wait so far, and with the time that the last check took. Otherwise the checks
+// of many tests would take the CPU from the programs that they wait for.
+func pause(waited, checkTook time.Duration) time.Duration {
+	return min(shortestPause+waited/10+checkTook, longestPause)
 }
 
 // Await repeats ready until it returns nil, as Until does, but fails at once if the process exits.
