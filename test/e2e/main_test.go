@@ -17,8 +17,13 @@ import (
 	"syscall"
 	"testing"
 
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/nebula-gitops/nebula/api/v1alpha1"
 	"github.com/nebula-gitops/nebula/test/internal/check"
 	"github.com/nebula-gitops/nebula/test/internal/stack"
 )
@@ -52,11 +57,36 @@ func bare(t *testing.T) env {
 			t.Log("the end of the manager's log:\n" + manager.Tail())
 		}
 	})
-	return env{check.New(t, shared)}
+	e := env{check.New(t, shared)}
+	t.Cleanup(e.clearAway)
+	return e
 }
+
+// clearAway deletes what the shared manager would otherwise go on syncing, listing and booking through all later tests.
+func (e env) clearAway() {
+	background := client.PropagationPolicy(metav1.DeletePropagationBackground)
+	for _, kind := range []client.Object{&appsv1.Deployment{}, &batchv1.Job{}, &corev1.Pod{}} {
+		e.OK(e.Client.DeleteAllOf(e.Ctx(), kind, client.InNamespace(e.Namespace), background))
+	}
+	for _, kind := range []string{"CostReport", "GitSource", "NodePool"} {
+		var list metav1.PartialObjectMetadataList
+		list.SetGroupVersionKind(v1alpha1.GroupVersion().WithKind(kind + "List"))
+		e.OK(e.Client.List(e.Ctx(), &list))
+		for _, object := range list.Items {
+			if strings.HasPrefix(object.Name, e.Namespace) {
+				e.OK(client.IgnoreNotFound(e.Client.Delete(e.Ctx(), &object)))
+			}
+		}
+	}
+}
+
+// ownControlPlanes has an element for each that runs. With more at once, two cores starve the stand-ins' machines.
+var ownControlPlanes = make(chan struct{}, 4)
 
 // alone is a test with a control plane of its own, and no manager yet.
 func alone(t *testing.T, flags stack.Flags) env {
+	ownControlPlanes <- struct{}{}
+	t.Cleanup(func() { <-ownControlPlanes })
 	s, err := stack.New()
 	early := &check.T{T: t}
 	early.OK(err)

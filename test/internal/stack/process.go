@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+	"testing"
 	"time"
 )
 
@@ -38,6 +39,10 @@ func (s *Stack) commandWithEnv(ctx context.Context, env map[string]string, path 
 		"KUBECONFIG=" + s.Kubeconfig,
 		"GIT_CONFIG_NOSYSTEM=1",
 		"GIT_TERMINAL_PROMPT=0",
+	}
+	if testing.Testing() && path == s.Tool(filepath.Base(path)) {
+		// Tests run many of these at once. With one thread and fewer collections, each takes about a fifth less CPU.
+		cmd.Env = append(cmd.Env, "GOMAXPROCS=1", "GOGC=400")
 	}
 	for name, value := range env {
 		cmd.Env = append(cmd.Env, name+"="+value)
