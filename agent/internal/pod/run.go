@@ -28,6 +28,8 @@ type run struct {
 	grace        time.Duration
 	restartCount int32
 	startedAt    time.Time
+	// mendsAtStart lets the run tell that a volume's link was gone at some time since.
+	mendsAtStart int
 
 	log    *output.Log
 	stdout output.Audience
@@ -99,7 +101,7 @@ func (r *run) execute() protocol.Exit {
 func (r *run) flush(exit *protocol.Exit) {
 	// This is EX_IOERR of sysexits.h.
 	const ioError = 74
-	err := r.pod.volumes.Flush()
+	err := r.pod.volumes.Flush(r.mendsAtStart)
 	if err == nil {
 		return
 	}
@@ -111,7 +113,7 @@ func (r *run) flush(exit *protocol.Exit) {
 // guardLinks ends a run that writes past its volume, before it has done much work for nothing.
 func (r *run) guardLinks(live context.Context, main *process.Process) {
 	for r.pod.volumes.HasLinks() && sleep(live, time.Second) == nil {
-		if r.pod.volumes.CheckLinks() != nil {
+		if r.pod.volumes.CheckLinks(r.mendsAtStart) != nil {
 			main.Signal(syscall.SIGKILL)
 		}
 	}
@@ -128,6 +130,7 @@ func (r *run) startMain(stdio process.Stdio) (*process.Process, error) {
 	if err := r.pod.volumes.Arrange(mounts, r.spec.Mounts); err != nil {
 		return nil, err
 	}
+	r.mendsAtStart = r.pod.volumes.Mends()
 	r.prepareMessage()
 
 	r.mu.Lock()

@@ -85,14 +85,31 @@ func (s *Set) HasLinks() bool {
 	return slices.ContainsFunc(s.persistent, func(volume persistent) bool { return volume.link != "" })
 }
 
-// CheckLinks fails if a container has done that. What it writes there would end with the machine.
-func (s *Set) CheckLinks() error {
+// Mends counts the links that have been put back. A run notes it before its start, for CheckLinks.
+func (s *Set) Mends() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.mended)
+}
+
+// CheckLinks fails if a container has cut a volume off, as what is written there would end with the machine.
+// It fails too if that was mended during the run, for another container's start, as those files are gone then.
+func (s *Set) CheckLinks(mendsAtStart int) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.mended) > mendsAtStart {
+		return cutOffError(s.mended[mendsAtStart])
+	}
 	for _, volume := range s.persistent {
 		if volume.isCutOff() {
-			return fmt.Errorf("%[1]s was removed, and at this cloud it is only a link to its volume: to empty it, remove %[1]s/* instead", volume.Path)
+			return cutOffError(volume.Path)
 		}
 	}
 	return nil
+}
+
+func cutOffError(path string) error {
+	return fmt.Errorf("%[1]s was removed, and at this cloud it is only a link to its volume: to empty it, remove %[1]s/* instead", path)
 }
 
 func (p persistent) isCutOff() bool { return p.link != "" && !sameFile(p.link, p.real) }
@@ -103,6 +120,7 @@ func (s *Set) mendLinks() error {
 		if !volume.isCutOff() {
 			continue
 		}
+		s.mended = append(s.mended, volume.Path)
 		if err := errors.Join(os.RemoveAll(volume.link), os.MkdirAll(filepath.Dir(volume.link), 0o755)); err != nil {
 			return err
 		}
@@ -175,7 +193,7 @@ func groupMode(info fs.FileInfo) fs.FileMode {
 }
 
 // Flush returns once the cloud has all that was written to the persistent volumes. The machine may end right after.
-func (s *Set) Flush() error {
+func (s *Set) Flush(mendsAtStart int) error {
 	for _, volume := range s.persistent {
 		if volume.ReadOnly {
 			continue
@@ -184,7 +202,7 @@ func (s *Set) Flush() error {
 			return fmt.Errorf("the volume at %s was not flushed: %w", volume.Path, err)
 		}
 	}
-	return s.CheckLinks()
+	return s.CheckLinks(mendsAtStart)
 }
 
 func flush(path string) error {

@@ -80,12 +80,14 @@ func TestALinkOfTheImageCannotPutAnEmptyDirOverAVolumesFiles(t *testing.T) {
 func TestARemovedLinkFailsTheFlushAndIsMendedForTheNextRun(t *testing.T) {
 	m := newMachine(t)
 	set := New(m.root, podWith("/data"))
-	m.ok(set.Flush())
+	m.ok(set.Flush(0))
 
 	m.ok(errors.Join(os.Remove(m.path("data")), os.Mkdir(m.path("data"), 0o755)))
-	m.fails(set.Flush(), "/data was removed")
+	m.fails(set.Flush(0), "/data was removed")
 	m.ok(set.Arrange(nil, nil))
-	m.ok(set.Flush())
+	m.ok(set.Flush(set.Mends()))
+	// The run that had written to the folder has lost those files, though the link is back.
+	m.fails(set.Flush(0), "/data was removed")
 	if !sameFile(m.path("data"), m.volume) {
 		t.Error("the path does not lead to the volume")
 	}

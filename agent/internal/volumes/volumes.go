@@ -39,6 +39,8 @@ type Set struct {
 	written map[string]protocol.Volume
 	// placed has the mounts that are in place, the outer ones first.
 	placed []placement
+	// mended has the path of a persistent volume for each time that its link was put back.
+	mended []string
 }
 
 // New writes nothing yet.
