@@ -35,7 +35,7 @@ type Run struct {
 	InstanceID    string
 	// GPUTypes has all that the Pod would have taken, with commas, if there were several. The shape has the one that was bought.
 	GPUTypes string
-	// Pin is zero unless the machine mounted a volume.
+	// Pin is zero unless the machine mounted a volume that outlives its Pod.
 	Pin Pin
 
 	// Volume is zero for a machine.
@@ -67,13 +67,6 @@ type Run struct {
 	id int64
 }
 
-// Pin is the place at its provider to which volumes have tied a machine. A volume may have no region, and no zone.
-type Pin struct {
-	Pinned bool
-	Region string
-	Zone   string
-}
-
 // RunOf returns a claim's run: all of it if it has ended, and else the part up to now. The
 // run of a claim that still waits for capacity has neither started nor ended.
 func RunOf(claim *v1alpha1.NodeClaim, now time.Time) (Run, error) {
@@ -100,7 +93,7 @@ func RunOf(claim *v1alpha1.NodeClaim, now time.Time) (Run, error) {
 		MachineGPUs:   catalog.GPUsOf(spec),
 		InstanceID:    status.InstanceID,
 		GPUTypes:      strings.Join(spec.AcceleratorTypes, ","),
-		Pin:           Pin{Pinned: spec.HasVolumes(), Region: status.Region, Zone: status.Zone},
+		Pin:           pinOf(claim),
 		ListRate:      listRate,
 		PriceSource:   spec.PriceSource,
 		PriceDate:     spec.PriceDate,

@@ -6,7 +6,7 @@ ALTER TABLE runs ADD COLUMN persistent_volume TEXT NOT NULL DEFAULT '';
 ALTER TABLE runs ADD COLUMN pvc TEXT NOT NULL DEFAULT '';
 ALTER TABLE runs ADD COLUMN volume_gb INTEGER NOT NULL DEFAULT 0;
 
--- A machine that mounts a volume could have been nowhere else. The region and the zone are empty if any of the provider's would do.
+-- A machine is pinned if it mounts a volume that outlives its Pod. The region and the zone are empty if any of the provider's would do.
 ALTER TABLE runs ADD COLUMN pinned INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE runs ADD COLUMN pinned_region TEXT NOT NULL DEFAULT '';
 ALTER TABLE runs ADD COLUMN pinned_zone TEXT NOT NULL DEFAULT '';

@@ -53,4 +53,6 @@ type ClaimVolume struct {
 	ReadOnly bool `json:"readOnly,omitempty"`
 	// New means that the PersistentVolumeClaim was not bound when the claim was made.
 	New bool `json:"new,omitempty"`
+	// Ephemeral means that the PersistentVolumeClaim goes with the Pod, so it ties no other Pod to its place.
+	Ephemeral bool `json:"ephemeral,omitempty"`
 }

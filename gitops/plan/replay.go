@@ -204,7 +204,7 @@ func (r *replayer) caveats() []string {
 		caveats = append(caveats, "Whether the namespaceSelector admits "+runs+", for want of the namespace's labels.")
 	}
 	if r.hasVolumes {
-		caveats = append(caveats, "Volumes. The sums leave their cost out, and keep each run that had one where that volume is.")
+		caveats = append(caveats, "Volumes. The sums leave their cost out, and keep each run where its volume is, unless that was ephemeral.")
 	}
 	for _, gap := range r.gaps {
 		caveats = append(caveats, "Some of what ran: "+gap.String()+".")

@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/nebula-gitops/nebula/accrual"
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
 	"github.com/nebula-gitops/nebula/internal/pv"
 	"github.com/nebula-gitops/nebula/providers"
@@ -199,7 +200,7 @@ func TestAPVCOfAnotherClassWaitsAtNoCost(t *testing.T) {
 }
 
 func TestStatefulSetsAndEphemeralVolumesGetOneEach(t *testing.T) {
-	w := newWorld(t, withVolumes())
+	w := newWorld(t, withVolumes("a"))
 	template := w.Template(`echo $POD >>data/log; `+untilDone, corev1.RestartPolicyAlways)
 	template.Spec.Containers[0].VolumeMounts = []corev1.VolumeMount{{Name: "data", MountPath: "/data"}}
 	template.Spec.TerminationGracePeriodSeconds = new(int64(1))
@@ -224,6 +225,15 @@ func TestStatefulSetsAndEphemeralVolumesGetOneEach(t *testing.T) {
 	w.logHas(w.alpha, 2, "scratch")
 	w.Delete(scratch)
 	w.awaitVolumes(w.alpha, true, true, false)
+
+	w.Until("the ledger to pin only the StatefulSet's runs", func() error {
+		pins := map[string]accrual.Pin{}
+		for _, run := range w.runs() {
+			pins[run.Pod.Name] = run.Pin
+		}
+		scratchPin, booked := pins["scratch"]
+		return check.Want(booked && !scratchPin.Pinned && pins["server-0"] == accrual.Pin{Pinned: true, Zone: "a"}, pins)
+	})
 }
 
 func TestAContainerThatRemovesTheLinkToItsVolumeFails(t *testing.T) {

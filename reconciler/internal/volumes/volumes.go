@@ -27,11 +27,13 @@ type Volume struct {
 	Class *storagev1.StorageClass
 	// ReadOnly means that the Pod only reads it, or may only.
 	ReadOnly bool
+	// ephemeral means that the PVC was made for this Pod.
+	ephemeral bool
 }
 
 func newVolume(pvc *corev1.PersistentVolumeClaim, use podspec.PVC) Volume {
 	onlyForReaders := slices.Equal(pvc.Spec.AccessModes, []corev1.PersistentVolumeAccessMode{corev1.ReadOnlyMany})
-	return Volume{PVC: pvc, ReadOnly: use.ReadOnly || onlyForReaders}
+	return Volume{PVC: pvc, ReadOnly: use.ReadOnly || onlyForReaders, ephemeral: use.Template != nil}
 }
 
 func (v Volume) allows(mode corev1.PersistentVolumeAccessMode) bool {
@@ -57,7 +59,7 @@ func (v Volume) Verified() bool { return v.PV != nil && isReady(v.PV) }
 
 // ForClaim returns the volume as a NodeClaim lists it. It names no PersistentVolume if that is yet to be made.
 func (v Volume) ForClaim() v1alpha1.ClaimVolume {
-	listed := v1alpha1.ClaimVolume{Name: v.PVC.Name, Shared: v.shared(), ReadOnly: v.ReadOnly, New: !v.bound()}
+	listed := v1alpha1.ClaimVolume{Name: v.PVC.Name, Shared: v.shared(), ReadOnly: v.ReadOnly, New: !v.bound(), Ephemeral: v.ephemeral}
 	if v.PV != nil {
 		listed.PersistentVolume = v.PV.Name
 	}
