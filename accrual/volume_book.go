@@ -175,6 +175,7 @@ func (v View) bookVolume(volume bookedVolume) error {
 }
 
 // rowOfBooking returns the booking's latest row. If it needs a new one, the result has only the key for that.
+// A key names one row, so the row after an interruption has that of the one before it, with a plus added.
 func (v View) rowOfBooking(key types.UID) (Run, error) {
 	for {
 		row := Run{Claim: key}

@@ -58,6 +58,7 @@ func TestAnotherAccountsWordDoesNotSettleACreate(t *testing.T) {
 	w.awaitVolumes(w.alpha, true)
 	w.outlastSettling(w.alpha)
 	check.Equal(w.T, "the creates", len(w.alpha.received(createVolume)), 1)
+	w.Event(&w.pvs()[0], "cannot be asked: the credentials are for another account")
 
 	w.alpha.onAll(nil)
 	w.Ended(pod, corev1.PodSucceeded)

@@ -37,6 +37,7 @@ func (t *transition) record(record Record) {
 func (t *transition) recordMachine(instance providers.Instance) {
 	status := &t.status
 	status.InstanceID = instance.ID
+	// The credentials may have changed between the storing of the account and the launch.
 	status.Account = cmp.Or(instance.Account, status.Account)
 	status.Endpoint = cmp.Or(instance.Endpoint, status.Endpoint)
 	status.Launch.RetryAt = nil

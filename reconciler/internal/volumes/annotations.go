@@ -38,8 +38,8 @@ func isDropped(volume *corev1.PersistentVolume) bool {
 	return isReserved(volume) && metav1.HasAnnotation(volume.ObjectMeta, v1alpha1.DroppedAnnotation)
 }
 
-// isReady reports whether the provider has shown that the volume exists. Just such a volume costs money, so its booking is the record of that.
-func isReady(volume *corev1.PersistentVolume) bool {
+// isVerified reports whether the provider has shown that the volume exists. Just such a volume costs money, so its booking is the record of that.
+func isVerified(volume *corev1.PersistentVolume) bool {
 	_, booked := pv.BookingOf(volume)
 	return booked
 }

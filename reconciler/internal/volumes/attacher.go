@@ -78,7 +78,7 @@ func (a *Attacher) Reconcile(ctx context.Context, name string) (reconcile.Result
 	var refs []providers.VolumeRef
 	for _, listed := range claim.Spec.Volumes {
 		volume, err := getPV(ctx, a.Client, listed.PersistentVolume)
-		if volume == nil || !isReady(volume) {
+		if volume == nil || !isVerified(volume) {
 			return reconcile.Result{RequeueAfter: moment}, err
 		}
 		refs = append(refs, pv.Ref(a.Cloud.Install(), volume))

@@ -154,7 +154,7 @@ func (c *Controller) advance(ctx context.Context, volume *corev1.PersistentVolum
 	case pv.ID(volume) == "":
 		// This import is incomplete, and its Pods are told so.
 		return 0, nil
-	case !isReady(volume) || !known.missingSince.IsZero():
+	case !isVerified(volume) || !known.missingSince.IsZero():
 		return c.verify(ctx, volume)
 	case isReserved(volume) && !holders.any:
 		return c.keepInherited(ctx, volume)

@@ -36,6 +36,7 @@ func (c *Controller) search(ctx context.Context, volume *corev1.PersistentVolume
 	if !errors.Is(err, providers.ErrNoVolume) {
 		c.Memory.resetMissing(volume.Name)
 		if err != nil {
+			c.Events.Eventf(volume, corev1.EventTypeWarning, "VolumeUnconfirmed", "%s may have made the volume, and cannot be asked: %v", c.Cloud.Name(), err)
 			return 0, err
 		}
 		return 0, c.takeOn(ctx, volume, found)
@@ -98,7 +99,7 @@ func (c *Controller) besideOthers(
 			return ref, false, err
 		case other.Name == volume.Name:
 			comesLater = true
-		case isReady(other):
+		case isVerified(other):
 			place := c.ref(other)
 			ref.Region = cmp.Or(place.Region, ref.Region)
 			ref.Zone = place.Zone

@@ -105,7 +105,7 @@ func Mounts(ctx context.Context, live client.Reader, install string, claim *v1al
 		case volume == nil || !volume.Place().Has(catalog.Offer{Provider: claim.Spec.Provider, Region: claim.Spec.Region}):
 			// An import shows its place only once the provider has been asked.
 			return nil, Superseded(fmt.Sprintf("PersistentVolumeClaim %q has no volume where the offer is", mount.PVC))
-		case !isReady(volume.PV):
+		case !isVerified(volume.PV):
 			return nil, ErrNotReady
 		}
 		mounts = append(mounts, providers.Mount{

@@ -37,7 +37,7 @@ func ListRecords(ctx context.Context, reader client.Reader) (Records, error) {
 			key.handle = volume.Spec.CSI.VolumeHandle
 		}
 		// Of two that name one volume, only one is booked.
-		if records[key] == nil || isReady(volume) {
+		if records[key] == nil || isVerified(volume) {
 			records[key] = volume
 		}
 	}

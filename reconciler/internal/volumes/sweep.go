@@ -103,7 +103,7 @@ func (s *Sweeper) suspectUnlisted(ctx context.Context, records Records, listed [
 		ids.Insert(volume.ID)
 	}
 	for _, volume := range records.All(s.Cloud.Name()) {
-		if !isReady(volume) || ids.Has(pv.ID(volume)) {
+		if !isVerified(volume) || ids.Has(pv.ID(volume)) {
 			continue
 		}
 		if _, err := s.Cloud.GetVolume(ctx, pv.Ref(s.Cloud.Install(), volume)); !errors.Is(err, providers.ErrNoVolume) {

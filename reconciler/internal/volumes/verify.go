@@ -23,14 +23,14 @@ func (c *Controller) verify(ctx context.Context, volume *corev1.PersistentVolume
 	case err == nil:
 		c.Memory.resetMissing(volume.Name)
 		return c.takeFound(ctx, volume, found)
-	case !errors.Is(err, providers.ErrNoVolume) && isReady(volume):
+	case !errors.Is(err, providers.ErrNoVolume) && isVerified(volume):
 		// The next sweep brings it up again.
 		c.Memory.resetMissing(volume.Name)
 		return 0, nil
 	case !errors.Is(err, providers.ErrNoVolume):
 		message := fmt.Sprintf("cannot ask %s about the volume: %v", c.Cloud.Name(), err)
 		return c.slowRecheck(), c.showFault(ctx, volume, v1alpha1.ReasonNeverStarted, message)
-	case isReady(volume) && c.Memory.noteMissing(volume.Name, c.Clock.Now()) < c.Cloud.Capabilities().Settle():
+	case isVerified(volume) && c.Memory.noteMissing(volume.Name, c.Clock.Now()) < c.Cloud.Capabilities().Settle():
 		return c.pollInterval(), nil
 	default:
 		return c.slowRecheck(), c.showFault(ctx, volume, v1alpha1.ReasonBadWorkload, fmt.Sprintf("%s has no volume %s", c.Cloud.Name(), pv.ID(volume)))
@@ -38,7 +38,7 @@ func (c *Controller) verify(ctx context.Context, volume *corev1.PersistentVolume
 }
 
 func (c *Controller) takeFound(ctx context.Context, volume *corev1.PersistentVolume, found providers.Volume) (time.Duration, error) {
-	if isReady(volume) {
+	if isVerified(volume) {
 		// The pass that was due is yet to be made.
 		return time.Millisecond, nil
 	}
@@ -48,7 +48,7 @@ func (c *Controller) takeFound(ctx context.Context, volume *corev1.PersistentVol
 	}
 	// Two names for one volume would let two writers in, and book it twice.
 	ahead := first(twins, func(twin *corev1.PersistentVolume) bool {
-		return isReady(twin) || cmp.Or(twin.CreationTimestamp.Compare(volume.CreationTimestamp.Time), cmp.Compare(twin.Name, volume.Name)) < 0
+		return isVerified(twin) || cmp.Or(twin.CreationTimestamp.Compare(volume.CreationTimestamp.Time), cmp.Compare(twin.Name, volume.Name)) < 0
 	})
 	if ahead == nil {
 		return c.takeOnUnlessHeld(ctx, volume, found)

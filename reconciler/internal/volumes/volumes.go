@@ -55,7 +55,7 @@ func (v Volume) bound() bool {
 }
 
 // Verified reports whether the provider has shown that the volume exists, and where.
-func (v Volume) Verified() bool { return v.PV != nil && isReady(v.PV) }
+func (v Volume) Verified() bool { return v.PV != nil && isVerified(v.PV) }
 
 // ForClaim returns the volume as a NodeClaim lists it. It names no PersistentVolume if that is yet to be made.
 func (v Volume) ForClaim() v1alpha1.ClaimVolume {
