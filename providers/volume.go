@@ -85,6 +85,8 @@ type Volume struct {
 	// SizeGB is zero if the provider's volumes have no size.
 	SizeGB    int32     `json:"sizeGB,omitempty"`
 	CreatedAt time.Time `json:"createdAt,omitzero"`
+	// OtherType is the provider's name for the volume's type, unless that is the one which Nebula makes. The catalog prices no other.
+	OtherType string `json:"otherType,omitempty"`
 }
 
 // Mount has the cloud put a volume, or a folder in it, at a path of the container. A machine that

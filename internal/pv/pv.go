@@ -59,6 +59,8 @@ type Booking struct {
 
 	// SizeGB is in the unit that the provider bills.
 	SizeGB int32 `json:"sizeGB"`
+	// OtherType is set if the volume is not of the type that the catalog prices.
+	OtherType string `json:"otherType,omitempty"`
 	// USDPerGBHour is empty if the volume is unpriced. ListUSDPerGBHour is set if the price was negotiated.
 	USDPerGBHour     string `json:"usdPerGBHour,omitempty"`
 	ListUSDPerGBHour string `json:"listUSDPerGBHour,omitempty"`

@@ -128,13 +128,15 @@ func isAttached(attachment types.VolumeAttachment) bool {
 	return attachment.State == types.VolumeAttachmentStateAttached
 }
 
+// awsService stands for the holder of an attachment that names no instance.
+const awsService = "an AWS service"
+
 // holdersOf returns the ids of the instances that have a volume, or are getting it or giving it up.
 func holdersOf(volume types.Volume) []string {
 	var ids []string
 	for _, attachment := range volume.Attachments {
 		if attachment.State != types.VolumeAttachmentStateDetached {
-			// An attachment to one of AWS's own services names no instance.
-			ids = append(ids, cmp.Or(sdk.ToString(attachment.InstanceId), "an AWS service"))
+			ids = append(ids, cmp.Or(sdk.ToString(attachment.InstanceId), awsService))
 		}
 	}
 	return ids

@@ -60,7 +60,7 @@ func TestOnMoto(t *testing.T) {
 		{"launches with volumes", (*fixture).launchesWithVolumes}, {"a volume's attachment", (*fixture).attachments},
 		{"a policy without volumes", (*fixture).oldPolicy}, {"a volume's mounts", (*fixture).mounts},
 		{"volumes that cannot be mounted", (*fixture).unmountableVolumes}, {"links in a volume", (*fixture).linksInSubPaths},
-		{"a checkpoint on a volume", (*fixture).checkpoint},
+		{"a checkpoint on a volume", (*fixture).checkpoint}, {"unusual imports", (*fixture).unusualImports},
 	}
 	ran := 0
 	for _, tc := range cases {

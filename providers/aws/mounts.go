@@ -119,6 +119,9 @@ func (r *region) checkLeaving(ctx context.Context, holders []string) error {
 	if len(holders) == 0 {
 		return nil
 	}
+	if slices.Contains(holders, awsService) {
+		return volumeFault("a volume is attached to %s: detach it there first", awsService)
+	}
 	if err := r.pace.lookups.wait(ctx, lookupPatience); err != nil {
 		return err
 	}

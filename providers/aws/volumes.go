@@ -182,7 +182,11 @@ func (r *region) volumeOf(volume types.Volume) providers.Volume {
 		ref.Install = tagValue(volume.Tags, installTag)
 		ref.Handle = tagValue(volume.Tags, volumeTag)
 	}
-	return providers.Volume{VolumeRef: ref, SizeGB: sdk.ToInt32(volume.Size), CreatedAt: sdk.ToTime(volume.CreateTime)}
+	found := providers.Volume{VolumeRef: ref, SizeGB: sdk.ToInt32(volume.Size), CreatedAt: sdk.ToTime(volume.CreateTime)}
+	if volume.VolumeType != types.VolumeTypeGp3 {
+		found.OtherType = string(volume.VolumeType)
+	}
+	return found
 }
 
 // classifyForVolume is classify for a call that only volumes need. A policy that

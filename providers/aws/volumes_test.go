@@ -335,3 +335,18 @@ func (f *fixture) oldPolicy() {
 	f.Refused(f.try(mounting(volume)), providers.BadWorkload, "need the right ec2:DescribeVolumes")
 	f.wantNoAnswer(volume)
 }
+
+func (f *fixture) unusualImports() {
+	f.withAgent()
+	ref := f.imported(standin.Ext4)
+	for kind, want := range map[string]string{"gp3": "", "io2": "io2"} {
+		f.cloud.ChangeVolume(ref.ID, func(v *standin.Volume) { v.Type = kind })
+		if found, err := f.store().GetVolume(f.Context(), ref); err != nil || found.OtherType != want {
+			f.Errorf("a volume of the type %s is %+v, %v", kind, found, err)
+		}
+	}
+
+	f.cloud.ChangeVolume(ref.ID, func(v *standin.Volume) { v.HeldByService = true })
+	f.Refused(f.try(mounting(ref)), providers.BadWorkload, "attached to an AWS service")
+	f.cloud.ChangeVolume(ref.ID, func(v *standin.Volume) { v.HeldByService = false })
+}

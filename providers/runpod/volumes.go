@@ -58,7 +58,11 @@ func (v networkVolume) record(account string) providers.Volume {
 	ref.Region = regionOf(v.DataCenter)
 	ref.Zone = v.DataCenter
 	ref.Account = account
-	return providers.Volume{VolumeRef: ref, SizeGB: v.SizeGB}
+	found := providers.Volume{VolumeRef: ref, SizeGB: v.SizeGB}
+	if v.Tier != standardTier {
+		found.OtherType = v.Tier
+	}
+	return found
 }
 
 // CreateVolume sends its create request once. Names are not unique, so a second request could create a second volume.

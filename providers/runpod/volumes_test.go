@@ -174,8 +174,13 @@ func TestAnImportIsFoundByItsIDAlone(t *testing.T) {
 	id := f.cloud.AddVolume("weights", "EUR-IS-1", 500)
 	found, err := f.store().GetVolume(t.Context(), providers.VolumeRef{Install: "ours", Handle: "weights", ID: id})
 	f.OK(err)
-	if want := (providers.VolumeRef{ID: id, Region: "eu-is-1", Zone: "EUR-IS-1", Account: "user_1"}); found.VolumeRef != want || found.SizeGB != 500 {
+	if want := (providers.VolumeRef{ID: id, Region: "eu-is-1", Zone: "EUR-IS-1", Account: "user_1"}); found != (providers.Volume{VolumeRef: want, SizeGB: 500}) {
 		t.Errorf("its record is %+v", found)
+	}
+
+	f.cloud.SetVolumeType(id, "HIGH_PERFORMANCE")
+	if found, err := f.store().GetVolume(t.Context(), found.VolumeRef); err != nil || found.OtherType != "HIGH_PERFORMANCE" {
+		t.Errorf("in another tier it is %+v, %v", found, err)
 	}
 
 	if _, err := f.store().GetVolume(t.Context(), providers.VolumeRef{ID: id + "?"}); !errors.Is(err, providers.ErrNoVolume) {

@@ -164,3 +164,19 @@ func TestAFreeImportDoesNotCaptureAPVCThatCannotUseIt(t *testing.T) {
 	onBeta := func(pod *corev1.Pod) { pod.Spec.NodeSelector = map[string]string{v1alpha1.ProviderLabel: "beta"} }
 	w.Ended(w.agentPod("elsewhere", "true", mounting("more"), onBeta), corev1.PodSucceeded)
 }
+
+func TestAnImportOfAnotherTypeIsUnpriced(t *testing.T) {
+	w := newWorld(t, withVolumes())
+	usual := w.foreignVolume()
+	other := w.foreignVolume()
+	w.alpha.store.mu.Lock()
+	w.alpha.store.volumes[1].OtherType = "io2"
+	w.alpha.store.mu.Unlock()
+	w.imported("usual", usual)
+	w.imported("other", other)
+
+	for id, priced := range map[string]bool{usual: true, other: false} {
+		w.Until("a row for "+id, func() error { return check.Want(len(w.rowsOfVolume(w.alpha, id)) > 0, w.charges()) })
+		check.Equal(w.T, "whether "+id+" is priced", w.rowsOfVolume(w.alpha, id)[0].Priced(), priced)
+	}
+}

@@ -392,6 +392,10 @@ spec:
                   description: ClaimVolume is a volume that a claim's machine mounts.
                     The claim holds it until it has ended.
                   properties:
+                    ephemeral:
+                      description: Ephemeral means that the PersistentVolumeClaim
+                        goes with the Pod, so it ties no other Pod to its place.
+                      type: boolean
                     name:
                       description: Name is that of the PersistentVolumeClaim, in the
                         Pod's namespace.

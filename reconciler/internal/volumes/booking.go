@@ -33,6 +33,7 @@ func (c *Controller) takeOn(ctx context.Context, volume *corev1.PersistentVolume
 	// A provider whose volumes have no size bills for what is stored, which nothing shows.
 	declared, _ := catalog.VolumeGB(c.Cloud.Name(), volume.Spec.Capacity.Storage().Value())
 	booking.SizeGB = cmp.Or(found.SizeGB, declared)
+	booking.OtherType = found.OtherType
 
 	return c.book(ctx, volume, booking, func(volume *corev1.PersistentVolume) {
 		setPlace(volume, found.VolumeRef)
@@ -52,7 +53,7 @@ func (c *Controller) book(ctx context.Context, volume *corev1.PersistentVolume, 
 	}
 	booked := volume.DeepCopy()
 	change(booked)
-	price := prices.VolumePrice(c.Cloud.Name(), c.ref(booked).Region)
+	price := priceOf(prices, c.Cloud.Name(), c.ref(booked).Region, booking.OtherType)
 	booking.Key = uuid.NewUUID()
 	booking.Volume = volume.UID
 	booking.USDPerGBHour = price.Unit.String()
@@ -66,6 +67,14 @@ func (c *Controller) book(ctx context.Context, volume *corev1.PersistentVolume, 
 	// If the ledger fails now, the next accrual pass books it from its start.
 	_ = c.Ledger.BookVolume(ctx, booked, c.Clock.Now())
 	return nil
+}
+
+// priceOf leaves a volume of another type unpriced, as it may cost a fifth of the catalog's price, or many times that.
+func priceOf(prices *catalog.Catalog, provider, region, otherType string) catalog.VolumePrice {
+	if otherType != "" {
+		return catalog.VolumePrice{}
+	}
+	return prices.VolumePrice(provider, region)
 }
 
 // keepBooked keeps up with who owns a volume, and with whether a machine has it. It returns the time until the next pass is due.
@@ -116,7 +125,7 @@ func (c *Controller) nextBooking(
 		return booking, false, nil
 	}
 	prices, err := c.Catalog.Get(ctx)
-	return booking, err == nil && prices.VolumePrice(c.Cloud.Name(), c.ref(volume).Region).Priced(), err
+	return booking, err == nil && priceOf(prices, c.Cloud.Name(), c.ref(volume).Region, booking.OtherType).Priced(), err
 }
 
 // isOfPVC is false of a claim that still holds the volume for an earlier owner. The claim may be nil.

@@ -150,7 +150,7 @@ func (s *Sweeper) book(ctx context.Context, orphans []providers.Volume) error {
 	}
 	var priced []accrual.OrphanVolume
 	for _, orphan := range orphans {
-		price := prices.VolumePrice(s.Cloud.Name(), orphan.Region)
+		price := priceOf(prices, s.Cloud.Name(), orphan.Region, orphan.OtherType)
 		priced = append(priced, accrual.OrphanVolume{ID: orphan.ID, Region: orphan.Region, SizeGB: orphan.SizeGB, Price: price})
 	}
 	return s.Ledger.BookOrphanVolumes(ctx, s.Cloud.Name(), priced, s.Clock.Now())

@@ -1,6 +1,7 @@
 package ec2
 
 import (
+	"cmp"
 	"fmt"
 	"html"
 	"math/rand/v2"
@@ -42,7 +43,9 @@ type Volume struct {
 	Region  string
 	Zone    string
 	SizeGiB int
-	Tags    map[string]string
+	// Type is gp3 if it is empty.
+	Type string
+	Tags map[string]string
 	// Request is its CreateVolume, which is nil for a volume from AddVolume.
 	Request url.Values
 	// Dir has its files.
@@ -52,6 +55,8 @@ type Volume struct {
 	FormattedBy []string
 	// Machine is the id of the instance that it is attached to, if any.
 	Machine string
+	// HeldByService means that one of AWS's own services has it, so that its attachment names no instance.
+	HeldByService bool
 
 	state     volumeState
 	device    string
@@ -76,6 +81,17 @@ func (s *Server) AddVolume(zone string, sizeGiB int, content Content) Volume {
 	v := &Volume{Region: zone[:len(zone)-1], Zone: zone, SizeGiB: sizeGiB, Content: content, state: available}
 	s.addVolume(v)
 	return *v
+}
+
+// ChangeVolume edits a volume as the account's owner.
+func (s *Server) ChangeVolume(id string, change func(*Volume)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, v := range s.volumes {
+		if v.ID == id {
+			change(v)
+		}
+	}
 }
 
 // RemoveVolume deletes a volume as the account's owner, and reports whether EC2 allowed that.
@@ -272,7 +288,8 @@ func (v *Volume) xml() string {
 	var text strings.Builder
 	fmt.Fprintf(&text, "<volumeId>%s</volumeId><size>%d</size><availabilityZone>%s</availabilityZone><createTime>%s</createTime>",
 		v.ID, v.SizeGiB, v.Zone, v.createdAt.UTC().Format("2006-01-02T15:04:05.000Z"))
-	if v.Machine == "" {
+	fmt.Fprintf(&text, "<volumeType>%s</volumeType>", cmp.Or(v.Type, "gp3"))
+	if v.Machine == "" && !v.HeldByService {
 		fmt.Fprintf(&text, "<status>%s</status>", v.state)
 	} else {
 		fmt.Fprintf(&text, "<status>in-use</status><attachmentSet><item>%s</item></attachmentSet>", v.attachmentXML())

@@ -137,3 +137,14 @@ func (s *Server) deleteVolume(r *http.Request) (int, any) {
 	s.Engine.Storage.Delete(volume.ID)
 	return http.StatusNoContent, nil
 }
+
+// SetVolumeType puts a volume in another tier.
+func (s *Server) SetVolumeType(id, tier string) {
+	s.mu.Lock()
+	defer s.unlockAndNotify()
+	for _, volume := range s.volumes {
+		if volume.ID == id {
+			volume.Type = tier
+		}
+	}
+}
