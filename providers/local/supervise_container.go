@@ -86,6 +86,8 @@ func (s *supervisor) runBundle(ctx context.Context, network *container.Network) 
 	if err == nil {
 		err = cmd.Run()
 	}
+	// runsc would wait five seconds for a killed sandbox that has not been reaped.
+	reap.KillChildren(guard.leader.Process.Pid)
 	guard.kill()
 	reap.KillChildren()
 	awaitConsole()
