@@ -177,14 +177,14 @@ func (s *side) outcome(c podCase, pod *corev1.Pod, place string) string {
 	}
 
 	var description string
-	s.eventually("the Pod at "+cmp.Or(place, "the kubelet"), func() error {
+	s.Until("the Pod at "+cmp.Or(place, "the kubelet"), func() error {
 		if err := s.Refresh(pod); err != nil {
 			return err
 		}
 		description = describeStatus(pod)
 		over := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
 		if c.Until == "" && !over || !strings.Contains(description, c.asOn(place, c.Until)) || stillRuns(pod) && over {
-			return fmt.Errorf("found\n%s\nwith the Events\n%s", description, s.Events(pod))
+			return fmt.Errorf("found\n%s", description)
 		}
 		description += s.describeLogs(pod, followed)
 		for _, want := range c.Want {
@@ -215,7 +215,7 @@ func allContainers(pod *corev1.Pod) []corev1.ContainerStatus {
 
 // follow returns once the Pod's first container has printed "up". The function that it returns waits for the rest of that output.
 func (s *side) follow(pod *corev1.Pod) func() string {
-	s.eventually("the Pod to be ready", func() error {
+	s.Until("the Pod to be ready", func() error {
 		return errors.Join(s.Refresh(pod), check.Want(stack.Holds(pod, corev1.PodReady), pod.Status))
 	})
 	cmd := s.Command(s.Context(), s.Tool("kubectl"), "logs", "--namespace", s.Namespace, "--follow", pod.Name, "-c", pod.Spec.Containers[0].Name)

@@ -55,7 +55,7 @@ func TestThousandsOfStrangersAtThePublishedPortDropNeitherTheRunNorItsLink(t *te
 			for range 3000 {
 				s.dial(address)
 			}
-			s.eventually("a newcomer to be greeted", func() error {
+			s.Until("a newcomer to be greeted", func() error {
 				greeting, err := bufio.NewReader(s.dial(address)).ReadString('\n')
 				return errors.Join(err, check.Want(strings.HasPrefix(greeting, "SSH-2.0"), greeting))
 			})

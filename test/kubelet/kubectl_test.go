@@ -108,7 +108,7 @@ func (s *side) useTerminal() {
 	screen, display := io.Pipe()
 	window := make(sizes, 1)
 	defer close(window)
-	ctx, cancel := context.WithTimeout(s.Context(), patience)
+	ctx, cancel := context.WithTimeout(s.Context(), stack.Patience)
 	defer cancel()
 	go func() {
 		display.CloseWithError(executor.StreamWithContext(ctx, remotecommand.StreamOptions{Stdin: keys, Stdout: display, Tty: true, TerminalSizeQueue: window}))
@@ -172,7 +172,7 @@ func (s *side) forward(port int) string {
 func (s *side) dial(address string) *net.TCPConn {
 	connection, err := new(net.Dialer).DialContext(s.Context(), "tcp", address)
 	s.OK(err)
-	s.OK(connection.SetDeadline(time.Now().Add(patience)))
+	s.OK(connection.SetDeadline(time.Now().Add(stack.Patience)))
 	s.Cleanup(func() { _ = connection.Close() })
 	return connection.(*net.TCPConn)
 }
@@ -228,7 +228,7 @@ func (s *side) useLogs() {
 containers:
 - {name: main, command: [sh, -c, 'echo early; sleep 2; echo late; echo later; until test -f /tmp/done; do sleep 0.1; done']}
 - {name: other, command: [sh, -c, 'echo from the other; until test -f /tmp/other-done; do sleep 0.1; done']}`)
-	s.eventually("the log", func() error {
+	s.Until("the log", func() error {
 		output := s.kubectl("logs", "main", "-c", "main")
 		return check.Want(strings.Contains(output, "later"), output)
 	})
@@ -244,7 +244,7 @@ containers:
 		check.Equal(s.T, "since a time", logs("--since-time="+stamped[1]+"Z"), "late\nlater\n")
 		check.Equal(s.T, "since an hour", logs("--since=1h"), "early\nlate\nlater\n")
 		check.Equal(s.T, "the tail", []string{logs("--tail=1"), logs("--tail=0"), logs("--limit-bytes=3")}, []string{"later\n", "", "ear"})
-		s.eventually("the log to be older than a second", func() error { return check.Want(logs("--since=1s") == "", "a line") })
+		s.Until("the log to be older than a second", func() error { return check.Want(logs("--since=1s") == "", "a line") })
 	}
 	checkLogs()
 
@@ -282,7 +282,7 @@ containers:
 - {name: busy, command: [sh, -c, '(dd if=/dev/zero of=/dev/null bs=64M &); exec sleep inf']}
 - {name: idle, command: [sleep, inf]}`)
 			scrape := s.scraper()
-			s.eventually("the busy container's daemon to show", func() error {
+			s.Until("the busy container's daemon to show", func() error {
 				page := scrape()
 				value := func(series, container string) float64 {
 					// Each sample ends in its time, which metrics-server needs.

@@ -3,12 +3,10 @@
 package kubelet_test
 
 import (
-	"context"
 	"fmt"
 	"maps"
 	"strings"
 	"testing"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/kubernetes"
@@ -18,9 +16,6 @@ import (
 	"github.com/nebula-gitops/nebula/test/internal/check"
 	"github.com/nebula-gitops/nebula/test/internal/stack"
 )
-
-// patience allows for a kubelet's back-off on a busy machine.
-const patience = 100 * time.Second
 
 // side is a namespace whose Pods run on the kubelet, or else through Nebula.
 type side struct {
@@ -49,6 +44,10 @@ func (s *side) cleanUp() {
 		_, err := s.Kubectl("delete", "pod", pod.Name, "--grace-period=1", "--wait=false", "--ignore-not-found")
 		s.OK(err)
 		s.Released(&pod)
+	}
+	if s.pool != nil {
+		// The manager would otherwise keep up the status of every pool through all later tests.
+		s.Delete(s.pool)
 	}
 }
 
@@ -98,14 +97,6 @@ func (s *side) kubectlWithInput(input string, args ...string) (string, error) {
 	return string(output), err
 }
 
-// eventually is Until with more patience.
-func (s *side) eventually(what string, check func() error) {
-	s.Helper()
-	ctx, cancel := context.WithTimeout(s.Ctx(), patience)
-	defer cancel()
-	s.OK(stack.Until(ctx, what, func(context.Context) error { return check() }))
-}
-
 // logs is "(none)" if there is an error, whose words differ between the sides.
 func (s *side) logs(pod *corev1.Pod, options corev1.PodLogOptions) string {
 	clientset, err := kubernetes.NewForConfig(s.Config)
@@ -119,9 +110,9 @@ func (s *side) logs(pod *corev1.Pod, options corev1.PodLogOptions) string {
 
 func (s *side) awaitLog(pod *corev1.Pod, text string) {
 	s.Helper()
-	s.eventually("the log to have "+text, func() error {
+	s.Until("the log to have "+text, func() error {
 		if got := s.logs(pod, corev1.PodLogOptions{}); !strings.Contains(got, text) {
-			return fmt.Errorf("found %q, with the Events %s", got, s.Events(pod))
+			return fmt.Errorf("found %q", got)
 		}
 		return nil
 	})

@@ -8,17 +8,17 @@ import (
 )
 
 const (
-	// defaultTimeout is how long Until waits if its context has no deadline. It only bounds a test that fails, so it allows for a very busy machine.
-	defaultTimeout = 3 * time.Minute
-	shortestPause  = 25 * time.Millisecond
-	longestPause   = 400 * time.Millisecond
+	// Patience is how long Until waits if its context has no deadline. It only bounds a test that fails, so it allows for a very busy machine.
+	Patience      = 3 * time.Minute
+	shortestPause = 25 * time.Millisecond
+	longestPause  = 400 * time.Millisecond
 )
 
 // Until repeats check until it returns nil. If time runs out, Until returns the check's last error.
 func Until(ctx context.Context, what string, check func(context.Context) error) error {
 	if _, hasDeadline := ctx.Deadline(); !hasDeadline {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, defaultTimeout)
+		ctx, cancel = context.WithTimeout(ctx, Patience)
 		defer cancel()
 	}
 
