@@ -30,6 +30,11 @@ type simulation struct {
 	stored status
 	stop   machine.Stop
 
+	// volumeAt is when the claim's volume is made. It is zero if the claim has none.
+	volumeAt time.Time
+
+	// account is the one that the credentials are for. It may change with the manager.
+	account    string
 	idempotent bool
 	instances  []*simInstance
 	// calls are the launches that the cloud has yet to act on. They outlive the manager that sent them.
@@ -55,12 +60,14 @@ type process struct {
 // simCall is a launch on its way.
 type simCall struct {
 	from    *process
+	account string
 	landsAt time.Time
 }
 
 // simInstance is the cloud's own truth. It is billed from startsAt to endsAt, and its workload runs from pulledAt up to exitsAt.
 type simInstance struct {
 	id        string
+	account   string
 	createdAt time.Time
 	// visibleAt is when Get and List first show it.
 	visibleAt time.Time
@@ -73,6 +80,9 @@ type simInstance struct {
 	dropped    bool
 }
 
+// firstAccount is the one that the claim was made under.
+const firstAccount = "first"
+
 var never = created.Add(1000 * time.Hour)
 
 func (i *simInstance) billed() bool { return i.startsAt.Before(i.endsAt) }
@@ -84,7 +94,7 @@ func (i *simInstance) shown(now time.Time) bool {
 }
 
 func (i *simInstance) record(now time.Time) providers.Instance {
-	record := providers.Instance{Ref: providers.Ref{ID: i.id}, State: providers.Queued, CreatedAt: i.createdAt}
+	record := providers.Instance{Ref: providers.Ref{ID: i.id, Account: i.account}, State: providers.Queued, CreatedAt: i.createdAt}
 	if i.billed() && !now.Before(i.startsAt) {
 		record.Starting = !i.ran() || now.Before(i.pulledAt)
 		record.State = providers.Running
@@ -123,12 +133,12 @@ func (s *simulation) advance(d time.Duration) {
 		call := s.calls[0]
 		s.calls = s.calls[1:]
 		s.now = call.landsAt
-		s.land(call.from)
+		s.land(call.from, call.account)
 	}
 	s.now = until
 }
 
-func (s *simulation) land(from *process) {
+func (s *simulation) land(from *process, account string) {
 	from.call.RepliedAt = s.now
 	from.call.Jitter = s.dice.Float64()
 	switch {
@@ -139,21 +149,21 @@ func (s *simulation) land(from *process) {
 	case s.fault(5):
 		from.call.Err = errors.New("the request was lost")
 	case s.fault(3):
-		s.create()
+		s.create(account)
 		from.call.Err = errors.New("the reply was lost")
 	default:
-		from.call.Record = recordOf(s.create().record(s.now))
+		from.call.Record = recordOf(s.create(account).record(s.now))
 	}
 	s.logf("a launch lands: %v", from.call.Err)
 }
 
-func (s *simulation) create() *simInstance {
+func (s *simulation) create(account string) *simInstance {
 	for _, instance := range s.instances {
-		if s.idempotent && (instance.shown(s.now) || s.now.Before(instance.visibleAt)) {
+		if s.idempotent && instance.account == account && (instance.shown(s.now) || s.now.Before(instance.visibleAt)) {
 			return instance
 		}
 	}
-	instance := &simInstance{id: fmt.Sprint("i-", len(s.instances)), createdAt: s.now, visibleAt: s.now.Add(s.upTo(lag)), endsAt: never}
+	instance := &simInstance{id: fmt.Sprint("i-", len(s.instances)), account: account, createdAt: s.now, visibleAt: s.now.Add(s.upTo(lag)), endsAt: never}
 	instance.startsAt = s.now.Add(s.upTo([]time.Duration{time.Second, time.Minute, 2 * launchTimeout}[s.dice.IntN(3)]))
 	instance.pulledAt = instance.startsAt.Add(s.upTo([]time.Duration{time.Millisecond, time.Minute, 40 * time.Minute}[s.dice.IntN(3)]))
 	instance.exitsAt = instance.pulledAt.Add(time.Millisecond + s.upTo([]time.Duration{10 * time.Second, 20 * time.Minute}[s.dice.IntN(2)]))
@@ -174,7 +184,7 @@ func (s *simulation) create() *simInstance {
 
 func (s *simulation) find() (machine.Record, error) {
 	for _, instance := range s.instances {
-		if instance.shown(s.now) {
+		if instance.account == s.account && instance.shown(s.now) {
 			record := instance.record(s.now)
 			if record.State == providers.Running || record.State == providers.Exited {
 				s.process.lastSeen = s.now
@@ -190,8 +200,13 @@ func (s *simulation) heard() {
 	s.lastAnswer = s.now
 }
 
-func (s *simulation) get() machine.Answer {
-	if s.fault(6) {
+// isElsewhere reports whether an adapter would refuse to speak of the claim's instance.
+func (s *simulation) isElsewhere(claim status) bool {
+	return claim.Account != "" && claim.Account != s.account
+}
+
+func (s *simulation) get(claim status) machine.Answer {
+	if s.fault(6) || s.isElsewhere(claim) {
 		return machine.AnswerOf(machine.Record{}, errors.New("504"))
 	}
 	s.heard()
@@ -200,12 +215,12 @@ func (s *simulation) get() machine.Answer {
 
 // terminate may drop the record with the instance, as RunPod does. That provider is not idempotent,
 // and its adapter terminates only an instance that it could read.
-func (s *simulation) terminate(readable bool) error {
-	if s.fault(6) {
+func (s *simulation) terminate(claim status, readable bool) error {
+	if s.fault(6) || s.isElsewhere(claim) {
 		return errors.New("503")
 	}
 	for _, instance := range s.instances {
-		if s.now.Before(instance.endsAt) && !s.fault(6) {
+		if instance.account == s.account && s.now.Before(instance.endsAt) && !s.fault(6) {
 			instance.endsAt = s.now
 			instance.terminated = true
 			instance.dropped = readable && !s.idempotent && s.dice.IntN(3) == 0
@@ -219,7 +234,10 @@ func (s *simulation) terminate(readable bool) error {
 func (s *simulation) crash() {
 	s.process = &process{}
 	s.advance(s.upTo([]time.Duration{10 * time.Second, 10 * time.Minute}[s.dice.IntN(2)]))
-	s.logf("a new manager")
+	if s.fault(8) {
+		s.account = fmt.Sprint("other-", s.dice.IntN(2))
+	}
+	s.logf("a new manager, in the account %s", s.account)
 }
 
 // store reports whether the manager has heard that the write worked.
@@ -244,6 +262,11 @@ func (s *simulation) pass(t *testing.T, shuttingDown bool) time.Duration {
 	manager := s.process
 	facts := baseFacts()
 	facts.Provider.Idempotent = s.idempotent
+	facts.Spec.Account = firstAccount
+	facts.Account = s.account
+	if !s.volumeAt.IsZero() {
+		volume(machine.Volumes{Pending: s.now.Before(s.volumeAt)})(&facts, s.now)
+	}
 	facts.CreatedHere = manager.ours
 	facts.ShuttingDown = shuttingDown
 	facts.Stop = s.stop
@@ -273,9 +296,9 @@ func (s *simulation) pass(t *testing.T, shuttingDown bool) time.Duration {
 				facts.Preparation.Obstacle = "the pool was paused"
 			}
 		case machine.Get:
-			facts.AddAnswer(s.get(), s.now)
+			facts.AddAnswer(s.get(next), s.now)
 		case machine.Terminate:
-			facts.AddTermination(s.terminate(facts.Answer.Kind == machine.Listed || facts.Answer.Kind == machine.Found))
+			facts.AddTermination(s.terminate(next, facts.Answer.Kind == machine.Listed || facts.Answer.Kind == machine.Found))
 		case machine.Launch:
 			s.launch(t, next)
 			return poll
@@ -291,6 +314,9 @@ func (s *simulation) pass(t *testing.T, shuttingDown bool) time.Duration {
 }
 
 func (s *simulation) launch(t *testing.T, next status) {
+	if s.now.Before(s.volumeAt) {
+		s.fail(t, "a machine is bought before its volume exists")
+	}
 	if next.State != "" && !s.store(t, next) {
 		return
 	}
@@ -302,7 +328,8 @@ func (s *simulation) launch(t *testing.T, next status) {
 		s.lastAnswer = s.now
 	}
 	s.process.call = machine.Call{Number: max(next.Launch.Sent, 1), SentAt: s.now}
-	s.calls = append(s.calls, simCall{from: s.process, landsAt: s.now.Add(s.upTo([]time.Duration{time.Second, callTimeout}[s.dice.IntN(2)]))})
+	delay := s.upTo([]time.Duration{time.Second, callTimeout}[s.dice.IntN(2)])
+	s.calls = append(s.calls, simCall{from: s.process, account: s.account, landsAt: s.now.Add(delay)})
 }
 
 func (s *simulation) run(t *testing.T) {
@@ -310,6 +337,10 @@ func (s *simulation) run(t *testing.T) {
 	for s.stored.State != v1alpha1.StateEnded {
 		age := s.now.Sub(created)
 		s.faulty = age < faultsEnd
+		if !s.faulty {
+			// Someone puts back the credentials that the claim asks for.
+			s.account = cmp.Or(s.stored.Account, firstAccount)
+		}
 		if age > limit {
 			s.fail(t, "the claim does not end")
 		}
@@ -395,9 +426,13 @@ func TestNothingLeaksRunsTwiceOrGoesUnbooked(t *testing.T) {
 			lastAnswer: created,
 			trace:      []string{fmt.Sprint("seed ", seed)},
 			stored:     fresh(),
+			account:    firstAccount,
 			idempotent: seed%2 == 0,
 			process:    &process{ours: true},
 			states:     states,
+		}
+		if seed%3 == 0 {
+			s.volumeAt = created.Add(s.upTo(launchTimeout + time.Minute))
 		}
 		s.run(t)
 		outcomes[s.stored.Reason] = true
