@@ -24,6 +24,7 @@ import (
 )
 
 func TestAManagerKilledAroundTheStartRunsThePodOnce(t *testing.T) {
+	t.Parallel()
 	for name, tc := range map[string]struct {
 		fault host.Fault
 		// before is how far the claim has got when the manager dies, and ran what has run by then.
@@ -90,6 +91,7 @@ func TestAResultArrivesThroughTheProviderWhenTheLinkIsDown(t *testing.T) {
 }
 
 func TestAMachineThatRebootsNeverRunsItsPodAgain(t *testing.T) {
+	t.Parallel()
 	t.Run("during the run it is a preemption", func(t *testing.T) {
 		w := newWorld(t, agents())
 		pod := w.agentPod("train", untilDone)
@@ -148,6 +150,7 @@ func TestAMachineThatRebootsNeverRunsItsPodAgain(t *testing.T) {
 }
 
 func TestAnOnFailurePodGoesOnAfterAnExitOfZeroThatDidNotFinishItsWork(t *testing.T) {
+	t.Parallel()
 	t.Run("an init container runs again on each machine", func(t *testing.T) {
 		w := newWorld(t, agents())
 		pod := w.agentPod("train", untilDone, policy(corev1.RestartPolicyOnFailure), func(pod *corev1.Pod) {
@@ -193,6 +196,7 @@ func (w *world) slowSidecar(pod *corev1.Pod) {
 }
 
 func TestAMachineThatVanishesWhileASidecarStopsHasDoneItsWork(t *testing.T) {
+	t.Parallel()
 	for _, restartPolicy := range []corev1.RestartPolicy{corev1.RestartPolicyNever, corev1.RestartPolicyOnFailure} {
 		t.Run(string(restartPolicy), func(t *testing.T) {
 			w := newWorld(t, agents())
@@ -325,6 +329,7 @@ func TestTooLittleSharedMemoryKeepsTheGate(t *testing.T) {
 }
 
 func TestAGPUIsNotPaidToCrashLoop(t *testing.T) {
+	t.Parallel()
 	gpu := corev1.ResourceList{v1alpha1.GPUResource: resource.MustParse("1")}
 	t.Run("the machine is released, and the next one sooner", func(t *testing.T) {
 		w := newWorld(t, agents())

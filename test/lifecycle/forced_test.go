@@ -118,6 +118,7 @@ func TestAStrippedRunThatEndedWhileNoManagerRanIsBookedToItsEnd(t *testing.T) {
 }
 
 func TestAPodKeepsItsResultThoughItsStuckClaimIsStripped(t *testing.T) {
+	t.Parallel()
 	for name, providerAnswers := range map[string]bool{"the machine ends": true, "the provider never answers": false} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t)

@@ -26,6 +26,7 @@ func (w *world) awaitGrace(least, most time.Duration) {
 }
 
 func TestASpentBudgetCutsTheGracePeriodOfAnInstanceThatIsEndingAlready(t *testing.T) {
+	t.Parallel()
 	for name, end := range map[string]func(*world, *corev1.Pod){
 		"a deleted Pod":   func(w *world, pod *corev1.Pod) { w.Delete(pod) },
 		"a deleted claim": func(w *world, pod *corev1.Pod) { w.Delete(w.Claim(pod)) },

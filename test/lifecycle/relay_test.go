@@ -147,6 +147,7 @@ func TestEachMachineOfAPodHasARelayOfItsOwn(t *testing.T) {
 }
 
 func TestNoRelayOutlivesItsWorkload(t *testing.T) {
+	t.Parallel()
 	// Each of these happens while no manager runs.
 	for name, end := range map[string]func(w *world, pod *corev1.Pod){
 		"the workload ends":           func(w *world, _ *corev1.Pod) { w.done(0) },
@@ -247,6 +248,7 @@ func (w *world) cannotReach(service *corev1.Service, pod *corev1.Pod, cause stri
 }
 
 func TestAServiceThatCannotWorkSaysWhy(t *testing.T) {
+	t.Parallel()
 	byName := corev1.ServicePort{Name: "named", Port: 80, TargetPort: intstr.FromString("http")}
 	t.Run("its ports", func(t *testing.T) {
 		w := newWorld(t, agents(), relays)

@@ -42,6 +42,7 @@ func (w *world) pause(paused bool) {
 }
 
 func TestARestoreOfEtcdRunsNothingTwice(t *testing.T) {
+	t.Parallel()
 	for name, managerStaysUp := range map[string]bool{"with a new manager": false, "under a running manager": true} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t, limits(v1alpha1.Limits{GPUs: new(int32(8))}), budget(100_000, v1alpha1.Terminate))

@@ -102,6 +102,7 @@ func TestADeletedPodThatMayHaveRunUnwatchedIsBooked(t *testing.T) {
 }
 
 func TestACleanStopWaitsForItsLaunchesAndStoresTheirOutcome(t *testing.T) {
+	t.Parallel()
 	for name, tc := range map[string]struct {
 		answer script
 		// stored is the claim's instance and reason, and the Pod ends up on the cloud of this Node.

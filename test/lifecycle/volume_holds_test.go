@@ -13,6 +13,7 @@ import (
 )
 
 func TestOnlyOneMachineAtATimeHasAReadWriteOnceVolume(t *testing.T) {
+	t.Parallel()
 	for _, mode := range []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce, corev1.ReadWriteOncePod} {
 		t.Run(string(mode), func(t *testing.T) {
 			w := newWorld(t, withVolumes())
@@ -32,6 +33,7 @@ func TestOnlyOneMachineAtATimeHasAReadWriteOnceVolume(t *testing.T) {
 }
 
 func TestAVolumeIsHeldUntilItsMachineIsConfirmedEnded(t *testing.T) {
+	t.Parallel()
 	ends := map[string]func(*world, *corev1.Pod){
 		"its Pod is deleted by force": func(w *world, pod *corev1.Pod) { w.Delete(pod, client.GracePeriodSeconds(0)) },
 		"its claim is removed too": func(w *world, pod *corev1.Pod) {

@@ -12,6 +12,7 @@ import (
 )
 
 func TestARestoreOfEtcdLosesNoVolume(t *testing.T) {
+	t.Parallel()
 	for name, reserved := range map[string]bool{"that has a reserved PersistentVolume": true, "that has none": false} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t, withVolumes(), failover(time.Minute, time.Second))

@@ -132,6 +132,7 @@ func TestACreateWhoseReplyIsLostMakesOneVolume(t *testing.T) {
 }
 
 func TestANewManagerKeepsAReservedVolumeForItsPVC(t *testing.T) {
+	t.Parallel()
 	for name, pvcGoes := range map[string]bool{"the next Pod gets it": false, "it goes with its PVC": true} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t, withVolumes())
