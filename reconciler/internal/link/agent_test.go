@@ -1,6 +1,7 @@
 package link
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -200,4 +201,17 @@ func TestACommandOutlivesItsLinkAndItsClientLearnsOfTheBreak(t *testing.T) {
 		_, err := os.Stat(filepath.Join(machine.Root, "survived"))
 		return err == nil
 	})
+}
+
+func TestNobodyWaitsForALinkThatWasDropped(t *testing.T) {
+	f := newFixture(t, clock.RealClock{}, time.Minute)
+	link := f.linkTo(f.boot())
+	f.links.Drop(link.View().Claim)
+	f.until("the link to be down", func() bool { return !link.View().Up })
+
+	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)
+	defer cancel()
+	if _, err := link.Logs(ctx, protocol.LogRequest{Container: "main"}); err == nil || ctx.Err() != nil {
+		t.Errorf("a request for output got %v", err)
+	}
 }

@@ -127,6 +127,8 @@ func (l *Link) keepUp(ctx context.Context) {
 		}
 		pause = min(2*pause, lastRedial, l.links.patience)
 	}
+	// No dial will follow, so no client may wait for one.
+	l.markDown(errors.New("the manager has closed it"))
 }
 
 // serve dials, and then takes in one status after another until the link fails.
