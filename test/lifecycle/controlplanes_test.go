@@ -17,7 +17,7 @@ import (
 
 // maxControlPlanes is how many tests run at once, if go test's -parallel allows as many.
 // The tests mostly wait, so two cores can carry four.
-const maxControlPlanes = 6
+const maxControlPlanes = 4
 
 var controlPlanes = controlPlanePool{slots: make(chan struct{}, maxControlPlanes)}
 
