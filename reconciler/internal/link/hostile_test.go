@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"runtime"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -68,11 +69,13 @@ func (f *fixture) impostor(serve func(turn)) *impostor {
 // send waits for the manager's first byte.
 func (t turn) send(data []byte) ssh.Channel {
 	channel, requests, err := t.Accept()
-	if err == nil {
-		go ssh.DiscardRequests(requests)
-		_, _ = channel.Read(make([]byte, 1))
-		_, _ = channel.Write(data)
+	if err != nil {
+		// The manager has hung up, as it does when a test ends, so the turn is over.
+		runtime.Goexit()
 	}
+	go ssh.DiscardRequests(requests)
+	_, _ = channel.Read(make([]byte, 1))
+	_, _ = channel.Write(data)
 	return channel
 }
 
