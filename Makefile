@@ -13,6 +13,8 @@ export CGO_ENABLED := 0
 export GOFLAGS += -trimpath
 # The linters include go vet. Run again by go test, it would analyse every dependency twice more.
 export GOFLAGS += -vet=off
+# With a larger heap, a first build takes a fifth less time. Only the compiler and the linker get it, as some tests measure memory.
+export GOFLAGS += '-toolexec=env GOGC=400 GOMEMLIMIT=3GiB'
 
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 
@@ -123,7 +125,7 @@ check: need-go $(GEN) ## Check the types, and that the generated files and go.mo
 	hack/break-rules --check
 
 lint: need-go $(LINT) ## Run golangci-lint on all code, tests too, and actionlint
-	.tools/lint/bin/golangci-lint run ./...
+	GOGC=400 GOMEMLIMIT=5GiB .tools/lint/bin/golangci-lint run ./...
 	.tools/lint/bin/actionlint .github/workflows/*.yml clusters/workflow.yaml
 
 generate: need-go $(GEN) ## Rewrite the CRDs and deep-copy code from the Go types
