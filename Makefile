@@ -39,8 +39,9 @@ need = @command -v $(1) >/dev/null || { echo "$(1) is missing: get it from $(2)"
 help: ## List the targets
 	@awk -F':.*## ' '/^[a-z0-9-]+:.*## /{printf "make %-17s %s\n", $$1, $$2}' Makefile
 
-build: need-go ## Write bin/nebula, and bin/nebula-agent for Linux
+build: need-go ## Write bin/nebula, its link bin/kubectl-nebula, and bin/nebula-agent for Linux
 	@go build -o bin/nebula ./cmd/nebula
+	@ln -sf nebula bin/kubectl-nebula
 	@GOOS=linux go build -ldflags='-s -w' -o bin/nebula-agent ./cmd/nebula-agent
 	@[ "$$(go env GOARCH)" = amd64 ] || GOOS=linux GOARCH=amd64 go build -ldflags='-s -w' -o bin/nebula-agent-amd64 ./cmd/nebula-agent
 

@@ -2,7 +2,6 @@ package accrual
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"time"
@@ -45,7 +44,10 @@ func (l *Ledger) Book(ctx context.Context, now time.Time, claims ...v1alpha1.Nod
 		if err != nil {
 			return err
 		}
-		return v.upsert(remaining...)
+		if err := v.upsert(remaining...); err != nil {
+			return err
+		}
+		return v.bookGPUTimes(gpuTimesOf(remaining))
 	})
 	if err != nil {
 		return 0, err
@@ -87,11 +89,7 @@ func (v View) extendOpenRuns(runs []Run, now time.Time) ([]Run, error) {
 		UPDATE runs INDEXED BY open_runs SET through = MAX(through, ?)
 		WHERE outcome = '' AND orphan = '' AND idle_from = 0 AND claim_uid IN (SELECT value FROM json_each(?))
 		RETURNING claim_uid`
-	candidatesJSON, err := json.Marshal(candidates)
-	if err != nil {
-		return nil, err
-	}
-	claims, err := queryColumn[types.UID](v, extend, unixMillis(now), string(candidatesJSON))
+	claims, err := queryColumn[types.UID](v, extend, unixMillis(now), jsonList(candidates))
 	if err != nil {
 		return nil, err
 	}

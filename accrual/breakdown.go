@@ -22,7 +22,8 @@ type Total struct {
 	// Estimated counts the runs whose end is unknown.
 	Estimated int
 	// Doubt is how much more the estimated runs may have cost.
-	Doubt catalog.Money
+	Doubt  catalog.Money
+	GPUUse GPUUse
 
 	// VolumeCost is the part of Cost that paid for volumes. They are in none of the counts of runs.
 	VolumeCost catalog.Money
@@ -40,6 +41,7 @@ func (t *Total) Add(charge Charge) {
 		return
 	}
 	t.GPUHours += charge.GPUHours()
+	t.GPUUse.Add(charge.GPUUse())
 	t.Doubt += charge.Doubt
 	if charge.Estimated {
 		t.Estimated++
@@ -95,35 +97,16 @@ func NewBreakdown(dimensions ...string) *Breakdown {
 // Add counts a charge.
 func (b *Breakdown) Add(charge Charge) {
 	b.Total.Add(charge)
-	if !slices.ContainsFunc(b.dimensions, IsCalendarDimension) {
-		b.groupOf(charge).Add(charge)
-		return
-	}
-	for _, part := range charge.Split(b.endOfGroup) {
+	for _, part := range charge.splitBy(b.dimensions, b.Zone) {
 		b.groupOf(part).Add(part)
 	}
-}
-
-// endOfGroup returns the first moment after t at which a dimension has another value.
-func (b *Breakdown) endOfGroup(t time.Time) time.Time {
-	end := AllTime().To
-	for _, name := range b.dimensions {
-		if unit, isCalendar := calendarUnit(name, b.inZone(t)); isCalendar {
-			end = earlier(end, unit.To)
-		}
-	}
-	return end
 }
 
 // groupOf returns the group that a charge belongs to, and makes it if it is new.
 func (b *Breakdown) groupOf(charge Charge) *Group {
 	values := make([]string, len(b.dimensions))
 	for i, name := range b.dimensions {
-		if unit, isCalendar := calendarUnit(name, b.inZone(charge.Span.From)); isCalendar {
-			values[i] = unit.Name
-		} else {
-			values[i] = charge.Dimension(name)
-		}
+		values[i] = charge.valueOf(name, b.Zone)
 	}
 
 	key := groupKey(values)
@@ -131,10 +114,6 @@ func (b *Breakdown) groupOf(charge Charge) *Group {
 		b.groups[key] = &Group{Values: values}
 	}
 	return b.groups[key]
-}
-
-func (b *Breakdown) inZone(t time.Time) time.Time {
-	return t.In(cmp.Or(b.Zone, time.UTC))
 }
 
 func groupKey(values []string) string {

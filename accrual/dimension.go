@@ -12,7 +12,7 @@ import (
 // Unallocated stands for a cost label that a run does not have. No label value can be spelt this way.
 const Unallocated = "(unallocated)"
 
-// These are the dimensions in which a run can have several values. Only a Breakdown can group by them.
+// These are the dimensions in which a run can have several values. Only a Breakdown and a Filter take them.
 const (
 	Day   = "day"
 	Week  = "week"
@@ -54,6 +54,30 @@ func calendarUnit(dimension string, t time.Time) (Period, bool) {
 	default:
 		return Period{}, false
 	}
+}
+
+// splitBy cuts a charge into parts that have one value in each dimension. A nil zone means UTC.
+func (c Charge) splitBy(dimensions []string, zone *time.Location) []Charge {
+	if !slices.ContainsFunc(dimensions, IsCalendarDimension) {
+		return []Charge{c}
+	}
+	return c.Split(func(t time.Time) time.Time {
+		end := AllTime().To
+		for _, name := range dimensions {
+			if unit, isCalendar := calendarUnit(name, t.In(cmp.Or(zone, time.UTC))); isCalendar {
+				end = earlier(end, unit.To)
+			}
+		}
+		return end
+	})
+}
+
+// valueOf is Dimension for such a part, and takes the calendar's dimensions too.
+func (c Charge) valueOf(name string, zone *time.Location) string {
+	if unit, isCalendar := calendarUnit(name, c.Span.From.In(cmp.Or(zone, time.UTC))); isCalendar {
+		return unit.Name
+	}
+	return c.Dimension(name)
 }
 
 // builtInDimension returns the run's value for a dimension that every run has, and false for any other name.

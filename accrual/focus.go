@@ -87,6 +87,8 @@ func (f *FOCUS) cells(charge Charge) []cell {
 		customCells(charge),
 		partCells(charge),
 		ownVolumeCells(charge),
+		gpuCells(charge),
+		namespaceCells(charge),
 	)
 	if !charge.IsVolume() {
 		return cells
@@ -275,6 +277,24 @@ func partCells(charge Charge) []cell {
 		{"x_DiskCost", onlyIf(priced, parts.Disk.String())},
 		{"x_AddressCost", onlyIf(priced, parts.Address.String())},
 	}
+}
+
+// gpuCells are empty if no sample tells of the charge's time.
+func gpuCells(charge Charge) []cell {
+	use := charge.GPUUse()
+	sampled := use.SampledHours > 0
+	return []cell{
+		{"x_SampledGpuHours", onlyIf(sampled, formatQuantity(use.SampledHours))},
+		{"x_IdleGpuHours", onlyIf(sampled, formatQuantity(use.IdleHours))},
+		{"x_IdleCost", onlyIf(sampled && charge.Priced(), use.IdleCost.String())},
+	}
+}
+
+// namespaceCells have the cost labels that Budgets go by, where the namespace has them.
+func namespaceCells(charge Charge) []cell {
+	// A map of strings always encodes.
+	tags, _ := json.Marshal(charge.NamespaceLabels)
+	return []cell{{"x_NamespaceTags", onlyIf(len(charge.NamespaceLabels) > 0, string(tags))}}
 }
 
 // billingPeriod returns the calendar month, in UTC, that holds t.

@@ -1,19 +1,37 @@
 package accrual
 
-import "encoding/json"
+import (
+	"maps"
+	"slices"
+
+	"github.com/nebula-gitops/nebula/catalog"
+)
 
 // Follower reads what changes in the ledger, at a cost that does not grow with its history.
 // Its zero value is ready for use.
 type Follower struct {
 	ledgerID  string
 	lastRunID int64
-	// open has the billing of each open run as it was last seen, by the run's id.
-	open map[int64]Billing
+	// open has the sums of each open run as it was last seen, by the run's id.
+	open map[int64]Sums
+}
+
+// Sums are what a run has cost so far.
+type Sums struct {
+	Cost catalog.Money
+	// IdleCost is the part of it that paid for idle GPUs.
+	IdleCost catalog.Money
+}
+
+// Sums returns what the run has cost so far.
+func (r Run) Sums() Sums {
+	whole := r.Charge(AllTime())
+	return Sums{Cost: whole.Cost, IdleCost: whole.GPUUse().IdleCost}
 }
 
 // Next calls visit with each run that is open or has ended since the last call, and with its
-// billing at that call. The first call on a ledger visits only the open runs, as unchanged.
-func (f *Follower) Next(v View, visit func(run Run, before Billing)) error {
+// sums at that call. The first call on a ledger visits only the open runs, as unchanged.
+func (f *Follower) Next(v View, visit func(run Run, before Sums)) error {
 	var ledgerID string
 	if err := v.queryRow("SELECT id FROM ledger").Scan(&ledgerID); err != nil {
 		return err
@@ -31,11 +49,11 @@ func (f *Follower) Next(v View, visit func(run Run, before Billing)) error {
 	if err != nil {
 		return err
 	}
-	open := map[int64]Billing{}
+	open := map[int64]Sums{}
 	for _, run := range runs {
-		visit(run, f.previousBilling(run))
+		visit(run, f.previousSums(run))
 		if !run.ended() {
-			open[run.id] = run.Billing
+			open[run.id] = run.Sums()
 		}
 	}
 
@@ -45,14 +63,7 @@ func (f *Follower) Next(v View, visit func(run Run, before Billing)) error {
 
 // changedRuns returns the runs that are new, are open, or were open at the last call.
 func (f *Follower) changedRuns(v View) ([]Run, error) {
-	wasOpen := make([]int64, 0, len(f.open))
-	for id := range f.open {
-		wasOpen = append(wasOpen, id)
-	}
-	wasOpenJSON, err := json.Marshal(wasOpen)
-	if err != nil {
-		return nil, err
-	}
+	wasOpen := slices.Collect(maps.Keys(f.open))
 
 	const where = `id IN (
 		SELECT id FROM runs WHERE id > ?
@@ -60,17 +71,17 @@ func (f *Follower) changedRuns(v View) ([]Run, error) {
 		UNION SELECT value FROM json_each(?))`
 	runs := make([]Run, 0, len(f.open))
 	collect := func(run Run) { runs = append(runs, run) }
-	err = v.eachShownRun(collect, where, f.lastRunID, string(wasOpenJSON))
+	err := v.eachShownRun(collect, where, f.lastRunID, jsonList(wasOpen))
 	return runs, err
 }
 
-// previousBilling is zero for a new run. An older run that the follower has not seen counts as unchanged.
-func (f *Follower) previousBilling(run Run) Billing {
-	if billing, seen := f.open[run.id]; seen {
-		return billing
+// previousSums are zero for a new run. An older run that the follower has not seen counts as unchanged.
+func (f *Follower) previousSums(run Run) Sums {
+	if sums, seen := f.open[run.id]; seen {
+		return sums
 	}
 	if run.id > f.lastRunID {
-		return Billing{}
+		return Sums{}
 	}
-	return run.Billing
+	return run.Sums()
 }

@@ -210,8 +210,8 @@ func TestAFollowerSeesEachChangeOnce(t *testing.T) {
 	var follower accrual.Follower
 	change := func() (sum catalog.Money) {
 		ok(t, l.Read(t.Context(), func(v accrual.View) error {
-			return follower.Next(v, func(r accrual.Run, before accrual.Billing) {
-				sum += r.CostIn(accrual.AllTime()) - before.CostIn(accrual.AllTime())
+			return follower.Next(v, func(r accrual.Run, before accrual.Sums) {
+				sum += r.CostIn(accrual.AllTime()) - before.Cost
 			})
 		}))
 		return sum / catalog.Dollar

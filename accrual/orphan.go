@@ -73,6 +73,7 @@ func newOrphanRun(claimRun, observed Run) Run {
 	orphan.Through = observed.Through
 	orphan.Latest = observed.Latest
 	orphan.IdleFrom = time.Time{}
+	orphan.GPUTime = GPUTime{}
 	orphan.Outcome = observed.Outcome
 	orphan.ExitCode = nil
 	return orphan

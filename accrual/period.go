@@ -8,9 +8,9 @@ import (
 	"github.com/nebula-gitops/nebula/internal/schedule"
 )
 
-// Period is one ISO week or one month, on the wall clock of a time zone.
+// Period is one ISO week, one month or one quarter, on the wall clock of a time zone.
 type Period struct {
-	// Name is as in 2026-W52 or 2026-12.
+	// Name is as in 2026-W52, 2026-12 or 2026-Q4.
 	Name string
 	Span
 	kind v1alpha1.Period
@@ -29,6 +29,15 @@ func PeriodAt(kind v1alpha1.Period, t time.Time) Period {
 		}
 	}
 
+	if kind == v1alpha1.Quarterly {
+		first := month - (month-time.January)%3
+		return Period{
+			Name: fmt.Sprintf("%d-Q%d", year, first/3+1),
+			Span: Span{From: startOfDay(year, first, 1, zone), To: startOfDay(year, first+3, 1, zone)},
+			kind: kind,
+		}
+	}
+
 	daysSinceMonday := (int(t.Weekday()) + 6) % 7
 	monday := day - daysSinceMonday
 	isoYear, isoWeek := t.ISOWeek()
@@ -40,10 +49,10 @@ func PeriodAt(kind v1alpha1.Period, t time.Time) Period {
 }
 
 // BudgetPeriod returns the period of a budget that holds t.
-func BudgetPeriod(budget *v1alpha1.Budget, t time.Time) (Period, error) {
+func BudgetPeriod(budget *v1alpha1.Allowance, t time.Time) (Period, error) {
 	zone, err := schedule.LoadZone(budget.TimeZone)
 	if err != nil {
-		return Period{}, fmt.Errorf("budget.timeZone: %w", err)
+		return Period{}, fmt.Errorf("the budget's timeZone: %w", err)
 	}
 	return PeriodAt(budget.Period, t.In(zone)), nil
 }

@@ -21,6 +21,10 @@ func TestPeriodsFollowTheWallClock(t *testing.T) {
 		{v1alpha1.Weekly, "UTC", "2027-01-03", "2026-W53", "2026-12-28T00:00:00Z", 168},
 		{v1alpha1.Weekly, "Europe/Berlin", "2026-03-29", "2026-W13", "2026-03-23T00:00:00+01:00", 167},
 		{v1alpha1.Weekly, "Asia/Kolkata", "2026-12-21", "2026-W52", "2026-12-21T00:00:00+05:30", 168},
+		{v1alpha1.Quarterly, "UTC", "2027-03-31", "2027-Q1", "2027-01-01T00:00:00Z", 90 * 24},
+		{v1alpha1.Quarterly, "UTC", "2027-04-01", "2027-Q2", "2027-04-01T00:00:00Z", 91 * 24},
+		{v1alpha1.Quarterly, "UTC", "2027-08-15", "2027-Q3", "2027-07-01T00:00:00Z", 92 * 24},
+		{v1alpha1.Quarterly, "Europe/Berlin", "2026-12-31", "2026-Q4", "2026-10-01T00:00:00+02:00", 92*24 + 1},
 		// Here daylight saving skipped the month's first midnight.
 		{v1alpha1.Monthly, "America/Asuncion", "2023-10-15", "2023-10", "2023-10-01T01:00:00-03:00", 743},
 	} {

@@ -13,7 +13,7 @@ import (
 const runColumns = `
 	kind, claim_uid, orphan,
 	namespace, pod, pod_uid,
-	workload, labels, pool, revision,
+	workload, labels, namespace_labels, pool, revision,
 	provider, region, capacity_type,
 	gpu_type, gpus, cpu_millis, memory_bytes, disk_bytes, gpu_types,
 	accelerator_id, machine_gpus, instance_id,
@@ -23,14 +23,15 @@ const runColumns = `
 	latest, idle_from,
 	outcome, exit_code, workload_state,
 	persistent_volume, pvc, volume_gb,
-	pinned, pinned_region, pinned_zone`
+	pinned, pinned_region, pinned_zone,
+	sampled_at, gpu_idle, gpu_busy, untouched_gpus`
 
 // fields returns a pointer for each of runColumns. It serves both to write a run and to read one, so the two cannot differ.
 func (r *Run) fields() []any {
 	return []any{
 		(*kindColumn)(&r.Kind), &r.Claim, orphanKey{run: r},
 		&r.Pod.Namespace, &r.Pod.Name, &r.Pod.UID,
-		&r.Workload, (*jsonLabels)(&r.Labels), &r.Pool, &r.Revision,
+		&r.Workload, (*jsonLabels)(&r.Labels), (*jsonLabels)(&r.NamespaceLabels), &r.Pool, &r.Revision,
 		&r.Provider, &r.Region, &r.CapacityType,
 		&r.Shape.Accelerator.Type, &r.Shape.Accelerator.Count, &r.Shape.CPUMillis, &r.Shape.MemoryBytes, &r.Shape.DiskBytes, &r.GPUTypes,
 		&r.AcceleratorID, &r.MachineGPUs, &r.InstanceID,
@@ -41,6 +42,7 @@ func (r *Run) fields() []any {
 		&r.Outcome, &r.ExitCode, &r.workloadState,
 		&r.Volume.PersistentVolume, &r.Volume.PVC, &r.Volume.SizeGB,
 		&r.Pin.Pinned, &r.Pin.Region, &r.Pin.Zone,
+		(*unixMillis)(&r.GPUTime.SampledAt), (*durationMillis)(&r.GPUTime.Idle), (*durationMillis)(&r.GPUTime.Busy), &r.GPUTime.Untouched,
 	}
 }
 

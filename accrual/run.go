@@ -22,8 +22,10 @@ type Run struct {
 	Pod      v1alpha1.PodRef
 	Workload string
 	Labels   map[string]string
-	Pool     string
-	Revision string
+	// NamespaceLabels are the cost labels that the namespace had. Only budgets go by them.
+	NamespaceLabels map[string]string
+	Pool            string
+	Revision        string
 
 	Provider     string
 	Region       string
@@ -37,6 +39,9 @@ type Run struct {
 	GPUTypes string
 	// Pin is zero unless the machine mounted a volume that outlives its Pod.
 	Pin Pin
+
+	// GPUTime is zero unless the agent has sampled the machine's GPUs.
+	GPUTime GPUTime
 
 	// Volume is zero for a machine.
 	Volume Volume
@@ -65,6 +70,8 @@ type Run struct {
 
 	// id is the number of the run's row. It is set only on a run that was read from the ledger.
 	id int64
+	// gpuHistory has the run's earlier sums, oldest first. Only Charges reads it.
+	gpuHistory []GPUTime
 }
 
 // RunOf returns a claim's run: all of it if it has ended, and else the part up to now. The
@@ -78,27 +85,29 @@ func RunOf(claim *v1alpha1.NodeClaim, now time.Time) (Run, error) {
 	listRate, listRateErr := catalog.ParseRate(spec.ListPriceUSDPerHour)
 
 	run := Run{
-		Kind:          MachineKind,
-		Claim:         claim.Key(),
-		Pod:           spec.PodRef,
-		Workload:      spec.Workload,
-		Labels:        maps.Clone(spec.CostLabels),
-		Pool:          spec.PoolRef,
-		Revision:      spec.Revision,
-		Provider:      spec.Provider,
-		Region:        spec.Region,
-		CapacityType:  spec.CapacityType,
-		Shape:         shape,
-		AcceleratorID: spec.AcceleratorID,
-		MachineGPUs:   catalog.GPUsOf(spec),
-		InstanceID:    status.InstanceID,
-		GPUTypes:      strings.Join(spec.AcceleratorTypes, ","),
-		Pin:           pinOf(claim),
-		ListRate:      listRate,
-		PriceSource:   spec.PriceSource,
-		PriceDate:     spec.PriceDate,
-		Started:       status.StartedAt != nil || status.EndEstimated,
-		IdleFrom:      idleFrom(status),
+		Kind:            MachineKind,
+		Claim:           claim.Key(),
+		Pod:             spec.PodRef,
+		Workload:        spec.Workload,
+		Labels:          maps.Clone(spec.CostLabels),
+		NamespaceLabels: maps.Clone(spec.NamespaceLabels),
+		Pool:            spec.PoolRef,
+		Revision:        spec.Revision,
+		Provider:        spec.Provider,
+		Region:          spec.Region,
+		CapacityType:    spec.CapacityType,
+		Shape:           shape,
+		AcceleratorID:   spec.AcceleratorID,
+		MachineGPUs:     catalog.GPUsOf(spec),
+		InstanceID:      status.InstanceID,
+		GPUTypes:        strings.Join(spec.AcceleratorTypes, ","),
+		Pin:             pinOf(claim),
+		GPUTime:         GPUTimeOf(status.GPUTime),
+		ListRate:        listRate,
+		PriceSource:     spec.PriceSource,
+		PriceDate:       spec.PriceDate,
+		Started:         status.StartedAt != nil || status.EndEstimated,
+		IdleFrom:        idleFrom(status),
 	}
 	run.setTimes(claim, now)
 	run.SetPrice(quoted)

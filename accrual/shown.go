@@ -23,13 +23,17 @@ func (r *Run) makeInert() {
 	makeInert(&r.Kind)
 	makeInert(&r.CapacityType)
 	makeInert(&r.Outcome)
+	makeLabelsInert(r.Labels)
+	makeLabelsInert(r.NamespaceLabels)
+}
 
-	for key, value := range r.Labels {
+func makeLabelsInert(labels map[string]string) {
+	for key, value := range labels {
 		shownKey := inert.Name(key)
 		if shownKey != key {
-			delete(r.Labels, key)
+			delete(labels, key)
 		}
-		r.Labels[shownKey] = inert.Name(value)
+		labels[shownKey] = inert.Name(value)
 	}
 }
 

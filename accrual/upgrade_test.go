@@ -64,6 +64,7 @@ func (l *ledger) holdsTheFirstReleasesHistory() {
 	want := accrual.Total{Cost: 1711 * catalog.Dollar, GPUHours: 342, Runs: 3, FailedStarts: 1, Estimated: 1, Doubt: 4 * catalog.Dollar}
 	equal(l.T, "the total", sums.Total, want)
 	equal(l.T, "one team's cost", sums.Of("vision", "ml/Deployment/web").Cost, 1700*catalog.Dollar)
+	equal(l.T, "what its Budget counts", l.spent(teamAccount("vision", accrual.AllTime())), 1700*catalog.Dollar)
 	equal(l.T, "the gaps", l.gaps(), []accrual.Gap{{From: at(5), To: at(6)}})
 	equal(l.T, "the breaches", l.breaches(), nil)
 	equal(l.T, "the closed week", l.closePeriod(accrual.PeriodAt(v1alpha1.Weekly, at(0))), "as it was")

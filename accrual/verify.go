@@ -18,7 +18,7 @@ func invariants() []string {
 		`SELECT 'the ledger has no identity' WHERE (SELECT COUNT(*) FROM ledger) != 1`,
 
 		`SELECT 'the run of claim ' || claim_uid || ' has labels that are no JSON object'
-		FROM runs WHERE NOT json_valid(labels) OR labels NOT LIKE '{%'`,
+		FROM runs WHERE NOT json_valid(labels) OR labels NOT LIKE '{%' OR NOT json_valid(namespace_labels) OR namespace_labels NOT LIKE '{%'`,
 
 		`SELECT 'the run of claim ' || claim_uid || ' has a length, but never started'
 		FROM runs WHERE NOT started AND (through > started_at OR minimum > 0)`,

@@ -1,6 +1,7 @@
 package accrual
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 )
@@ -18,23 +19,27 @@ const runInSpan = `started_at < :to AND through >= :from AND (through > :from OR
 
 // Charges calls visit with each run's part in the span, oldest first.
 func (v View) Charges(span Span, visit func(Charge)) error {
-	charge := func(run Run) { visit(run.Charge(span)) }
-	return v.eachShownRun(charge, runInSpan+" ORDER BY started_at, claim_uid, orphan", spanArguments(span)...)
+	history, err := v.tx.PrepareContext(v.ctx, gpuHistoryQuery)
+	if err != nil {
+		return err
+	}
+	defer history.Close()
+
+	var historyErr error
+	charge := func(run Run) {
+		historyErr = cmp.Or(historyErr, run.readGPUHistory(v.ctx, history))
+		visit(run.Charge(span))
+	}
+	err = v.eachShownRun(charge, runInSpan+" ORDER BY started_at, claim_uid, orphan", spanArguments(span)...)
+	return cmp.Or(err, historyErr)
 }
 
-// PoolCharges is Charges for one pool, in no order.
-func (v View) PoolCharges(pool string, span Span, visit func(Charge)) error {
-	charge := func(run Run) { visit(run.Charge(span)) }
-	arguments := append(spanArguments(span), sql.Named("pool", pool))
-	return v.eachRun(charge, runInSpan+" AND pool = :pool", arguments...)
-}
-
-// OpenVolumes returns the rows of a pool's volumes that have not ended.
-func (v View) OpenVolumes(pool string) ([]Run, error) {
-	const where = "id IN (SELECT id FROM runs INDEXED BY open_runs WHERE outcome = '' AND kind = 'volume' AND pool = ?)"
-	var volumes []Run
-	err := v.eachRun(func(run Run) { volumes = append(volumes, run) }, where, pool)
-	return volumes, err
+// Running returns the claims' runs that the ledger has seen no end of.
+func (v View) Running() ([]Run, error) {
+	const where = "id IN (SELECT id FROM runs INDEXED BY open_runs WHERE outcome = '' AND kind = 'machine' AND orphan = '')"
+	var runs []Run
+	err := v.eachShownRun(func(run Run) { runs = append(runs, run) }, where)
+	return runs, err
 }
 
 // Charges is View.Charges on a view of its own.

@@ -74,18 +74,19 @@ func volumeOf(volume *corev1.PersistentVolume, now time.Time) (bookedVolume, boo
 	}
 
 	run := Run{
-		Kind:       VolumeKind,
-		Claim:      booking.Key,
-		Pod:        v1alpha1.PodRef{Namespace: booking.Namespace},
-		Workload:   booking.Workload,
-		Labels:     maps.Clone(booking.CostLabels),
-		Pool:       booking.Pool,
-		Provider:   pv.Provider(volume),
-		Region:     volume.Annotations[v1alpha1.RegionAnnotation],
-		InstanceID: cmp.Or(pv.ID(volume), volume.Name),
-		Volume:     Volume{PersistentVolume: volume.Name, PVC: booking.PVC},
-		Billing:    Billing{Start: booking.Since, Through: now},
-		Started:    true,
+		Kind:            VolumeKind,
+		Claim:           booking.Key,
+		Pod:             v1alpha1.PodRef{Namespace: booking.Namespace},
+		Workload:        booking.Workload,
+		Labels:          maps.Clone(booking.CostLabels),
+		NamespaceLabels: maps.Clone(booking.NamespaceLabels),
+		Pool:            booking.Pool,
+		Provider:        pv.Provider(volume),
+		Region:          volume.Annotations[v1alpha1.RegionAnnotation],
+		InstanceID:      cmp.Or(pv.ID(volume), volume.Name),
+		Volume:          Volume{PersistentVolume: volume.Name, PVC: booking.PVC},
+		Billing:         Billing{Start: booking.Since, Through: now},
+		Started:         true,
 	}
 	price, err := priceOf(booking)
 	if err == nil {

@@ -57,17 +57,6 @@ func (l *Ledger) closeBooking(ctx context.Context, volume *corev1.PersistentVolu
 	})
 }
 
-// PoolsWithVolumes returns the pools that pay for a volume now.
-func (l *Ledger) PoolsWithVolumes(ctx context.Context) ([]string, error) {
-	const query = "SELECT DISTINCT pool FROM runs INDEXED BY open_runs WHERE outcome = '' AND kind = 'volume' AND pool != ''"
-	var pools []string
-	err := l.Read(ctx, func(v View) (err error) {
-		pools, err = queryColumn[string](v, query)
-		return err
-	})
-	return pools, err
-}
-
 // accrueVolumes is the volumes' part of an accrual pass.
 func (l *Ledger) accrueVolumes(ctx context.Context, cluster client.Reader, now time.Time) error {
 	listCtx, cancel := context.WithTimeout(ctx, listVolumesTimeout)

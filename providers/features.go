@@ -29,6 +29,8 @@ const (
 const (
 	// Agent means that Launch honours Workload.Agent.
 	Agent Feature = "the pool's agent: Always"
+	// MaxIdle is honoured by the agent alone.
+	MaxIdle Feature = "the pool's limits.maxIdle"
 	// ImageFile means that the machine's host writes protocol.ImageFile for the agent.
 	ImageFile Feature = "the image's entrypoint, while its registry does not answer the manager"
 )

@@ -38,7 +38,7 @@ type Options struct {
 	Accrual cron.Schedule
 	// TailDir is a folder for the last output of ended containers.
 	TailDir string
-	// CostLabels are the Pod or namespace labels that each run is attributed to.
+	// CostLabels are the keys of the labels that each run is attributed by.
 	CostLabels []string
 	// Image is what relays run. It is empty for that of the Pod named PodName, which the manager runs in. With neither, there are no relays.
 	Image     string

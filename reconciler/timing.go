@@ -31,6 +31,8 @@ type Timing struct {
 	KeepAlive time.Duration
 	// Refresh is the time between reads of the ConfigMaps and Secrets that a Pod has as files.
 	Refresh time.Duration
+	// GPUSample is the time between an agent's looks at its GPUs.
+	GPUSample time.Duration
 }
 
 func (t Timing) withDefaults() Timing {
@@ -49,5 +51,6 @@ func (t Timing) withDefaults() Timing {
 		Handshake:  cmp.Or(t.Handshake, 2*time.Minute),
 		KeepAlive:  cmp.Or(t.KeepAlive, 30*time.Second),
 		Refresh:    cmp.Or(t.Refresh, 30*time.Second),
+		GPUSample:  cmp.Or(t.GPUSample, 10*time.Second),
 	}
 }

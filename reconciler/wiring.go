@@ -11,7 +11,6 @@ import (
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/tools/record"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/nebula-gitops/nebula/gitops/forge"
@@ -26,13 +25,12 @@ import (
 	"github.com/nebula-gitops/nebula/reconciler/apply"
 	"github.com/nebula-gitops/nebula/reconciler/internal/cloud"
 	"github.com/nebula-gitops/nebula/reconciler/internal/failover"
+	"github.com/nebula-gitops/nebula/reconciler/internal/gpus"
 	"github.com/nebula-gitops/nebula/reconciler/internal/link"
 	"github.com/nebula-gitops/nebula/reconciler/internal/pods"
-	"github.com/nebula-gitops/nebula/reconciler/internal/pool"
 	"github.com/nebula-gitops/nebula/reconciler/internal/quota"
 	"github.com/nebula-gitops/nebula/reconciler/internal/relay"
 	"github.com/nebula-gitops/nebula/reconciler/internal/runtime"
-	"github.com/nebula-gitops/nebula/reconciler/internal/spend"
 	"github.com/nebula-gitops/nebula/reconciler/internal/volumes"
 	"github.com/nebula-gitops/nebula/sources"
 )
@@ -71,6 +69,7 @@ type wiring struct {
 	crashLoops *failover.CrashLoops
 	tracker    *quota.Tracker
 	quota      *quota.Controller
+	gpus       *gpus.Monitor
 }
 
 // wire adds every part of Nebula to the manager.
@@ -79,9 +78,9 @@ func wire(ctx context.Context, mgr manager.Manager, live client.Client, options 
 	if err != nil {
 		return err
 	}
-	// Spending comes first, as the pools and the claims subscribe to its checks. Volumes and placement read the pollers of the claims.
+	// Spending comes first, as the pools, the Budgets and the claims subscribe to its checks. Volumes and placement read the pollers of the claims.
 	steps := []func(context.Context) error{
-		w.addSpending, w.addPools, w.addClaims, w.addVolumes, w.addPlacement, w.addVirtualNodes, w.addServing, w.addGit, w.addStatus,
+		w.addSpending, w.addPools, w.addBudgets, w.addClaims, w.addVolumes, w.addPlacement, w.addVirtualNodes, w.addServing, w.addGit, w.addStatus,
 	}
 	for _, add := range steps {
 		if err := add(ctx); err != nil {
@@ -130,6 +129,7 @@ func newWiring(ctx context.Context, mgr manager.Manager, live client.Client, opt
 		crashLoops: failover.NewCrashLoops(backoff),
 		tracker:    quota.NewTracker(options.Ledger, lastSeen, options.Clock, timing.Recheck),
 	}
+	w.gpus = gpus.NewMonitor(w.events, options.Clock)
 	for _, provider := range options.Providers {
 		w.providers[provider.Name()] = provider
 		w.runtimes[provider.Name()] = runtime.Runtimes{
@@ -159,46 +159,6 @@ func (w *wiring) start(loops ...manager.Runnable) error {
 		}
 	}
 	return nil
-}
-
-// addSpending adds accrual, and the controller that enforces limits and budgets.
-func (w *wiring) addSpending(ctx context.Context) error {
-	passes := make(chan event.TypedGenericEvent[struct{}], 1)
-	mirror := spend.NewMirror(w.cached, w.lastSeen, w.Clock)
-	accruer := &spend.Accruer{
-		Ledger:   w.Ledger,
-		Claims:   w.cached,
-		Schedule: w.Accrual,
-		Meter:    spend.NewMeter(ctx, w.Ledger, w.Metrics, w.CostLabels),
-		Mirror:   mirror,
-		Clock:    w.Clock,
-		Recheck:  w.Timing.Recheck,
-		Passes:   passes,
-	}
-	w.Ledger.SetCostLabels(w.CostLabels)
-	// Budgets must start from a ledger that has been compared with the cluster's marker.
-	// If this pass fails, so will the accruer's first one, which says why.
-	_, _ = w.Ledger.Accrue(ctx, w.live, w.Clock.Now())
-	if err := w.start(accruer, mirror); err != nil {
-		return err
-	}
-	w.quota = &quota.Controller{Tracker: w.tracker, Pools: w.cached, Accruals: passes}
-	return w.quota.SetupWithManager(w.mgr)
-}
-
-func (w *wiring) addPools(context.Context) error {
-	controller := &pool.Controller{
-		Client:    w.cached,
-		Live:      w.live,
-		Catalog:   w.catalog,
-		Quota:     w.tracker,
-		Blocklist: w.blocklist,
-		Providers: w.providers,
-		Events:    w.events,
-		Metrics:   pool.NewMetrics(w.Metrics),
-		Clock:     w.Clock,
-	}
-	return controller.SetupWithManager(w.mgr, w.quota.Subscribe())
 }
 
 // addGit adds what comes from Git, and what goes back: syncs, plans, cost reports and price refreshes.

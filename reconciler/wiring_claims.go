@@ -70,6 +70,14 @@ func (w *wiring) addClaimControllers(
 	suffix string, provider *claims.Provider, store claims.Store, handles func(*v1alpha1.NodeClaim) bool, metrics claims.Metrics,
 ) error {
 	output := claims.NewOutput(provider, w.tails)
+	orders := &claims.Orders{
+		Live:      w.live,
+		Events:    w.events,
+		Backoff:   w.backoff,
+		Clock:     w.Clock,
+		Refresh:   w.Timing.Refresh,
+		GPUSample: w.Timing.GPUSample,
+	}
 	controller := &claims.Controller{
 		Name:             "claim" + suffix,
 		Handles:          handles,
@@ -80,11 +88,12 @@ func (w *wiring) addClaimControllers(
 		Relays:           w.relays,
 		Unattached:       w.unattached,
 		Quota:            w.tracker,
+		GPUs:             w.gpus,
 		Histories:        cloud.NewHistories(),
 		LastSeen:         w.lastSeen,
 		Ledger:           w.Ledger,
 		Keys:             w.keys,
-		Orders:           &claims.Orders{Live: w.live, Events: w.events, Backoff: w.backoff, Clock: w.Clock, Refresh: w.Timing.Refresh},
+		Orders:           orders,
 		Output:           output,
 		HandshakeTimeout: w.Timing.Handshake,
 		Clock:            w.Clock,

@@ -29,7 +29,7 @@ func (w *wiring) addPlacement(context.Context) error {
 	if err := nodeCapacity.SetupWithManager(w.mgr); err != nil {
 		return err
 	}
-	finder, err := workloads.NewFinder(w.mgr, w.live, w.Clock)
+	finder, err := workloads.NewCachedFinder(w.mgr, w.live, w.CostLabels, w.Clock)
 	if err != nil {
 		return err
 	}

@@ -53,7 +53,7 @@ func (p *parser) readDocuments(file string) []document {
 }
 
 // jsonManifest matches the text of a JSON file that may hold one of Nebula's objects.
-var jsonManifest = regexp.MustCompile(`"kind"\s*:\s*"(NodePool|CostReport)|"apiVersion"\s*:\s*"` + regexp.QuoteMeta(v1alpha1.Group))
+var jsonManifest = regexp.MustCompile(`"kind"\s*:\s*"(NodePool|Budget|CostReport)|"apiVersion"\s*:\s*"` + regexp.QuoteMeta(v1alpha1.Group))
 
 // readJSONDocuments is readDocuments for a JSON file, which is skipped if it is some other tool's. One that
 // looks like a manifest and cannot be read is a fault, as skipping it would prune its objects.

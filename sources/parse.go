@@ -242,6 +242,6 @@ func (p *parser) admit(object Object) {
 	if knownKind {
 		wrongField = "apiVersion"
 	}
-	message := fmt.Sprintf("kind %q of %q is not a NodePool or a CostReport of %s", object.GetKind(), object.GetAPIVersion(), groupVersion)
+	message := fmt.Sprintf("kind %q of %q is not a NodePool, a Budget or a CostReport of %s", object.GetKind(), object.GetAPIVersion(), groupVersion)
 	p.faults = append(p.faults, object.definition().fault(wrongField, message))
 }

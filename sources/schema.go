@@ -40,6 +40,7 @@ type crdSchema struct {
 var crdSchemas = sync.OnceValue(func() map[string]*crdSchema {
 	return map[string]*crdSchema{
 		"NodePool":   mustLoadSchema("nodepools"),
+		"Budget":     mustLoadSchema("budgets"),
 		"CostReport": mustLoadSchema("costreports"),
 	}
 })

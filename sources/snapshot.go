@@ -55,7 +55,19 @@ func (s Snapshot) Pools() map[string]*v1alpha1.NodePool {
 	return pools
 }
 
-// Object is a NodePool or a CostReport, with only the fields that its author wrote.
+// Budgets returns the snapshot's Budgets.
+func (s Snapshot) Budgets() []v1alpha1.Budget {
+	var budgets []v1alpha1.Budget
+	for _, object := range s.Objects {
+		var budget v1alpha1.Budget
+		if object.GetKind() == "Budget" && object.Decode(&budget) == nil {
+			budgets = append(budgets, budget)
+		}
+	}
+	return budgets
+}
+
+// Object is a NodePool, a Budget or a CostReport, with only the fields that its author wrote.
 type Object struct {
 	*unstructured.Unstructured
 	// Stored is the object as the API server would keep it, with its defaults.

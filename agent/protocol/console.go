@@ -17,6 +17,7 @@ const noticeMark = "nebula-agent: "
 // Notice returns the line that puts a status in the provider's record. It leaves out all that a container wrote.
 func Notice(status Status) []byte {
 	status.Events = nil
+	status.GPUs.Latest = nil
 	status.Containers = slices.Clone(status.Containers)
 	for i := range status.Containers {
 		container := &status.Containers[i]

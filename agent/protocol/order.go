@@ -49,6 +49,8 @@ type Pod struct {
 	RestartPolicy RestartPolicy `json:"restartPolicy"`
 	Backoff       Backoff       `json:"backoff"`
 	Grace         time.Duration `json:"grace"`
+	// GPUSample is the time between looks at the GPUs. Zero means never.
+	GPUSample time.Duration `json:"gpuSample,omitempty"`
 }
 
 // Image is what an image says about its process. Its other variables are in the agent's own environment.

@@ -19,6 +19,8 @@ type Status struct {
 	// Code comes with End. It is the first exit code that is not 0, sidecars aside. It is nil if that leaves a container that never ran.
 	Code *int32 `json:"code,omitempty"`
 
+	// GPUs comes before Containers, which EC2 cuts off a notice that is too long.
+	GPUs       GPUs              `json:"gpus,omitzero"`
 	Containers []ContainerStatus `json:"containers,omitempty"`
 	// Events are the latest few, oldest first.
 	Events []Event `json:"events,omitempty"`

@@ -56,3 +56,18 @@ type AgentStatus struct {
 	// +kubebuilder:validation:Pattern=`T[0-9:]{8}\.[0-9]{6}Z$`
 	UnreachableSince *metav1.MicroTime `json:"unreachableSince,omitempty"`
 }
+
+// GPUTime is what the agent has seen of a Pod's GPUs. Its times are sums over those GPUs, and the rest of their time is unknown.
+type GPUTime struct {
+	// SampledAt is when the manager heard of the latest sample.
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:Pattern=`T[0-9:]{8}\.[0-9]{6}Z$`
+	SampledAt metav1.MicroTime `json:"sampledAt"`
+	// +kubebuilder:validation:Minimum=0
+	IdleMillis int64 `json:"idleMillis,omitempty"`
+	// +kubebuilder:validation:Minimum=0
+	BusyMillis int64 `json:"busyMillis,omitempty"`
+	// Untouched counts the GPUs that every sample has shown idle, and with next to nothing in their memory.
+	// +kubebuilder:validation:Minimum=0
+	Untouched int32 `json:"untouched,omitempty"`
+}

@@ -6,13 +6,14 @@ import (
 )
 
 // Period is a span of the calendar. Weeks start on Monday.
-// +kubebuilder:validation:Enum=Weekly;Monthly
 type Period string
 
 // The periods.
 const (
 	Weekly  Period = "Weekly"
 	Monthly Period = "Monthly"
+	// Quarterly is only for budgets. Quarters start in January, April, July and October.
+	Quarterly Period = "Quarterly"
 )
 
 // CostReport opens a pull request with the cost of each period that has ended.
@@ -40,6 +41,7 @@ type CostReportSpec struct {
 	SourceRef meta.LocalObjectReference `json:"sourceRef"`
 
 	// +kubebuilder:default=Weekly
+	// +kubebuilder:validation:Enum=Weekly;Monthly
 	Period Period `json:"period,omitempty"`
 
 	// Schedule is a cron expression. A period is reported at its first firing
@@ -66,6 +68,12 @@ type CostReportSpec struct {
 	// +kubebuilder:validation:items:MaxLength=317
 	// +listType=atomic
 	GroupBy []string `json:"groupBy,omitempty"`
+
+	// StatementsBy is a cost label, namespace or pool. Each of its values gets a statement, with a CSV of its own.
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=317
+	// +kubebuilder:validation:XValidation:rule="!(self in ['provider', 'region', 'capacityType', 'accelerator', 'workload', 'pod', 'outcome', 'day', 'week', 'month'])",message="must be a cost label, namespace or pool"
+	StatementsBy string `json:"statementsBy,omitempty"`
 
 	// Reviewers are asked to review each pull request: logins, or teams as in acme/finance.
 	// +kubebuilder:validation:MaxItems=15

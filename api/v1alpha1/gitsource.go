@@ -8,7 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// GitSource keeps the cluster's NodePools, CostReports and catalog overrides
+// GitSource keeps the cluster's NodePools, Budgets, CostReports and catalog overrides
 // equal to a folder in a Git repository.
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:scope=Cluster,categories=nebula

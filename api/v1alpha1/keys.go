@@ -30,6 +30,14 @@ const (
 	EndpointAnnotation     = Group + "/endpoint"
 )
 
+// Annotations that tell a Pod's owner what it costs, in US dollars. Each is absent while its figure is unknown.
+const (
+	// PriceAnnotation is the hourly price of the Pod's latest machine.
+	PriceAnnotation = Group + "/price-usd-per-hour"
+	// CostAnnotation is the cost of all of the Pod's machines. It is set when the Pod ends.
+	CostAnnotation = Group + "/cost-usd"
+)
+
 // RemovedSelectorsAnnotation on a Pod lists what admission has taken out of its nodeSelector and its node affinity.
 const RemovedSelectorsAnnotation = Group + "/removed-selectors"
 

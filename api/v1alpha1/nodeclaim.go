@@ -145,6 +145,11 @@ type NodeClaimSpec struct {
 	Workload string `json:"workload,omitempty"`
 	// CostLabels are the values that the manager's --cost-labels had for the Pod.
 	CostLabels map[string]string `json:"costLabels,omitempty"`
+	// NamespaceLabels are the values that they had on the Pod's namespace. For a Budget, these beat CostLabels.
+	NamespaceLabels map[string]string `json:"namespaceLabels,omitempty"`
+	// EarlierCostUSD is what the Pod's attempts before this one have cost. After the first attempt, empty means unknown.
+	// +kubebuilder:validation:Pattern=`^[0-9]{1,9}(\.[0-9]{1,9})?$`
+	EarlierCostUSD string `json:"earlierCostUSD,omitempty"`
 }
 
 // NodeClaimStatus says where the attempt stands, and what the provider has reported.
@@ -163,6 +168,9 @@ type NodeClaimStatus struct {
 
 	// Agent is where the link to the machine's agent stands.
 	Agent AgentStatus `json:"agent,omitempty,omitzero"`
+
+	// GPUTime is as of the claim's last change of state. The ledger is ahead of it while the Pod runs.
+	GPUTime *GPUTime `json:"gpuTime,omitempty"`
 
 	// InstanceID is the provider's name for the machine.
 	InstanceID string `json:"instanceID,omitempty"`

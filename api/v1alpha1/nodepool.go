@@ -4,7 +4,6 @@ import (
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/intstr"
 )
 
 // CapacityType is a way to buy a machine.
@@ -64,6 +63,7 @@ type NodePool struct {
 
 // NodePoolSpec is a placement policy.
 // +kubebuilder:validation:XValidation:rule="self.strategy != 'Weighted' || self.providers.exists(p, has(p.weight))",message="the Weighted strategy needs a weight on at least one provider"
+// +kubebuilder:validation:XValidation:rule="!has(self.limits) || !has(self.limits.maxIdle) || !has(self.agent) || self.agent != 'Never'",message="limits.maxIdle needs the agent, which measures the GPUs"
 type NodePoolSpec struct {
 	// Providers are the clouds that the pool may buy from.
 	// +kubebuilder:validation:MinItems=1
@@ -104,60 +104,25 @@ type NodePoolSpec struct {
 	// +listType=atomic
 	IgnoreNodeSelectors []string `json:"ignoreNodeSelectors,omitempty"`
 
-	Limits Limits  `json:"limits,omitempty,omitzero"`
-	Budget *Budget `json:"budget,omitempty"`
+	Limits Limits     `json:"limits,omitempty,omitzero"`
+	Budget *Allowance `json:"budget,omitempty"`
 }
 
-// Limits bound what a pool runs at one time. Lowering one ends nothing that runs.
+// Limits bound what a pool runs at one time, and for how long.
 type Limits struct {
-	// GPUs counts those of every instance that is starting, running or ending.
-	// +kubebuilder:validation:Minimum=0
-	GPUs *int32 `json:"gpus,omitempty"`
-
-	// USDPerHour bounds the sum of those instances' prices. For kubectl, quote it if it has a point.
-	// +kubebuilder:validation:XIntOrString
-	// +kubebuilder:validation:Pattern=`^[0-9]{1,9}(\.[0-9]{1,9})?$`
-	// +kubebuilder:validation:XValidation:rule="type(self) == string || self >= 0 && self <= 999999999",message="must be from 0 to 999999999"
-	USDPerHour *intstr.IntOrString `json:"usdPerHour,omitempty"`
+	UsageLimits `json:",inline"`
 
 	// MaxLifetime fails a Pod this long after its first start.
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:MaxLength=32
 	// +kubebuilder:validation:XValidation:rule="duration(self) >= duration('1s') && duration(self) <= duration('8760h')",message="must be a duration from 1s to 8760h"
 	MaxLifetime *metav1.Duration `json:"maxLifetime,omitempty"`
-}
 
-// BudgetAction is what happens once a budget is spent.
-// +kubebuilder:validation:Enum=Hold;Terminate
-type BudgetAction string
-
-// The budget actions.
-const (
-	// Hold keeps new Pods and restarts waiting.
-	Hold BudgetAction = "Hold"
-	// Terminate also fails the Pods that run.
-	Terminate BudgetAction = "Terminate"
-)
-
-// Budget bounds what a pool spends in each period.
-type Budget struct {
-	// USD is the amount. For kubectl, quote it if it has a point.
-	// +kubebuilder:validation:XIntOrString
-	// +kubebuilder:validation:Pattern=`^[0-9]{1,9}(\.[0-9]{1,9})?$`
-	// +kubebuilder:validation:XValidation:rule="type(self) == string || self >= 0 && self <= 999999999",message="must be from 0 to 999999999"
-	USD intstr.IntOrString `json:"usd"`
-
-	// +kubebuilder:default=Weekly
-	Period Period `json:"period,omitempty"`
-
-	// TimeZone is the IANA zone of the periods.
-	// +kubebuilder:default=UTC
-	// +kubebuilder:validation:MinLength=1
-	// +kubebuilder:validation:MaxLength=64
-	TimeZone string `json:"timeZone,omitempty"`
-
-	// +kubebuilder:default=Hold
-	OnExhausted BudgetAction `json:"onExhausted,omitempty"`
+	// MaxIdle fails a Pod whose GPUs have all been idle for this long. It also applies to the Pods that run already.
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=32
+	// +kubebuilder:validation:XValidation:rule="duration(self) >= duration('1s') && duration(self) <= duration('8760h')",message="must be a duration from 1s to 8760h"
+	MaxIdle *metav1.Duration `json:"maxIdle,omitempty"`
 }
 
 // PoolProvider is one cloud in a pool.
@@ -227,7 +192,7 @@ type NodePoolStatus struct {
 	BurnRateUSDPerHour string `json:"burnRateUSDPerHour,omitempty"`
 	// SpentUSD is the spend in BudgetPeriod. It is absent with no budget, and while it is unknown.
 	SpentUSD string `json:"spentUSD,omitempty"`
-	// BudgetPeriod is named as in 2026-W52 or 2026-12.
+	// BudgetPeriod is named as in 2026-W52, 2026-12 or 2026-Q4.
 	BudgetPeriod string `json:"budgetPeriod,omitempty"`
 	// Blocked lists the recent refusals that placement steers around.
 	Blocked []Block `json:"blocked,omitempty"`

@@ -24,9 +24,10 @@ const (
 	ReasonClaimDeleted     Reason = "ClaimDeleted"
 	ReasonDeadlineExceeded Reason = "DeadlineExceeded"
 	ReasonLaunchTimeout    Reason = "LaunchTimeout"
-	// These two fail the Pod under any restart policy.
+	// These three fail the Pod under any restart policy.
 	ReasonMaxLifetime     Reason = "MaxLifetimeExceeded"
 	ReasonBudgetExhausted Reason = "BudgetExhausted"
+	ReasonIdleTimeout     Reason = "IdleTimeout"
 	// ReasonSuperseded means that the Pod no longer asks for what the claim holds.
 	ReasonSuperseded Reason = "Superseded"
 )
@@ -39,7 +40,7 @@ const (
 	ReasonNoBalance     Reason = "InsufficientBalance"
 	ReasonThrottled     Reason = "Throttled"
 	ReasonBadWorkload   Reason = "BadWorkload"
-	// ReasonOverLimit means that the machine would cost more than was quoted, and that the pool has no room for that.
+	// ReasonOverLimit means that the machine would cost more than was quoted, and that a limit has no room for that.
 	ReasonOverLimit Reason = "OverLimit"
 	// ReasonAgentUnreachable means that the machine could not download the agent, or that the manager got no handshake from it.
 	ReasonAgentUnreachable Reason = "AgentUnreachable"
@@ -57,7 +58,7 @@ const (
 	ReasonVanished Reason = "Vanished"
 )
 
-// BudgetLowCondition is true of a NodePool that has spent 80% of its budget, and absent otherwise.
+// BudgetLowCondition is true of a NodePool or a Budget that has spent 80% of its budget, and absent otherwise.
 const BudgetLowCondition = "BudgetLow"
 
 // Reasons in the status of a Pod, beside those of its claim.

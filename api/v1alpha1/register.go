@@ -26,7 +26,8 @@ func GroupVersion() schema.GroupVersion {
 func AddToScheme(scheme *runtime.Scheme) error {
 	scheme.AddKnownTypes(GroupVersion(),
 		&NodePool{}, &NodePoolList{}, &NodeClaim{}, &NodeClaimList{},
-		&GitSource{}, &GitSourceList{}, &CostReport{}, &CostReportList{})
+		&GitSource{}, &GitSourceList{}, &CostReport{}, &CostReportList{},
+		&Budget{}, &BudgetList{})
 	metav1.AddToGroupVersion(scheme, GroupVersion())
 	return nil
 }

@@ -70,7 +70,7 @@ kind: ClusterRole
 metadata: {name: nebula-admission-reader}
 rules:
 - apiGroups: [nebula.inftyai.com]
-  resources: [nodepools]
+  resources: [nodepools, budgets]
   verbs: [get, list, watch]
 - apiGroups: [""]
   resources: [nodes, namespaces, services]

@@ -13,13 +13,13 @@ kind: ClusterRole
 metadata: {name: nebula-manager}
 rules:
 - apiGroups: [nebula.inftyai.com]
-  resources: [nodepools, costreports, nodeclaims]
+  resources: [nodepools, budgets, costreports, nodeclaims]
   verbs: [get, list, watch, create, patch, delete]
 - apiGroups: [nebula.inftyai.com]
   resources: [gitsources]
   verbs: [get, list, watch]
 - apiGroups: [nebula.inftyai.com]
-  resources: [nodepools/status, costreports/status, gitsources/status]
+  resources: [nodepools/status, budgets/status, costreports/status, gitsources/status]
   verbs: [patch]
 - apiGroups: [nebula.inftyai.com]
   resources: [nodeclaims/status]

@@ -4,7 +4,7 @@ kind: ClusterRole
 metadata: {name: nebula-viewer}
 rules:
 - apiGroups: [nebula.inftyai.com]
-  resources: [nodepools, nodeclaims, gitsources, costreports]
+  resources: [nodepools, budgets, nodeclaims, gitsources, costreports]
   verbs: [get, list, watch]
 # `nebula explain` reads these.
 - apiGroups: [""]
@@ -22,7 +22,7 @@ kind: ClusterRole
 metadata: {name: nebula-editor}
 rules:
 - apiGroups: [nebula.inftyai.com]
-  resources: [nodepools, costreports]
+  resources: [nodepools, budgets, costreports]
   verbs: [get, list, watch, create, update, patch, delete]
 # Deleting a NodeClaim ends its instance.
 - apiGroups: [nebula.inftyai.com]

@@ -9,4 +9,5 @@ spec:
   schedule: "0 8 * * MON"
   timeZone: UTC
   groupBy: [team]
+  statementsBy: team
   labels: [cost-report, made-up data]

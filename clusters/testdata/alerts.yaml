@@ -36,6 +36,16 @@ tests:
   - {expr: ALERTS, eval_time: 0m, exp_samples: []}
   - {expr: 'count by (alertname, pool) (ALERTS)', eval_time: 1m, exp_samples: [{labels: '{alertname="NebulaBudgetLow",pool="training"}', value: 1}]}
   - {expr: 'count by (alertname, pool) (ALERTS)', eval_time: 2m, exp_samples: [{labels: '{alertname="NebulaBudgetExhausted",pool="training"}', value: 1}]}
+- name: a team's budget is low, and then spent
+  interval: 1m
+  input_series:
+  - {series: nebula_last_accrual_timestamp_seconds, values: 0+60x9}
+  - {series: 'nebula_budget_usd{budget="vision"}', values: 100x9}
+  - {series: 'nebula_budget_left_usd{budget="vision"}', values: 21 20 0}
+  promql_expr_test:
+  - {expr: ALERTS, eval_time: 0m, exp_samples: []}
+  - {expr: 'count by (alertname, budget) (ALERTS)', eval_time: 1m, exp_samples: [{labels: '{alertname="NebulaTeamBudgetLow",budget="vision"}', value: 1}]}
+  - {expr: 'count by (alertname, budget) (ALERTS)', eval_time: 2m, exp_samples: [{labels: '{alertname="NebulaTeamBudgetExhausted",budget="vision"}', value: 1}]}
 - name: accrual stops, and then the manager does
   interval: 1m
   input_series:

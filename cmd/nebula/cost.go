@@ -18,31 +18,33 @@ const formatFOCUS = "focus"
 
 // costFlags are the flags of `nebula cost`.
 type costFlags struct {
-	dataDir string
+	*ledgerFlags
 	from    string
 	to      string
 	zone    string
 	groupBy []string
+	where   []string
 	output  *outputFormat
 }
 
-func costCommand() *cobra.Command {
+func costCommand(cluster clusterFlags) *cobra.Command {
 	f := &costFlags{}
 	cmd := &cobra.Command{
 		Use:     "cost",
 		Short:   "Print what the ledger holds",
-		Example: "  nebula cost --data-dir data --from 2026-12-01 --by team,pool",
+		Example: "  nebula cost --from 2026-12-01 --where team=vision --by pool,workload",
 		Args:    cobra.NoArgs,
 		RunE:    func(cmd *cobra.Command, _ []string) error { return f.run(cmd) },
 	}
 
-	dataDirFlag(cmd, &f.dataDir)
+	f.ledgerFlags = newLedgerFlags(cmd, cluster)
 	flags := cmd.Flags()
 	flags.StringVar(&f.from, "from", "", "the first moment to count: a date or an RFC 3339 time")
 	flags.StringVar(&f.to, "to", "", "the first moment not to count")
 	flags.StringVar(&f.zone, "time-zone", "UTC", "the IANA zone of dates and days")
 	flags.StringSliceVar(&f.groupBy, "by", []string{"pool", "workload"},
 		"cost labels, or "+strings.Join(append(accrual.BuiltInDimensions(), accrual.VolumeDimensions()...), ", "))
+	flags.StringArrayVar(&f.where, "where", nil, "count only what has NAME=VALUE, for any name that --by takes; repeat it for other names, or other values")
 	f.output = outputFlag(cmd, formatFOCUS)
 	return cmd
 }
@@ -57,6 +59,10 @@ func (f *costFlags) run(cmd *cobra.Command) error {
 		return err
 	}
 
+	if f.isRemote() {
+		return f.forward(cmd, cmd.OutOrStdout())
+	}
+
 	ledger, err := accrual.Open(cmd.Context(), f.dataDir)
 	if err != nil {
 		return err
@@ -67,6 +73,11 @@ func (f *costFlags) run(cmd *cobra.Command) error {
 		return fmt.Errorf("--by: %w", err)
 	}
 
+	filter, err := f.filter(cmd.Context(), ledger, zone)
+	if err != nil {
+		return fmt.Errorf("--where: %w", err)
+	}
+
 	breakdown := accrual.NewBreakdown(dimensions...)
 	breakdown.Zone = zone
 	var focus *accrual.FOCUS
@@ -74,23 +85,43 @@ func (f *costFlags) run(cmd *cobra.Command) error {
 		focus = accrual.NewFOCUS(cmd.OutOrStdout(), nil)
 	}
 
-	gaps, err := readCharges(cmd.Context(), ledger, span, func(charge accrual.Charge) {
+	gaps, err := readCharges(cmd.Context(), ledger, span, filter.Apply(func(charge accrual.Charge) {
 		breakdown.Add(charge)
 		// FOCUS cannot say that a cost is unknown, so only the warnings mention an unpriced run.
 		if focus != nil && charge.Started && charge.Priced() {
 			focus.Add(charge)
 		}
-	})
+	}))
 	if err != nil {
 		return err
 	}
 
 	costs := newCostResult(breakdown, f.groupBy, gaps)
 	costs.printWarnings(cmd.ErrOrStderr())
+	if len(f.where) > 0 && len(costs.Rows) == 0 {
+		fmt.Fprintln(cmd.ErrOrStderr(), "warning: nothing matches --where; --by lists the values that a name has")
+	}
 	if focus != nil {
 		return focus.Flush()
 	}
 	return f.output.print(cmd.OutOrStdout(), costs)
+}
+
+// filter reads --where.
+func (f *costFlags) filter(ctx context.Context, ledger *accrual.Ledger, zone *time.Location) (accrual.Filter, error) {
+	filter := accrual.Filter{Values: map[string][]string{}, Zone: zone}
+	for _, condition := range f.where {
+		name, value, _ := strings.Cut(condition, "=")
+		if value == "" || strings.ContainsAny(value, "=,") {
+			return filter, fmt.Errorf("%q is not one NAME=VALUE, such as team=vision or 'team=%s': repeat the flag for more", condition, accrual.Unallocated)
+		}
+		dimensions, err := ledger.ResolveDimensions(ctx, []string{name})
+		if err != nil {
+			return filter, err
+		}
+		filter.Values[dimensions[0]] = append(filter.Values[dimensions[0]], value)
+	}
+	return filter, nil
 }
 
 // span returns the time between --from and --to. An end that is not given is open.

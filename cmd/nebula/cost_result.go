@@ -23,8 +23,10 @@ type costResult struct {
 	// EstimatedRuns have no known end, and may have cost up to DoubtUSD more.
 	EstimatedRuns int           `json:"estimatedRuns"`
 	DoubtUSD      catalog.Money `json:"doubtUSD"`
-	Gaps          []accrual.Gap `json:"gaps"`
-	Rows          []costRow     `json:"rows"`
+	// IdleUSD is the part of the total that paid for GPUs which were seen idle.
+	IdleUSD catalog.Money `json:"idleUSD"`
+	Gaps    []accrual.Gap `json:"gaps"`
+	Rows    []costRow     `json:"rows"`
 
 	groupBy []string
 	total   accrual.Total
@@ -44,6 +46,10 @@ type costRow struct {
 	VolumesUSD      catalog.Money `json:"volumesUSD"`
 	GBMonths        float64       `json:"gbMonths"`
 	UnpricedVolumes int           `json:"unpricedVolumes"`
+	// SampledGPUHours are those that are known to have been idle or busy. IdleUSD is the part of CostUSD that paid for the idle ones.
+	SampledGPUHours float64       `json:"sampledGPUHours"`
+	IdleGPUHours    float64       `json:"idleGPUHours"`
+	IdleUSD         catalog.Money `json:"idleUSD"`
 }
 
 // newCostResult puts the dearest row first. If the first name in --by is the day, the week or the month, the date goes before the cost.
@@ -67,6 +73,7 @@ func newCostResult(breakdown *accrual.Breakdown, groupBy []string, gaps []accrua
 		UnpricedRuns:    breakdown.Unpriced,
 		EstimatedRuns:   breakdown.Estimated,
 		DoubtUSD:        breakdown.Doubt,
+		IdleUSD:         breakdown.GPUUse.IdleCost,
 		Gaps:            gaps,
 		Rows:            rows,
 		groupBy:         groupBy,
@@ -81,18 +88,23 @@ func newCostRow(group accrual.Group, groupBy []string) costRow {
 	}
 
 	return costRow{
-		Group:   values,
-		CostUSD: group.Cost,
-		// Six decimals hide the error of adding floats.
-		GPUHours:        math.Round(group.GPUHours*1e6) / 1e6,
+		Group:           values,
+		CostUSD:         group.Cost,
+		GPUHours:        tidy(group.GPUHours),
 		Runs:            group.Runs,
 		UnpricedRuns:    group.Unpriced,
 		FailedStarts:    group.FailedStarts,
 		VolumesUSD:      group.VolumeCost,
-		GBMonths:        math.Round(group.GBMonths*1e6) / 1e6,
+		GBMonths:        tidy(group.GBMonths),
 		UnpricedVolumes: group.UnpricedVolumes,
+		SampledGPUHours: tidy(group.GPUUse.SampledHours),
+		IdleGPUHours:    tidy(group.GPUUse.IdleHours),
+		IdleUSD:         group.GPUUse.IdleCost,
 	}
 }
+
+// tidy keeps six decimals, which hides the error of adding floats.
+func tidy(sum float64) float64 { return math.Round(sum*1e6) / 1e6 }
 
 // printWarnings names each reason why the total may be too low.
 func (r costResult) printWarnings(out io.Writer) {
@@ -118,11 +130,19 @@ func (r costResult) rows(format string) [][]string {
 	if showsVolumes {
 		header = append(header, "of_which_volumes")
 	}
+	showsIdle := format == formatTable && r.IdleUSD != 0
+	if showsIdle {
+		header = append(header, "of_which_idle")
+	}
 	figures := func(row costRow) []string {
+		cells := row.figures(format)
 		if showsVolumes {
-			return append(row.figures(format), row.VolumesUSD.Round(4))
+			cells = append(cells, row.VolumesUSD.Round(4))
 		}
-		return row.figures(format)
+		if showsIdle {
+			cells = append(cells, row.idleCell())
+		}
+		return cells
 	}
 	rows := [][]string{header}
 
@@ -138,10 +158,21 @@ func (r costResult) rows(format string) [][]string {
 	if format == formatTable && len(r.groupBy) > 0 {
 		label := make([]string, len(r.groupBy))
 		label[0] = "TOTAL"
-		total := costRow{Runs: r.total.Runs, GPUHours: r.total.GPUHours, CostUSD: r.total.Cost, VolumesUSD: r.total.VolumeCost}
+		total := newCostRow(accrual.Group{Total: r.total}, nil)
+		// The warnings tell of what has no price.
+		total.UnpricedRuns = 0
+		total.UnpricedVolumes = 0
 		rows = append(rows, append(label, figures(total)...))
 	}
 	return rows
+}
+
+// idleCell never shows what was not sampled as not idle.
+func (r costRow) idleCell() string {
+	if r.SampledGPUHours == 0 {
+		return "unknown"
+	}
+	return r.IdleUSD.Round(4)
 }
 
 // figures returns the cells for runs, GPU hours and cost. An unknown cost is never shown as zero.

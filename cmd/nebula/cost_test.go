@@ -87,6 +87,7 @@ notebooks,dev/Pod/notebook,1,0.333333,0.266666666
   "unpricedRuns": 0,
   "estimatedRuns": 0,
   "doubtUSD": "0",
+  "idleUSD": "0",
   "gaps": [],
   "rows": [
     {
@@ -100,7 +101,10 @@ notebooks,dev/Pod/notebook,1,0.333333,0.266666666
       "failedStarts": 1,
       "volumesUSD": "0",
       "gbMonths": 0,
-      "unpricedVolumes": 0
+      "unpricedVolumes": 0,
+      "sampledGPUHours": 0,
+      "idleGPUHours": 0,
+      "idleUSD": "0"
     },
     {
       "group": {
@@ -113,7 +117,10 @@ notebooks,dev/Pod/notebook,1,0.333333,0.266666666
       "failedStarts": 0,
       "volumesUSD": "0",
       "gbMonths": 0,
-      "unpricedVolumes": 0
+      "unpricedVolumes": 0,
+      "sampledGPUHours": 0,
+      "idleGPUHours": 0,
+      "idleUSD": "0"
     }
   ]
 }
@@ -122,6 +129,7 @@ notebooks,dev/Pod/notebook,1,0.333333,0.266666666
 doubtUSD: "0"
 estimatedRuns: 0
 gaps: []
+idleUSD: "0"
 rows: []
 totalUSD: "0"
 unpricedRuns: 0

@@ -32,7 +32,7 @@ func explainCommand(cluster clusterFlags) *cobra.Command {
 	f := &explainFlags{cluster: cluster}
 	cmd := &cobra.Command{
 		Use:   "explain [NAMESPACE/]{POD | job/NAME | deploy/NAME}",
-		Short: "Say why a Pod is where it is, or why it waits",
+		Short: "Say why a Pod is where it is, why it waits, or what it has cost",
 		Args:  cobra.ExactArgs(1),
 		RunE:  func(cmd *cobra.Command, args []string) error { return f.run(cmd, args[0]) },
 	}
@@ -64,6 +64,8 @@ func (f *explainFlags) run(cmd *cobra.Command, subject string) error {
 	}
 	result := newExplainResult(explanation.Summary, explanation.Candidates, explanation.Lacking)
 	result.addVolumes(explanation.Volumes, explanation.Candidates)
+	result.Cost = explanation.Cost
+	result.Unranked = explanation.Unranked
 	return result.print(cmd.OutOrStdout(), f.output)
 }
 
@@ -108,6 +110,11 @@ type explainResult struct {
 	Candidates []candidateRow `json:"candidates"`
 	// Lacking lists, by provider, what it cannot do of what the Pod and its pool ask for.
 	Lacking map[string][]providers.Feature `json:"lacking"`
+
+	// Cost is absent until a Pod has ended.
+	Cost *explain.Cost `json:"cost,omitempty"`
+	// Unranked means that there are no candidates because the user may not read the pool, the prices or the claims.
+	Unranked bool `json:"unranked,omitempty"`
 
 	Volumes []volumeRow `json:"volumes,omitempty"`
 	// CheapestElsewhere is the cheapest candidate that only the place of a volume rules out.
@@ -154,7 +161,13 @@ func (r explainResult) print(out io.Writer, output *outputFormat) error {
 	}
 
 	fmt.Fprintln(out, r.Summary)
+	if r.Cost != nil {
+		fmt.Fprintln(out, describeCost(*r.Cost))
+	}
 	r.printVolumes(out)
+	if r.Unranked {
+		fmt.Fprintln(out, "With the roles nebula-viewer and nebula-prices-viewer, you would also see the pool's offers.")
+	}
 	if len(r.Candidates) == 0 {
 		return nil
 	}
@@ -174,6 +187,23 @@ func (r explainResult) print(out io.Writer, output *outputFormat) error {
 		}
 	}
 	return nil
+}
+
+func describeCost(cost explain.Cost) string {
+	if cost.Pods == 0 {
+		return "Cost: unknown, as no Pod that has ended shows one."
+	}
+	text := "Cost: $" + cost.USD.Round(4)
+	if cost.Pods > 1 {
+		text += fmt.Sprintf(" for %d Pods", cost.Pods)
+	}
+	if !cost.Final {
+		text += " so far, without those that have yet to end"
+	}
+	if cost.UnknownPods > 0 {
+		text += fmt.Sprintf(". That leaves out the Pods that were deleted or had no price: %d", cost.UnknownPods)
+	}
+	return text + "."
 }
 
 func (r explainResult) rows(format string) [][]string {

@@ -4,105 +4,36 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"os"
-	"path/filepath"
 
 	"github.com/spf13/cobra"
 
 	"github.com/nebula-gitops/nebula/accrual"
 )
 
-func ledgerCommand() *cobra.Command {
+func ledgerCommand(cluster clusterFlags) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "ledger",
 		Short: "Back the ledger up, and check it",
 	}
-	cmd.AddCommand(backupCommand(), verifyCommand(), acknowledgeCommand())
+	cmd.AddCommand(
+		backupCommand(cluster),
+		plainLedgerCommand(cluster, "verify", "Check the file's integrity, and what must hold in it", verifyLedger),
+		plainLedgerCommand(cluster, "acknowledge", "Let budgets go by what the ledger has, in spite of its gaps", acknowledgeGaps),
+	)
 	return cmd
 }
 
-func backupCommand() *cobra.Command {
-	var dataDir string
-	cmd := &cobra.Command{
-		Use:   "backup FILE",
-		Short: "Copy the ledger while it is in use; - means standard output",
-		Args:  cobra.ExactArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			return backUpLedger(cmd.Context(), cmd.OutOrStdout(), dataDir, args[0])
-		},
+// plainLedgerCommand returns one that takes nothing but the ledger, and only prints.
+func plainLedgerCommand(cluster clusterFlags, name, short string, run func(ctx context.Context, out io.Writer, dataDir string) error) *cobra.Command {
+	cmd := &cobra.Command{Use: name, Short: short, Args: cobra.NoArgs}
+	ledger := newLedgerFlags(cmd, cluster)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if ledger.isRemote() {
+			return ledger.forward(cmd, cmd.OutOrStdout())
+		}
+		return run(cmd.Context(), cmd.OutOrStdout(), ledger.dataDir)
 	}
-	dataDirFlag(cmd, &dataDir)
 	return cmd
-}
-
-func verifyCommand() *cobra.Command {
-	var dataDir string
-	cmd := &cobra.Command{
-		Use:   "verify",
-		Short: "Check the file's integrity, and what must hold in it",
-		Args:  cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			return verifyLedger(cmd.Context(), cmd.OutOrStdout(), dataDir)
-		},
-	}
-	dataDirFlag(cmd, &dataDir)
-	return cmd
-}
-
-func acknowledgeCommand() *cobra.Command {
-	var dataDir string
-	cmd := &cobra.Command{
-		Use:   "acknowledge",
-		Short: "Let budgets go by what the ledger has, in spite of its gaps",
-		Args:  cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			return acknowledgeGaps(cmd.Context(), cmd.OutOrStdout(), dataDir)
-		},
-	}
-	dataDirFlag(cmd, &dataDir)
-	return cmd
-}
-
-// backUpLedger copies the ledger to a new file, or to out if the destination is "-".
-func backUpLedger(ctx context.Context, out io.Writer, dataDir, destination string) error {
-	ledger, err := accrual.Open(ctx, dataDir)
-	if err != nil {
-		return err
-	}
-	defer ledger.Close()
-
-	if destination != "-" {
-		return ledger.Backup(ctx, destination)
-	}
-
-	backup, err := openTemporaryBackup(ctx, ledger, dataDir)
-	if err != nil {
-		return err
-	}
-	defer backup.Close()
-	_, err = io.Copy(out, backup)
-	return err
-}
-
-// openTemporaryBackup returns a copy of the ledger that is open, and already deleted.
-// A broken pipe kills the process before it can clean up, and so must find nothing to leave behind.
-func openTemporaryBackup(ctx context.Context, ledger *accrual.Ledger, dataDir string) (*os.File, error) {
-	// The system's temporary folder comes first, because the ledger's disk may be full.
-	// In a container, the data folder may be the only one that can be written.
-	dir, err := os.MkdirTemp("", "nebula-backup")
-	if err != nil {
-		dir, err = os.MkdirTemp(dataDir, "backup")
-	}
-	if err != nil {
-		return nil, err
-	}
-	defer os.RemoveAll(dir)
-
-	path := filepath.Join(dir, "ledger.db")
-	if err := ledger.Backup(ctx, path); err != nil {
-		return nil, err
-	}
-	return os.Open(path)
 }
 
 // verifyLedger prints the ledger's faults. A gap is a fault until someone acknowledges it.

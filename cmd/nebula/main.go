@@ -4,10 +4,12 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"syscall"
 
 	"github.com/go-logr/logr"
@@ -25,10 +27,20 @@ func main() {
 	// Stop catching signals after the first, so that a second one ends the process at once.
 	context.AfterFunc(ctx, stop)
 
-	if err := rootCommand(clock.RealClock{}).ExecuteContext(ctx); err != nil {
-		fmt.Fprintln(os.Stderr, "nebula:", inert.Lines(withInstallHint(err).Error()))
-		os.Exit(1)
+	root := rootCommand(clock.RealClock{})
+	if filepath.Base(os.Args[0]) == "kubectl-nebula" {
+		// kubectl has started this program as its plugin.
+		root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl nebula"}
 	}
+
+	err := root.ExecuteContext(ctx)
+	if err == nil {
+		return
+	}
+	if !errors.Is(err, errReported) {
+		fmt.Fprintln(os.Stderr, "nebula:", inert.Lines(withInstallHint(err).Error()))
+	}
+	os.Exit(1)
 }
 
 // rootCommand returns the whole command line. The clock gives `price` and `plan` the date that their output depends on.
@@ -57,8 +69,8 @@ func rootCommand(clock clock.PassiveClock) *cobra.Command {
 		reportCommand(cluster),
 		validateCommand(),
 		planCommand(clock),
-		costCommand(),
-		ledgerCommand(),
+		costCommand(cluster),
+		ledgerCommand(cluster),
 		priceCommand(clock),
 		catalogCommand(cluster),
 		explainCommand(cluster),

@@ -41,6 +41,7 @@ func testNow() time.Time {
 func nebula(t *testing.T, args string) outcome {
 	t.Helper()
 	t.Setenv("NEBULA_DATA_DIR", "")
+	t.Setenv("KUBECONFIG", os.DevNull)
 
 	return capture(func(stdout, stderr io.Writer) error {
 		root := rootCommand(clocktesting.NewFakePassiveClock(testNow()))
@@ -132,8 +133,13 @@ func TestBadValuesOfSharedFlagsAreRefused(t *testing.T) {
 		},
 		{
 			name: "no data folder",
-			args: "cost",
+			args: "accrue",
 			want: outcome{Err: `required flag(s) "data-dir" not set`},
+		},
+		{
+			name: "neither a data folder nor a cluster",
+			args: "cost",
+			want: outcome{Err: "with no --data-dir, the command runs in the manager's Pod: no cluster is configured: pass --kubeconfig, or set KUBECONFIG"},
 		},
 	})
 }

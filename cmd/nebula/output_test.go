@@ -74,7 +74,7 @@ faulty/pools.yaml:5: NodePool training: unknown field "spec.\x1b[2J"
 		{name: "a plan spells an escape out", args: "plan plain annotated", want: outcome{Stdout: `
 Changes 1 object and 0 prices.
 
-Pools and reports:
+Pools, budgets and reports:
 OBJECT              FIELD                    BEFORE   AFTER
 NodePool/training   metadata.annotations.a   -        \u001b[2J
 NodePool/training   metadata.annotations.b   -        =1+1

@@ -19,7 +19,7 @@ func writeChange(t *testing.T) {
 }
 
 const changeTables = `
-Pools and reports:
+Pools, budgets and reports:
 OBJECT               FIELD           BEFORE       AFTER
 NodePool/notebooks   (removed)       -            -
 NodePool/training    capacityTypes   [OnDemand]   [Spot]

@@ -1,7 +1,10 @@
 package main
 
 import (
+	"archive/tar"
+	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"path/filepath"
@@ -18,31 +21,50 @@ import (
 
 // reportFlags are the flags of `nebula report`.
 type reportFlags struct {
-	cluster clusterFlags
-	dataDir string
-	period  string
-	toDate  bool
-	outDir  string
+	*ledgerFlags
+	period string
+	toDate bool
+	outDir string
 }
 
 func reportCommand(cluster clusterFlags) *cobra.Command {
-	f := &reportFlags{cluster: cluster}
+	f := &reportFlags{}
 	cmd := &cobra.Command{
 		Use:   "report [COSTREPORT...]",
 		Short: "Open the pull request for each period that has ended",
-		RunE:  func(cmd *cobra.Command, names []string) error { return f.run(cmd.Context(), cmd.OutOrStdout(), names) },
+		RunE:  func(cmd *cobra.Command, names []string) error { return f.run(cmd, names) },
 	}
 
-	dataDirFlag(cmd, &f.dataDir)
+	f.ledgerFlags = newLedgerFlags(cmd, cluster)
 	flags := cmd.Flags()
 	flags.BoolVar(&f.toDate, "to-date", false, "report the period that is still open, as provisional, and close nothing")
 	flags.StringVar(&f.period, "period", "", "report just this period, as in 2026-W51 or 2026-11")
-	flags.StringVar(&f.outDir, "out", "", "write the files under this folder, and call no forge; the default period is the last")
+	flags.StringVar(&f.outDir, "out", "", "write the files under this folder, or with - as a tar archive, and call no forge; the default period is the last")
 	cmd.MarkFlagsMutuallyExclusive("to-date", "period")
 	return cmd
 }
 
-func (f *reportFlags) run(ctx context.Context, out io.Writer, names []string) error {
+func (f *reportFlags) run(cmd *cobra.Command, names []string) error {
+	out := cmd.OutOrStdout()
+	switch {
+	case f.isRemote() && f.outDir != "" && f.outDir != "-":
+		var archive bytes.Buffer
+		// Some reports may have been made before another failed.
+		err := f.forward(cmd, &archive, append([]string{"--out=-", "--"}, names...)...)
+		return errors.Join(err, f.unpack(out, &archive))
+	case f.isRemote():
+		return f.forward(cmd, out, append([]string{"--"}, names...)...)
+	case f.outDir == "-":
+		archive := tar.NewWriter(out)
+		err := f.report(cmd.Context(), out, names, func(file forge.File) error { return pack(archive, file) })
+		return errors.Join(err, archive.Close())
+	default:
+		return f.report(cmd.Context(), out, names, func(file forge.File) error { return f.writeFile(out, file) })
+	}
+}
+
+// report publishes each report, or with --out has its files saved.
+func (f *reportFlags) report(ctx context.Context, out io.Writer, names []string, save func(forge.File) error) error {
 	if f.toDate {
 		f.period = report.ToDate
 	}
@@ -63,7 +85,7 @@ func (f *reportFlags) run(ctx context.Context, out io.Writer, names []string) er
 	reporter := report.NewReporter(cluster, forge.NewConnector(newFetcher(cluster)), ledger, clock.RealClock{})
 	return forEach(ctx, cluster, &v1alpha1.CostReportList{}, "CostReport", names, func(costReport *v1alpha1.CostReport) error {
 		if f.outDir != "" {
-			return f.writeFiles(ctx, out, reporter, costReport)
+			return f.saveFiles(ctx, reporter, costReport, save)
 		}
 		return f.publish(ctx, out, reporter, costReport)
 	})
@@ -95,19 +117,57 @@ func printPublication(out io.Writer, reportName string, publication report.Publi
 	}
 }
 
-// writeFiles writes the report under --out, and prints the path of each file.
-func (f *reportFlags) writeFiles(ctx context.Context, out io.Writer, reporter *report.Reporter, costReport *v1alpha1.CostReport) error {
+func (f *reportFlags) saveFiles(ctx context.Context, reporter *report.Reporter, costReport *v1alpha1.CostReport, save func(forge.File) error) error {
 	files, err := reporter.Files(ctx, costReport, f.period)
 	if err != nil {
 		return err
 	}
-
 	for _, file := range files {
-		path := filepath.Join(f.outDir, filepath.FromSlash(file.Path))
-		if err := replaceFile(path, file.Content); err != nil {
+		if err := save(file); err != nil {
 			return err
 		}
-		fmt.Fprintln(out, path)
 	}
 	return nil
+}
+
+// writeFile writes one of a report's files under --out, and prints its path.
+func (f *reportFlags) writeFile(out io.Writer, file forge.File) error {
+	if !filepath.IsLocal(file.Path) {
+		return fmt.Errorf("the file %q would lie outside %s", file.Path, f.outDir)
+	}
+	path := filepath.Join(f.outDir, filepath.FromSlash(file.Path))
+	if err := replaceFile(path, file.Content); err != nil {
+		return err
+	}
+	_, err := fmt.Fprintln(out, path)
+	return err
+}
+
+func pack(archive *tar.Writer, file forge.File) error {
+	if err := archive.WriteHeader(&tar.Header{Name: file.Path, Mode: 0o644, Size: int64(len(file.Content))}); err != nil {
+		return err
+	}
+	_, err := archive.Write(file.Content)
+	return err
+}
+
+// unpack writes the files of an archive under --out.
+func (f *reportFlags) unpack(out io.Writer, packed io.Reader) error {
+	archive := tar.NewReader(packed)
+	for {
+		header, err := archive.Next()
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+		content, err := io.ReadAll(archive)
+		if err != nil {
+			return err
+		}
+		if err := f.writeFile(out, forge.File{Path: header.Name, Content: content}); err != nil {
+			return err
+		}
+	}
 }

@@ -55,7 +55,7 @@ func runCommand(cluster clusterFlags) *cobra.Command {
 		"run on the API server's host, and install the namespace, the CRDs, the RBAC and the webhook")
 	flags.StringVar(&f.image, "image", "",
 		"the image for relays, and for the agent of local if that is not beside this program; in the cluster, the manager's own by default")
-	flags.StringSliceVar(&f.costLabels, "cost-labels", nil, "labels of the Pod, or else its namespace, to attribute each run to")
+	flags.StringSliceVar(&f.costLabels, "cost-labels", nil, "labels of the Pod, or else of its workload or its namespace, to attribute each run to")
 	flags.StringVar(&f.accrualSchedule, "accrual-schedule", "@every 1m", "the cron schedule on which running instances are booked")
 	flags.IPVar(&f.addresses.NodeIP, "node-ip", nil, "where the API server reaches the kubelet port; with --standalone, loopback by default")
 	flags.StringVar(&f.addresses.Kubelet, "kubelet-bind-address", "127.0.0.1:0", "where to serve logs and exec; port 0 is any free one")

@@ -30,7 +30,7 @@ func judgeWorkloads(snapshot sources.Snapshot, files []string, stdin io.Reader) 
 	storage, storageFaults := storageAmong(objects)
 	faults = append(faults, storageFaults...)
 	pools := snapshot.Pools()
-	fleet := admission.Fleet{Prices: catalog.New(snapshot.Catalog...), Nodes: admission.NodesOf(enabled)}
+	fleet := admission.Fleet{Budgets: snapshot.Budgets(), Prices: catalog.New(snapshot.Catalog...), Nodes: admission.NodesOf(enabled)}
 
 	result := newValidateResult(sources.Snapshot{}, nil)
 	for _, object := range objects {

@@ -13,15 +13,19 @@ import (
 	"github.com/nebula-gitops/nebula/catalog"
 	"github.com/nebula-gitops/nebula/gitops/internal/format"
 	"github.com/nebula-gitops/nebula/internal/ranking"
+	"github.com/nebula-gitops/nebula/internal/scopes"
 )
 
-// poolChange is the pools on both sides of a change, by name.
-type poolChange struct {
+// fleetChange is the pools, by name, and the Budgets on both sides of a change.
+type fleetChange struct {
 	before map[string]*v1alpha1.NodePool
 	// written has the pools in the new files, and applied those that the cluster would then hold.
 	written map[string]*v1alpha1.NodePool
 	applied map[string]*v1alpha1.NodePool
-	now     time.Time
+
+	budgetsBefore  []scopes.Policy
+	budgetsApplied []scopes.Policy
+	now            time.Time
 }
 
 // gravity orders the effects of a merge, the gravest first.
@@ -44,38 +48,52 @@ type effect struct {
 
 // effectFinder collects the effects of a change.
 type effectFinder struct {
-	poolChange
-	// ledger is nil if spend must not be shown. Even whether a budget is spent would give that away.
-	ledger *accrual.View
+	fleetChange
+	spend spend
 
-	found []effect
-	// err is the ledger's first.
-	err error
+	found   []effect
+	budgets []BudgetSpend
+	endings []Ending
 }
 
-// effects says what the merge does at once. Without a ledger, it says what would happen under which spend.
-func (c poolChange) effects(ledger *accrual.View) ([]string, error) {
-	f := &effectFinder{poolChange: c, ledger: ledger}
-	for _, name := range allKeys(c.before, c.applied) {
-		before := c.before[name]
-		after := c.applied[name]
-		if after == nil {
-			f.addPrune(before)
-		}
-		if before != nil && after != nil {
-			f.addBudget(before, after)
-			f.addPause(before, after)
-			f.addLimits(before, after)
-		}
+// readSpend reads all that describe needs of the ledger.
+func (c fleetChange) readSpend(view accrual.View) (spend, error) {
+	var policies []scopes.Policy
+	for _, change := range c.policyChanges() {
+		policies = append(policies, change.before, change.after)
 	}
-	f.addRenames()
+	for _, renamed := range c.renames() {
+		policies = append(policies, renamed.forgotten)
+	}
+	return readSpend(view, policies, c.now)
+}
+
+// describe puts in a plan what the merge does at once. If the spend is not known, it says what would happen under which spend.
+func (c fleetChange) describe(plan *Plan, spend spend) {
+	f := &effectFinder{fleetChange: c, spend: spend}
+	for _, change := range c.policyChanges() {
+		f.addBudget(change)
+		f.addLimits(change)
+	}
+	for _, name := range slices.Sorted(maps.Keys(c.before)) {
+		if c.applied[name] == nil {
+			f.addPrune(c.before[name])
+			continue
+		}
+		f.addPause(c.before[name], c.applied[name])
+		f.addMaxIdle(c.before[name], c.applied[name])
+	}
+	for _, renamed := range c.renames() {
+		f.addReset(renamed)
+	}
 
 	slices.SortStableFunc(f.found, func(a, b effect) int { return cmp.Compare(a.gravity, b.gravity) })
-	var texts []string
+	plan.Effects = nil
 	for _, found := range f.found {
-		texts = append(texts, found.text)
+		plan.Effects = append(plan.Effects, found.text)
 	}
-	return texts, f.err
+	plan.Budgets = f.budgets
+	plan.Endings = f.endings
 }
 
 func (f *effectFinder) add(gravity gravity, template string, values ...any) {
@@ -84,7 +102,7 @@ func (f *effectFinder) add(gravity gravity, template string, values ...any) {
 
 func (f *effectFinder) addPrune(pool *v1alpha1.NodePool) {
 	text := "Prunes NodePool " + pool.Name + ", so its new Pods wait."
-	if pods := f.running(pool.Name).pods; pods > 0 {
+	if pods := len(f.spend.runningUnder(scopes.OfPool(pool))); pods > 0 {
 		text += " It leaves " + format.Count(pods, "Pod") + " running, with no budget."
 	}
 	f.add(prunesPool, "%s", text)
@@ -101,15 +119,23 @@ func (f *effectFinder) addPause(before, after *v1alpha1.NodePool) {
 	}
 }
 
-func (f *effectFinder) addLimits(before, after *v1alpha1.NodePool) {
-	if reflect.DeepEqual(before.Spec.Limits, after.Spec.Limits) {
+func (f *effectFinder) addMaxIdle(before, after *v1alpha1.NodePool) {
+	old := before.Spec.Limits.MaxIdle
+	maxIdle := after.Spec.Limits.MaxIdle
+	if maxIdle != nil && (old == nil || maxIdle.Duration < old.Duration) {
+		f.add(endsPods, "Ends each Pod of NodePool %s whose GPUs are idle for %s, also one that runs now.", after.Name, maxIdle.Duration)
+	}
+}
+
+func (f *effectFinder) addLimits(change policyChange) {
+	if reflect.DeepEqual(change.before.Limits, change.after.Limits) {
 		return
 	}
-	used := f.running(after.Name).usage
+	used := usageOf(f.spend.runningUnder(change.after))
 	// The least that a new Pod could take.
 	smallest := ranking.Usage{GPUs: 1, Rate: 1}
-	noRoom := smallest.NoRoom(used, after.Spec.Limits)
-	if noRoom == "" || smallest.NoRoom(used, before.Spec.Limits) != "" {
+	noRoom := change.after.Cap(used).NoRoom(smallest)
+	if noRoom == "" || change.before.Cap(used).NoRoom(smallest) != "" {
 		return
 	}
 
@@ -117,13 +143,14 @@ func (f *effectFinder) addLimits(before, after *v1alpha1.NodePool) {
 	if used != (ranking.Usage{}) {
 		inUse = fmt.Sprintf("with %s and %s an hour in use, ", format.Count(used.GPUs, "GPU"), dollars(catalog.Money(used.Rate)))
 	}
-	f.add(holdsPods, "Holds the new Pods of NodePool %s: %sthere is %s.", after.Name, inUse, noRoom)
+	f.add(holdsPods, "Holds the new Pods of %s: %sthere is %s.", change.after.Scope.Title(), inUse, noRoom)
 }
 
-// addRenames takes a pool that is removed for renamed if one is added with the same spec, or if only one of each is.
-func (f *effectFinder) addRenames() {
-	removed := poolsOnlyIn(f.before, f.written)
-	added := poolsOnlyIn(f.written, f.before)
+// renames takes a pool that is removed for renamed if one is added with the same spec, or if only one of each is.
+func (c fleetChange) renames() []rename {
+	var renames []rename
+	removed := poolsOnlyIn(c.before, c.written)
+	added := poolsOnlyIn(c.written, c.before)
 	for _, old := range removed {
 		sameSpec := func(pool *v1alpha1.NodePool) bool { return reflect.DeepEqual(pool.Spec, old.Spec) }
 		successor := slices.IndexFunc(added, sameSpec)
@@ -131,9 +158,12 @@ func (f *effectFinder) addRenames() {
 			successor = 0
 		}
 		if successor >= 0 && added[successor].Spec.Budget != nil {
-			f.addReset(old, added[successor])
+			forgotten := scopes.OfPool(old)
+			forgotten.Budget = added[successor].Spec.Budget
+			renames = append(renames, rename{forgotten: forgotten, newName: added[successor].Name})
 		}
 	}
+	return renames
 }
 
 func poolsOnlyIn(pools, others map[string]*v1alpha1.NodePool) []*v1alpha1.NodePool {
@@ -148,27 +178,4 @@ func poolsOnlyIn(pools, others map[string]*v1alpha1.NodePool) []*v1alpha1.NodePo
 
 func dollars(amount catalog.Money) string {
 	return format.PrecisionFor(amount).Dollars(amount)
-}
-
-// load is what a pool runs now.
-type load struct {
-	pods  int
-	usage ranking.Usage
-}
-
-// running returns the runs that the ledger has seen no end of. Without a ledger, it knows of none.
-func (f *effectFinder) running(pool string) load {
-	var total load
-	if f.ledger == nil {
-		return total
-	}
-	recently := accrual.Span{From: f.now.Add(-replayWindow), To: accrual.AllTime().To}
-	err := f.ledger.PoolCharges(pool, recently, func(charge accrual.Charge) {
-		if charge.Outcome == "" && !charge.Orphan && !charge.IsVolume() {
-			total.pods++
-			total.usage = total.usage.Plus(ranking.Usage{GPUs: charge.GPUs(), Rate: charge.Rate})
-		}
-	})
-	f.err = cmp.Or(f.err, err)
-	return total
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -15,6 +16,7 @@ import (
 	"github.com/nebula-gitops/nebula/accrual"
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
 	"github.com/nebula-gitops/nebula/catalog"
+	"github.com/nebula-gitops/nebula/internal/scopes"
 	"github.com/nebula-gitops/nebula/providers"
 	"github.com/nebula-gitops/nebula/sources"
 )
@@ -38,8 +40,10 @@ type Plan struct {
 	Effects []string         `json:"effects,omitempty"`
 	Objects []FieldChange    `json:"objects"`
 	Prices  []catalog.Change `json:"prices"`
-	// Replay is absent without a ledger.
-	Replay *Replay `json:"replay,omitempty"`
+	// Budgets, Endings and Replay are absent without a ledger.
+	Budgets []BudgetSpend `json:"budgets,omitempty"`
+	Endings []Ending      `json:"endings,omitempty"`
+	Replay  *Replay       `json:"replay,omitempty"`
 	// Warnings name what sync would accept, but is likely a mistake.
 	Warnings []string `json:"warnings,omitempty"`
 	// Caveats say what the plan cannot know.
@@ -52,7 +56,14 @@ func (p Planner) Plan(ctx context.Context, before, after sources.Snapshot) (Plan
 	applied, notes := p.asApplied(before, after)
 	oldPrices := catalog.New(before.Catalog...)
 	newPrices := catalog.New(after.Catalog...)
-	change := poolChange{before: before.Pools(), written: after.Pools(), applied: applied.Pools(), now: p.Clock.Now()}
+	change := fleetChange{
+		before:         before.Pools(),
+		written:        after.Pools(),
+		applied:        applied.Pools(),
+		budgetsBefore:  scopes.OfBudgets(before.Budgets()),
+		budgetsApplied: scopes.OfBudgets(applied.Budgets()),
+		now:            p.Clock.Now(),
+	}
 
 	plan := Plan{
 		Objects:  diffObjects(before, applied),
@@ -63,39 +74,54 @@ func (p Planner) Plan(ctx context.Context, before, after sources.Snapshot) (Plan
 	for _, warning := range after.Warnings {
 		plan.Warnings = append(plan.Warnings, warning.Error())
 	}
-	// With no ledger, nothing is read that could fail.
-	plan.Effects, _ = change.effects(nil)
+	change.describe(&plan, spend{})
 	if p.Ledger == nil {
 		return plan, nil
 	}
 
-	var effects []string
-	replayer := newReplayer(p.policy(change.before, oldPrices), p.policy(change.applied, newPrices), change.now)
+	var spent spend
+	oldPolicy := p.policy(change.before, change.budgetsBefore, oldPrices)
+	newPolicy := p.policy(change.applied, change.budgetsApplied, newPrices)
+	replayer := newReplayer(oldPolicy, newPolicy, change.now)
 	err := p.Ledger.Read(ctx, func(view accrual.View) error {
 		var err error
-		effects, err = change.effects(&view)
+		spent, err = change.readSpend(view)
 		return errors.Join(err, replayer.read(view))
 	})
 	if err != nil {
 		return plan, err
 	}
-	plan.Effects = effects
-	plan.Warnings = append(plan.Warnings, p.unknownGroupings(ctx, after)...)
+	change.describe(&plan, spent)
+	plan.Warnings = append(plan.Warnings, p.unknownLabels(ctx, after)...)
 	plan.Replay = replayer.result()
 	plan.Caveats = replayer.caveats()
 	return plan, nil
 }
 
-// unknownGroupings returns a warning for each report that would be refused for its groupBy.
-func (p Planner) unknownGroupings(ctx context.Context, snapshot sources.Snapshot) []string {
+// unknownLabels returns a warning for each report and each Budget that names a cost label which the ledger does not know.
+func (p Planner) unknownLabels(ctx context.Context, snapshot sources.Snapshot) []string {
 	var warnings []string
+	// To refuse a name, the ledger reads every run. Hundreds of Budgets can have the same one.
+	checked := map[string]error{}
+	check := func(object sources.Object, field, consequence string, names ...string) {
+		key := strings.Join(names, " ")
+		if _, done := checked[key]; !done && key != "" {
+			checked[key] = p.Ledger.CheckDimensions(ctx, names)
+		}
+		if err := checked[key]; err != nil {
+			warnings = append(warnings, object.Fault(field, consequence+": "+err.Error()).Error())
+		}
+	}
+
 	for _, object := range snapshot.Objects {
 		var report v1alpha1.CostReport
-		if object.GetKind() != "CostReport" || object.Decode(&report) != nil {
-			continue
+		if object.GetKind() == "CostReport" && object.Decode(&report) == nil {
+			check(object, "spec.groupBy", "it would make no report", report.Spec.GroupBy...)
+			check(object, "spec.statementsBy", "it would make no report", report.Spec.StatementsBy)
 		}
-		if err := p.Ledger.CheckDimensions(ctx, report.Spec.GroupBy); err != nil {
-			warnings = append(warnings, object.Fault("spec.groupBy", "it would make no report: "+err.Error()).Error())
+		var budget v1alpha1.Budget
+		if object.GetKind() == "Budget" && object.Decode(&budget) == nil {
+			check(object, "spec.selector.costLabels", "it would match no Pod", slices.Sorted(maps.Keys(budget.Spec.Selector.CostLabels))...)
 		}
 	}
 	return warnings

@@ -12,6 +12,7 @@ import (
 	"github.com/nebula-gitops/nebula/gitops/internal/format"
 	"github.com/nebula-gitops/nebula/gitops/internal/replay"
 	"github.com/nebula-gitops/nebula/internal/ranking"
+	"github.com/nebula-gitops/nebula/internal/scopes"
 	"github.com/nebula-gitops/nebula/providers"
 )
 
@@ -48,13 +49,14 @@ type Move struct {
 }
 
 // policy returns one side of a change, on the planner's providers.
-func (p Planner) policy(pools map[string]*v1alpha1.NodePool, prices *catalog.Catalog) *replay.Policy {
+func (p Planner) policy(pools map[string]*v1alpha1.NodePool, budgets []scopes.Policy, prices *catalog.Catalog) *replay.Policy {
 	enabled := map[string]ranking.Provider{}
 	for _, provider := range p.Providers {
 		enabled[provider.Name()] = ranking.Provider{Features: provider.Capabilities().Features, Extras: providers.ExtrasOf(provider)}
 	}
 	return &replay.Policy{
 		Pools:      pools,
+		Budgets:    budgets,
 		Prices:     prices,
 		State:      ranking.State{Providers: enabled},
 		Namespaces: p.Namespaces,

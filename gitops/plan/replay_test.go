@@ -11,6 +11,7 @@ import (
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
 	"github.com/nebula-gitops/nebula/catalog"
 	"github.com/nebula-gitops/nebula/internal/pv"
+	"github.com/nebula-gitops/nebula/internal/scopes"
 	"github.com/nebula-gitops/nebula/providers"
 	"github.com/nebula-gitops/nebula/providers/fake"
 )
@@ -41,11 +42,11 @@ func TestAReplayCountsWhatWouldBeBought(t *testing.T) {
 		pool := &v1alpha1.NodePool{Spec: v1alpha1.NodePoolSpec{
 			Providers:     []v1alpha1.PoolProvider{{Name: "aws"}},
 			CapacityTypes: []v1alpha1.CapacityType{v1alpha1.OnDemand},
-			Limits:        v1alpha1.Limits{GPUs: &tc.gpus},
+			Limits:        v1alpha1.Limits{UsageLimits: v1alpha1.UsageLimits{GPUs: &tc.gpus}},
 		}}
 		run.Disk.Quantity = tc.ranWithGB
 		planner := Planner{Providers: []providers.Provider{ec2{Provider: fake.New(clock.RealClock{}), extras: tc.extras}}}
-		placement := planner.policy(map[string]*v1alpha1.NodePool{"pool": pool}, catalog.New()).Place(run)
+		placement := planner.policy(map[string]*v1alpha1.NodePool{"pool": pool}, nil, catalog.New()).Place(run)
 		if placement.Rate.String() != want {
 			t.Errorf("%+v: got %+v, want the rate %q", tc, placement, want)
 		}
@@ -70,14 +71,15 @@ func TestAVolumeIsNeitherReplayedNorARunningPod(t *testing.T) {
 		Providers:     []v1alpha1.PoolProvider{{Name: "aws"}},
 		CapacityTypes: []v1alpha1.CapacityType{v1alpha1.OnDemand},
 	}}}
-	policy := Planner{}.policy(pools, catalog.New())
+	policy := Planner{}.policy(pools, nil, catalog.New())
 	replayer := newReplayer(policy, policy, now)
 	err = ledger.Read(t.Context(), func(view accrual.View) error {
-		finder := &effectFinder{poolChange: poolChange{now: now}, ledger: &view}
-		if running := finder.running("pool"); running != (load{}) {
-			t.Errorf("the pool runs %+v", running)
+		budgeted := scopes.Policy{Selector: v1alpha1.BudgetSelector{Pools: []string{"pool"}}, Budget: &v1alpha1.Allowance{Period: v1alpha1.Weekly}}
+		found, err := readSpend(view, []scopes.Policy{budgeted}, now)
+		if running := found.runningUnder(budgeted); len(running) > 0 || err != nil {
+			t.Errorf("the pool runs %+v, with the error %v", running, err)
 		}
-		if spent := finder.statusOf("pool", &v1alpha1.Budget{Period: v1alpha1.Weekly}).spent; spent != 3*catalog.Dollar {
+		if spent := found.in(budgeted, lastWeek(now)); spent != 3*catalog.Dollar {
 			t.Errorf("the pool has spent %s", spent)
 		}
 		return replayer.read(view)

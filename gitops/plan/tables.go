@@ -21,16 +21,44 @@ type Table struct {
 
 // Tables returns the parts of the plan that have something in them.
 func (p Plan) Tables() []Table {
-	tables := []Table{p.objectsTable(), p.pricesTable()}
+	tables := []Table{p.endingsTable(), p.budgetsTable(), p.objectsTable(), p.pricesTable()}
 	if p.Replay != nil {
 		tables = append(tables, p.Replay.unfitTable(), p.Replay.movedTable(), p.Replay.totalsTable())
 	}
 	return slices.DeleteFunc(tables, func(table Table) bool { return len(table.Rows) == 0 })
 }
 
+func (p Plan) endingsTable() Table {
+	table := Table{
+		Title:   "Would end",
+		Header:  []string{"workload", "by the budget of", "Pods"},
+		numbers: 1,
+	}
+	for _, ending := range p.Endings {
+		table.Rows = append(table.Rows, []string{ending.Workload, ending.Object, strconv.Itoa(ending.Pods)})
+	}
+	return table
+}
+
+func (p Plan) budgetsTable() Table {
+	table := Table{
+		Title:   "Spend against the new budgets",
+		Header:  []string{"object", "period", "budget", "spent so far", "last 7 days", "a period at that pace"},
+		numbers: 4,
+	}
+	for _, budget := range p.Budgets {
+		pace := dollars(budget.PeriodUSD)
+		if budget.USD > 0 {
+			pace += " (" + format.Share(budget.PeriodUSD, budget.USD) + ")"
+		}
+		table.Rows = append(table.Rows, []string{budget.Object, budget.Period, dollars(budget.USD), dollars(budget.SpentUSD), dollars(budget.LastWeekUSD), pace})
+	}
+	return table
+}
+
 func (p Plan) objectsTable() Table {
 	table := Table{
-		Title:  "Pools and reports",
+		Title:  "Pools, budgets and reports",
 		Header: []string{"object", "field", "before", "after"},
 	}
 	for _, change := range p.Objects {

@@ -118,10 +118,12 @@ func mergeSmallest(groups []accrual.Group) []accrual.Group {
 	}
 
 	smallest := groups[topRows-1:]
-	rest := accrual.Group{Values: []string{fmt.Sprintf("(%d more)", len(smallest))}}
+	rest := accrual.Group{Values: make([]string, len(groups[0].Values))}
+	rest.Values[0] = fmt.Sprintf("(%d more)", len(smallest))
 	for _, group := range smallest {
 		rest.Cost += group.Cost
 		rest.GPUHours += group.GPUHours
+		rest.GPUUse.Add(group.GPUUse)
 		rest.Runs += group.Runs
 		rest.Unpriced += group.Unpriced
 		rest.GBMonths += group.GBMonths

@@ -18,6 +18,8 @@ type caveats struct {
 	// adjusted has the corrections to earlier periods, and adjustments counts those of runs.
 	adjusted    accrual.Total
 	adjustments int
+	// disputed is the cost that a Budget gives to another owner than the report does.
+	disputed catalog.Money
 	// byPriceSource has the period's own cost, by where its prices came from.
 	byPriceSource map[string]catalog.Money
 }
@@ -34,6 +36,9 @@ func caveatsOf(charges []accrual.Charge) caveats {
 		}
 
 		sums.byPriceSource[charge.PriceSource] += charge.Cost
+		if charge.HasTwoPayers() {
+			sums.disputed += charge.Cost
+		}
 		if charge.Stale() {
 			sums.stale.Add(charge)
 		}
@@ -56,7 +61,8 @@ func (f *figures) lateNews(runs int) string {
 	return strings.Join(parts, " and ")
 }
 
-func (f *figures) writeCaveats(page *markdown.Page) {
+// writeCaveats takes the name of the CSV file that goes with the page.
+func (f *figures) writeCaveats(page *markdown.Page, csvName string) {
 	sums := caveatsOf(f.charges)
 
 	page.Heading("What to doubt")
@@ -88,8 +94,13 @@ func (f *figures) writeCaveats(page *markdown.Page) {
 		page.Item("%s had no end yet. If one proves to have ended within the period, the next report adjusts for it.",
 			format.Count(sums.unfinished.Runs, "run"))
 	}
+	if sums.disputed > 0 && len(f.policy.Budgets) > 0 {
+		page.Item("%s has a cost label that differs from its namespace's. Budgets count it by the namespace, and the other tables by its own label.",
+			f.usd.Dollars(sums.disputed))
+	}
+	f.writeIdleCaveat(page)
 	if sources := largest(sums.byPriceSource, 3); len(sources) > 0 {
 		page.Item("Most prices are from: %s.", markdown.Escape(format.Truncate(strings.Join(sources, "; "), 400)))
 	}
-	page.Item("Every priced run is in %s, in FOCUS 1.2 columns, and adds up to the total.", markdown.Escape(f.fileName()+".csv"))
+	page.Item("Every priced run is in %s, in FOCUS 1.2 columns, and adds up to the total.", markdown.Escape(csvName))
 }

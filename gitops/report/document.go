@@ -19,6 +19,17 @@ type document struct {
 	CSV      string `json:"csv"`
 	// Unpriced is a second CSV, of the runs that have no price. FOCUS has no way to say that a cost is unknown.
 	Unpriced string `json:"unpriced,omitempty"`
+	// Statements has one for each owner, if the report asks for them.
+	Statements []statementDocument `json:"statements,omitempty"`
+}
+
+// statementDocument is one owner's statement, rendered.
+type statementDocument struct {
+	// Name is that of its files, without an extension.
+	Name     string `json:"name"`
+	Title    string `json:"title"`
+	Markdown string `json:"markdown"`
+	CSV      string `json:"csv"`
 }
 
 // render fills in the figures from the ledger, and writes their document.
@@ -31,9 +42,17 @@ func render(f *figures, view accrual.View, statement accrual.Statement) (documen
 		return document{}, err
 	}
 
-	doc := document{Title: f.title(), Markdown: f.markdown(), CSV: priced}
+	statements := f.statements()
+	doc := document{Title: f.title(), Markdown: f.markdown(statements), CSV: priced}
 	if f.totals.Unpriced+f.totals.UnpricedVolumes > 0 {
 		doc.Unpriced = unpriced
+	}
+	for _, owned := range statements {
+		rendered, err := owned.render()
+		if err != nil {
+			return document{}, err
+		}
+		doc.Statements = append(doc.Statements, rendered)
 	}
 	return doc, nil
 }
@@ -65,15 +84,22 @@ func (f *figures) focusFiles() (string, string, error) {
 
 // files returns the document's files. Their paths begin with stem.
 func (d document) files(stem string) []forge.File {
-	page := "# " + markdown.Escape(d.Title) + "\n\n" + d.Markdown
-	files := []forge.File{
-		{Path: stem + ".md", Content: []byte(page)},
-		{Path: stem + ".csv", Content: []byte(d.CSV)},
-	}
+	files := pageAndCSV(stem, d.Title, d.Markdown, d.CSV)
 	if d.Unpriced != "" {
 		files = append(files, forge.File{Path: stem + "-unpriced.csv", Content: []byte(d.Unpriced)})
 	}
+	for _, statement := range d.Statements {
+		files = append(files, pageAndCSV(stem+"/"+statement.Name, statement.Title, statement.Markdown, statement.CSV)...)
+	}
 	return files
+}
+
+func pageAndCSV(stem, title, body, rows string) []forge.File {
+	page := "# " + markdown.Escape(title) + "\n\n" + body
+	return []forge.File{
+		{Path: stem + ".md", Content: []byte(page)},
+		{Path: stem + ".csv", Content: []byte(rows)},
+	}
 }
 
 func (d document) encode() ([]byte, error) {
@@ -97,7 +123,7 @@ func (d document) madeInert() (document, error) {
 	priced, pricedErr := inertCSV(d.CSV)
 	unpriced, unpricedErr := inertCSV(d.Unpriced)
 
-	shown := document{Title: d.Title, Markdown: strings.Join(lines, "\n"), CSV: priced, Unpriced: unpriced}
+	shown := document{Title: d.Title, Markdown: strings.Join(lines, "\n"), CSV: priced, Unpriced: unpriced, Statements: d.Statements}
 	return shown, errors.Join(pricedErr, unpricedErr)
 }
 

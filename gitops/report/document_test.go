@@ -1,6 +1,7 @@
 package report
 
 import (
+	"reflect"
 	"regexp"
 	"strings"
 	"testing"
@@ -43,7 +44,7 @@ func TestOwnersNamesAreInertAndStayDistinct(t *testing.T) {
 	if len(rows) != 2 || rows[0] == rows[1] {
 		t.Errorf("the workloads' rows are %q", rows)
 	}
-	if storedAndRead(t, doc) != doc {
+	if !reflect.DeepEqual(storedAndRead(t, doc), doc) {
 		t.Error("the document changed in the ledger")
 	}
 }

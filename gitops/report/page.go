@@ -16,15 +16,18 @@ import (
 const topRows = 8
 
 func (f *figures) title() string {
-	period := f.period.Name
+	return fmt.Sprintf("Cost report %s, %s: %s", f.report.Name, f.periodTitle(), f.usd.Dollars(f.cost))
+}
+
+func (f *figures) periodTitle() string {
 	if f.provisional() {
-		period += " to date (provisional)"
+		return f.period.Name + " to date (provisional)"
 	}
-	return fmt.Sprintf("Cost report %s, %s: %s", f.report.Name, period, f.usd.Dollars(f.cost))
+	return f.period.Name
 }
 
 // markdown writes the report's page, with what matters most first.
-func (f *figures) markdown() string {
+func (f *figures) markdown(statements []statement) string {
 	waste := f.waste()
 	unused := f.unusedVolumes()
 	savings := f.savings()
@@ -34,10 +37,13 @@ func (f *figures) markdown() string {
 	f.writeComparison(page)
 	f.writeBudgetWarnings(page)
 	f.writeAvoidableSpend(page, waste, unused, savings)
+	f.writeIdleSummary(page)
 
 	f.writeChart(page)
 	f.writeMovers(page)
 	f.writeBudgets(page)
+	f.writeIdleGPUs(page)
+	f.writeUntouchedGPUs(page)
 	f.writeWaste(page, waste)
 	f.writeUnusedVolumes(page, unused)
 	f.writeFailover(page)
@@ -52,7 +58,9 @@ func (f *figures) markdown() string {
 		}
 	}
 
-	f.writeCaveats(page)
+	f.writeCaveats(page, f.fileName()+".csv")
+	f.writeStatements(page, statements)
+	f.writeMoreBudgets(page)
 	return page.String()
 }
 
@@ -96,18 +104,6 @@ func (f *figures) writeComparison(page *markdown.Page) {
 	}
 	now := f.sumOwn(f.charges).Cost
 	page.Item("**%s (%s)** against %s in %s.", f.usd.Signed(now-before), format.Growth(before, now), f.usd.Dollars(before), previousName)
-}
-
-func (f *figures) writeBudgetWarnings(page *markdown.Page) {
-	for _, budget := range firstN(f.budgets, topRows) {
-		pool := markdown.Escape(budget.pool)
-		switch {
-		case budget.spent >= budget.limit:
-			page.Item("NodePool **%s has spent its budget** for %s.", pool, budget.period.Name)
-		case budget.forecast > budget.limit:
-			page.Item("NodePool **%s is heading over its budget**, by %s.", pool, f.usd.Dollars(budget.forecast-budget.limit))
-		}
-	}
 }
 
 // writeAvoidableSpend writes the sum of the waste, and the largest saving.

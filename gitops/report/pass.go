@@ -16,6 +16,7 @@ import (
 	"github.com/nebula-gitops/nebula/internal/market"
 	"github.com/nebula-gitops/nebula/internal/outcome"
 	"github.com/nebula-gitops/nebula/internal/schedule"
+	"github.com/nebula-gitops/nebula/internal/scopes"
 )
 
 // pass is the work on one CostReport at one moment, with all that its spec refers to.
@@ -37,12 +38,13 @@ func (r *Reporter) newPass(ctx context.Context, report *v1alpha1.CostReport) (*p
 		return nil, outcome.Failure{Reason: v1alpha1.InvalidSpecReason, Stalled: true, Err: err}
 	}
 
-	err := r.ledger.CheckDimensions(ctx, report.Spec.GroupBy)
-	if _, unknown := errors.AsType[accrual.UnknownDimensionError](err); unknown {
-		return nil, outcome.Failure{Reason: v1alpha1.InvalidSpecReason, Stalled: true, Err: fmt.Errorf("spec.groupBy: %w", err)}
+	if err := r.checkDimensions(ctx, "spec.groupBy", report.Spec.GroupBy...); err != nil {
+		return nil, err
 	}
-	if err != nil {
-		return nil, ledgerFailure(err)
+	if by := report.Spec.StatementsBy; by != "" {
+		if err := r.checkDimensions(ctx, "spec.statementsBy", by); err != nil {
+			return nil, err
+		}
 	}
 
 	calendar := calendar{
@@ -51,7 +53,7 @@ func (r *Reporter) newPass(ctx context.Context, report *v1alpha1.CostReport) (*p
 		created:  report.CreationTimestamp.In(zone),
 		now:      r.clock.Now().In(zone),
 	}
-	err = r.ledger.Read(ctx, func(view accrual.View) error {
+	err := r.ledger.Read(ctx, func(view accrual.View) error {
 		closed, err := view.Closed(report.Name)
 		calendar.closed = closed
 		return err
@@ -60,6 +62,17 @@ func (r *Reporter) newPass(ctx context.Context, report *v1alpha1.CostReport) (*p
 		return nil, ledgerFailure(err)
 	}
 	return &pass{cluster: r.cluster, ledger: r.ledger, report: report, calendar: calendar}, nil
+}
+
+func (r *Reporter) checkDimensions(ctx context.Context, field string, names ...string) error {
+	err := r.ledger.CheckDimensions(ctx, names)
+	if _, unknown := errors.AsType[accrual.UnknownDimensionError](err); unknown {
+		return outcome.Failure{Reason: v1alpha1.InvalidSpecReason, Stalled: true, Err: fmt.Errorf("%s: %w", field, err)}
+	}
+	if err != nil {
+		return ledgerFailure(err)
+	}
+	return nil
 }
 
 // connect lets the pass publish to the repository of the report's source.
@@ -201,7 +214,7 @@ func (p *pass) newFigures(ctx context.Context, period accrual.Period, until time
 	return &figures{report: p.report, period: period, until: until, policy: policy}, nil
 }
 
-// currentPolicy reads the cluster's pools, prices and providers.
+// currentPolicy reads the cluster's pools, Budgets, prices and providers.
 func currentPolicy(ctx context.Context, cluster client.Reader) (*replay.Policy, error) {
 	var list v1alpha1.NodePoolList
 	if err := cluster.List(ctx, &list); err != nil {
@@ -212,9 +225,14 @@ func currentPolicy(ctx context.Context, cluster client.Reader) (*replay.Policy, 
 		pools[pool.Name] = &pool
 	}
 
+	var budgets v1alpha1.BudgetList
+	if err := cluster.List(ctx, &budgets); err != nil {
+		return nil, err
+	}
+
 	prices, state, err := market.Read(ctx, cluster)
 	if err != nil {
 		return nil, err
 	}
-	return &replay.Policy{Pools: pools, Prices: prices, State: state}, nil
+	return &replay.Policy{Pools: pools, Budgets: scopes.OfBudgets(budgets.Items), Prices: prices, State: state}, nil
 }

@@ -58,19 +58,19 @@ func threePools() *replay.Policy {
 		Spec: v1alpha1.NodePoolSpec{
 			Providers:     []v1alpha1.PoolProvider{{Name: "modal", Regions: []string{"uk"}}},
 			CapacityTypes: []v1alpha1.CapacityType{v1alpha1.OnDemand},
-			Budget:        &v1alpha1.Budget{USD: intstr.FromInt32(500), Period: v1alpha1.Monthly, TimeZone: "UTC"},
+			Budget:        &v1alpha1.Allowance{USD: intstr.FromInt32(500), Period: v1alpha1.Monthly, TimeZone: "UTC"},
 		},
 	}
-	idleIn := func(zone string) *v1alpha1.NodePool {
-		budget := &v1alpha1.Budget{USD: intstr.FromInt32(1), Period: v1alpha1.Weekly, TimeZone: zone}
-		return &v1alpha1.NodePool{Spec: v1alpha1.NodePoolSpec{Budget: budget}}
+	idleIn := func(name, zone string) *v1alpha1.NodePool {
+		budget := &v1alpha1.Allowance{USD: intstr.FromInt32(1), Period: v1alpha1.Weekly, TimeZone: zone}
+		return &v1alpha1.NodePool{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: v1alpha1.NodePoolSpec{Budget: budget}}
 	}
 
 	return &replay.Policy{
 		Pools: map[string]*v1alpha1.NodePool{
 			"training": training,
-			"east":     idleIn("Europe/Berlin"),
-			"west":     idleIn("America/Los_Angeles"),
+			"east":     idleIn("east", "Europe/Berlin"),
+			"west":     idleIn("west", "America/Los_Angeles"),
 		},
 		Prices: catalog.New(),
 		State:  ranking.State{Providers: map[string]ranking.Provider{"modal": {}}},
@@ -91,13 +91,16 @@ func ledgerOf(t *testing.T, claims []v1alpha1.NodeClaim) *accrual.Ledger {
 }
 
 // renderWeek renders the week of 14 December, and checks that its CSV adds up to its total.
-func renderWeek(t *testing.T, ledger *accrual.Ledger) document {
+func renderWeek(t *testing.T, ledger *accrual.Ledger, changes ...func(*figures)) document {
 	week := accrual.PeriodAt(v1alpha1.Weekly, at(0).Time)
 	figures := &figures{
 		report: &v1alpha1.CostReport{ObjectMeta: metav1.ObjectMeta{Name: "weekly"}},
 		period: week,
 		until:  week.To,
 		policy: threePools(),
+	}
+	for _, change := range changes {
+		change(figures)
 	}
 	var doc document
 	ok(t, ledger.Read(t.Context(), func(view accrual.View) error {
@@ -157,11 +160,10 @@ func TestTheFiguresOfAWeek(t *testing.T) {
 		"| ml/Job/train | $140.00 | $210.00 | +$70.00 |",
 		"| (unallocated) | $20.00 | 7% | 2.0 | 1 |",
 		"| ml/Job/new | unpriced |",
-		"| east | 2026-W51 | $1.00 | $0.00 | 0% | $0.00 |\n| training |",
-		"$860.00 |\n| west | 2026-W51 | $1.00 | $0.00 | 0% | $0.00 |\n\n",
+		"$860.00 |\n| NodePool east | 2026-W51 | $1.00 | $0.00 | 0% | $0.00 |\n| NodePool west | 2026-W51 | $1.00 | $0.00 | 0% | $0.00 |\n\n",
 		// Eleven days are left of the month, at $40 a day.
-		"| training | 2026-12 | $500.00 | $420.00 | 84% | $860.00 |",
-		"heading over its budget**, by $360.00",
+		"| NodePool training | 2026-12 | $500.00 | $420.00 | 84% | $860.00 |",
+		"heading over its budget** for 2026-12, by $360.00",
 		"**$50.00 (18%)** was waste",
 		"| crashed or lost | (unallocated) |",
 		`| preempted | a\|b @&#8203;c |`,

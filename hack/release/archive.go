@@ -15,6 +15,8 @@ type tarEntry struct {
 	name    string
 	mode    int64
 	content []byte
+	// link makes the entry a symbolic link to this name.
+	link string
 }
 
 // tarGzip returns a .tar.gz archive. It sets no time and no owner, so the same entries give the same bytes.
@@ -25,6 +27,10 @@ func tarGzip(entries ...tarEntry) ([]byte, error) {
 
 	for _, entry := range entries {
 		header := &tar.Header{Name: entry.name, Mode: entry.mode, Size: int64(len(entry.content))}
+		if entry.link != "" {
+			header.Typeflag = tar.TypeSymlink
+			header.Linkname = entry.link
+		}
 		if err := tarWriter.WriteHeader(header); err != nil {
 			return nil, err
 		}
@@ -51,7 +57,9 @@ func writeArchives(outDir string, binaries []binary) error {
 
 	var checksums bytes.Buffer
 	for _, program := range binaries {
-		archive, err := tarGzip(append(program.programs(""), tarEntry{name: "LICENSE", mode: 0o644, content: licence})...)
+		// Under this name, kubectl finds the program as its plugin.
+		plugin := tarEntry{name: "kubectl-nebula", mode: 0o777, link: "nebula"}
+		archive, err := tarGzip(append(program.programs(""), plugin, tarEntry{name: "LICENSE", mode: 0o644, content: licence})...)
 		if err != nil {
 			return err
 		}

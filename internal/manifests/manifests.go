@@ -2,8 +2,12 @@
 package manifests
 
 import (
+	"maps"
+	"slices"
+
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/nebula-gitops/nebula/accrual"
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
 	"github.com/nebula-gitops/nebula/internal/schedule"
 	"github.com/nebula-gitops/nebula/sources"
@@ -17,6 +21,8 @@ func Parse(folder sources.Folder) (sources.Snapshot, error) {
 		switch object.GetKind() {
 		case "NodePool":
 			faults = append(faults, checkPool(object)...)
+		case "Budget":
+			faults = append(faults, checkBudget(object)...)
 		case "CostReport":
 			faults = append(faults, checkReport(object)...)
 		}
@@ -42,6 +48,22 @@ func checkPool(object sources.Object) sources.Faults {
 		if _, err := schedule.LoadZone(budget.TimeZone); err != nil {
 			faults = append(faults, fieldFault(object, "spec.budget.timeZone", err))
 		}
+	}
+	return faults
+}
+
+func checkBudget(object sources.Object) sources.Faults {
+	var budget v1alpha1.Budget
+	if object.Decode(&budget) != nil {
+		return nil //nolint:nilerr // The schema's check has already reported why.
+	}
+
+	var faults sources.Faults
+	if _, err := schedule.LoadZone(budget.Spec.TimeZone); err != nil {
+		faults = append(faults, fieldFault(object, "spec.timeZone", err))
+	}
+	if err := accrual.CheckCostLabels(slices.Sorted(maps.Keys(budget.Spec.Selector.CostLabels))); err != nil {
+		faults = append(faults, fieldFault(object, "spec.selector.costLabels", err))
 	}
 	return faults
 }

@@ -25,6 +25,24 @@ func doubtNames(snapshot sources.Snapshot) sources.Faults {
 			warnings = append(warnings, doubtPool(object, &pool, prices)...)
 		}
 	}
+	return append(warnings, doubtBudgets(snapshot)...)
+}
+
+// doubtBudgets warns of each pool that a Budget selects, and that the revision lacks. Another source may have it.
+func doubtBudgets(snapshot sources.Snapshot) sources.Faults {
+	pools := snapshot.Pools()
+	var warnings sources.Faults
+	for _, object := range snapshot.Objects {
+		var budget v1alpha1.Budget
+		if object.GetKind() != "Budget" || warnings.Full() || object.Decode(&budget) != nil {
+			continue
+		}
+		for i, pool := range budget.Spec.Selector.Pools {
+			if pools[pool] == nil {
+				warnings = append(warnings, object.Fault(fmt.Sprintf("spec.selector.pools[%d]", i), fmt.Sprintf("this folder has no NodePool %q", pool)))
+			}
+		}
+	}
 	return warnings
 }
 

@@ -56,6 +56,8 @@ type Booking struct {
 	Pool       string            `json:"pool,omitempty"`
 	Workload   string            `json:"workload,omitempty"`
 	CostLabels map[string]string `json:"costLabels,omitempty"`
+	// NamespaceLabels are the cost labels that the namespace had then.
+	NamespaceLabels map[string]string `json:"namespaceLabels,omitempty"`
 
 	// SizeGB is in the unit that the provider bills.
 	SizeGB int32 `json:"sizeGB"`

@@ -66,7 +66,7 @@ func bestOf(offers []catalog.Offer, wanted Candidate, pool v1alpha1.NodePoolSpec
 		candidate := wanted
 		candidate.Offer = offer
 		candidate.Rejection = rejection(offer, wanted.Shape, pool, state)
-		candidate = candidate.withinLimits(pool, state.Used)
+		candidate = candidate.withinLimits(pool, state)
 		if rival < 0 {
 			candidates = append(candidates, candidate)
 			continue

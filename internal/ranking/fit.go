@@ -25,6 +25,10 @@ type Fit struct {
 // FitOf decides whether a request gets the agent at a provider, and says what it lacks even so.
 func FitOf(request Request, pool v1alpha1.NodePoolSpec, entry v1alpha1.PoolProvider, state State) Fit {
 	native := state.Providers[entry.Name].Features
+	if pool.Limits.MaxIdle != nil && request.Shape.Accelerator.Count > 0 {
+		// Only the agent can tell that a GPU is idle.
+		request.Needs = append(slices.Clip(request.Needs), providers.Need{Feature: providers.MaxIdle, Agent: true, Optional: true})
+	}
 
 	var fit Fit
 	if pool.Agent == v1alpha1.AgentAlways || len(onlyByAgent(request, native)) > 0 {

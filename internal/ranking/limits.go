@@ -3,12 +3,13 @@ package ranking
 import (
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
 	"github.com/nebula-gitops/nebula/catalog"
 )
 
-// Usage is what counts against a pool's limits.
+// Usage is what counts against limits.
 type Usage struct {
 	GPUs int
 	Rate catalog.Rate
@@ -31,55 +32,88 @@ func (u Usage) Minus(other Usage) Usage {
 	return Usage{GPUs: u.GPUs - other.GPUs, Rate: u.Rate - other.Rate}
 }
 
-// NoRoom says which limit has no room for this usage beside what is used already. It is empty if all have.
-func (u Usage) NoRoom(used Usage, limits v1alpha1.Limits) string {
-	if u.GPUs == 0 {
-		// A machine with no GPU fits even a pool that is over its limit of GPUs.
-		used.GPUs = 0
+// Cap is the limits of a pool or of a Budget, and how much of them is taken.
+type Cap struct {
+	// Budget names the Budget that sets the limits. It is empty for the pool's own.
+	Budget string
+	Limits v1alpha1.UsageLimits
+	// Budgeted means that spend is bounded too.
+	Budgeted bool
+	Used     Usage
+}
+
+// holder names whose limits they are, in a message.
+func (c Cap) holder() string {
+	if c.Budget == "" {
+		return "the pool"
 	}
-	if limit := used.Plus(u).exceededLimit(limits); limit != "" {
-		return "no room under the pool's " + limit
+	return "Budget " + c.Budget
+}
+
+// NoRoom says which limit has no room for one more usage. It is empty if all have.
+func (c Cap) NoRoom(more Usage) string {
+	if more.GPUs == 0 {
+		// A machine with no GPU fits even where the limit of GPUs is passed.
+		c.Used.GPUs = 0
+	}
+	if limit := c.exceededBy(c.Used.Plus(more)); limit != "" {
+		return "no room under " + limit
 	}
 	return ""
 }
 
-// exceededLimit names a limit that the usage is over, or is empty.
-func (u Usage) exceededLimit(limits v1alpha1.Limits) string {
-	switch {
-	case limits.GPUs != nil && u.GPUs > int(*limits.GPUs):
-		return fmt.Sprint("limits.gpus of ", *limits.GPUs)
-	case limits.USDPerHour != nil && catalog.Money(u.Rate) > catalog.MoneyOf(*limits.USDPerHour):
-		return "limits.usdPerHour of " + limits.USDPerHour.String()
+// exceededBy names a limit that a usage is over, or is empty.
+func (c Cap) exceededBy(usage Usage) string {
+	switch limits := c.Limits; {
+	case limits.GPUs != nil && usage.GPUs > int(*limits.GPUs):
+		return fmt.Sprintf("%s's limits.gpus of %d", c.holder(), *limits.GPUs)
+	case limits.USDPerHour != nil && catalog.Money(usage.Rate) > catalog.MoneyOf(*limits.USDPerHour):
+		return fmt.Sprintf("%s's limits.usdPerHour of %s", c.holder(), limits.USDPerHour)
 	default:
 		return ""
 	}
 }
 
-// withinLimits rejects a candidate that the pool has no room for, now or ever.
-func (c Candidate) withinLimits(pool v1alpha1.NodePoolSpec, used Usage) Candidate {
+// withinLimits rejects a candidate that the pool or a Budget has no room for, now or ever.
+func (c Candidate) withinLimits(pool v1alpha1.NodePoolSpec, state State) Candidate {
 	if c.Rejection != "" {
 		return c
 	}
-	if !c.Rate.Priced() && (pool.Limits.USDPerHour != nil || pool.Budget != nil) {
-		c.Rejection = "unpriced, and the pool has a limit in dollars"
-		return c
-	}
+	// The pool comes last, so that a Pod which its own team holds back is in nobody else's way.
+	caps := append(slices.Clip(state.Budgets), Cap{Limits: pool.Limits.UsageLimits, Budgeted: pool.Budget.Enforced(), Used: state.Used})
 	own := Usage{GPUs: c.GPUs, Rate: c.Rate}
-	if limit := own.exceededLimit(pool.Limits); limit != "" {
-		c.Rejection = "more by itself than the pool's " + limit
-		c.OverLimit = true
-	} else {
-		c.Rejection = own.NoRoom(used, pool.Limits)
-		c.NoRoom = c.Rejection != ""
+
+	for _, limits := range caps {
+		if !c.Rate.Priced() && (limits.Limits.USDPerHour != nil || limits.Budgeted) {
+			c.Rejection = "unpriced, and " + limits.holder() + " has a limit in dollars"
+			c.RejectedBy = limits.Budget
+			return c
+		}
+		if limit := limits.exceededBy(own); limit != "" {
+			c.OverLimit = true
+			return c.rejectedBy(limits, "more by itself than "+limit)
+		}
 	}
-	if c.Rejection != "" && pool.Limits.GPUs != nil && c.GPUs > c.Shape.Accelerator.Count {
+	for _, limits := range caps {
+		if noRoom := limits.NoRoom(own); noRoom != "" {
+			c.NoRoom = true
+			return c.rejectedBy(limits, noRoom)
+		}
+	}
+	return c
+}
+
+func (c Candidate) rejectedBy(limits Cap, why string) Candidate {
+	c.RejectedBy = limits.Budget
+	c.Rejection = why
+	if limits.Limits.GPUs != nil && c.GPUs > c.Shape.Accelerator.Count {
 		c.Rejection += fmt.Sprintf(" (the machine has %d GPUs)", c.GPUs)
 	}
 	return c
 }
 
-// MostAtOnce returns how many of a candidate an empty pool holds.
-func (c Candidate) MostAtOnce(limits v1alpha1.Limits) int {
+// MostAtOnce returns how many of a candidate fit under limits of which nothing is taken.
+func (c Candidate) MostAtOnce(limits v1alpha1.UsageLimits) int {
 	most := math.MaxInt
 	if limits.GPUs != nil && c.GPUs > 0 {
 		most = int(*limits.GPUs) / c.GPUs

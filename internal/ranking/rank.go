@@ -54,6 +54,8 @@ type State struct {
 	Blocks    []v1alpha1.Block
 	// Used is what the pool's other claims have reserved.
 	Used Usage
+	// Budgets are those that select the request.
+	Budgets []Cap
 }
 
 // Provider is what an enabled provider can do for one request.
@@ -78,10 +80,12 @@ type Candidate struct {
 	Agent bool
 	// Rejection is empty if the candidate can be launched.
 	Rejection string
-	// NoRoom means that the candidate could be launched, once enough of the pool's instances have ended.
+	// NoRoom means that the candidate could be launched, once enough instances have ended.
 	NoRoom bool
-	// OverLimit means that nothing but one of the pool's limits rules the candidate out, for good.
+	// OverLimit means that nothing but a limit rules the candidate out, for good.
 	OverLimit bool
+	// RejectedBy names the Budget that the rejection comes from, if it comes from one.
+	RejectedBy string
 	// Elsewhere means that nothing but the place of a volume rules the candidate out.
 	Elsewhere bool
 }
@@ -105,7 +109,7 @@ func OfferName(provider, region string, capacityType v1alpha1.CapacityType) stri
 	return path.Join(provider, region, string(capacityType))
 }
 
-// AnyUsable reports whether a candidate can be launched, now or once the pool has room.
+// AnyUsable reports whether a candidate can be launched, now or once there is room.
 func AnyUsable(candidates []Candidate) bool {
 	return slices.ContainsFunc(candidates, func(c Candidate) bool { return c.Rejection == "" || c.NoRoom })
 }

@@ -75,6 +75,7 @@ var meanings = map[v1alpha1.Reason]Meaning{
 	v1alpha1.ReasonDeadlineExceeded: {Origin: Withdrawn, Rediscoverable: true},
 	v1alpha1.ReasonMaxLifetime:      {Origin: Withdrawn, Rediscoverable: true, NoRestart: true},
 	v1alpha1.ReasonBudgetExhausted:  {Origin: Withdrawn, NewRound: true, NoCrash: true, NoRestart: true, NoFailedStart: true},
+	v1alpha1.ReasonIdleTimeout:      {Origin: Withdrawn, NoCrash: true, NoRestart: true},
 	v1alpha1.ReasonSuperseded:       {Origin: Withdrawn, NewRound: true, NoFailedStart: true},
 
 	v1alpha1.ReasonNoCapacity:       {Origin: FailedLaunch, Blocks: v1alpha1.BlockOffer},

@@ -4,18 +4,26 @@ package schedule
 import (
 	"fmt"
 	"strings"
+	"sync"
 	"time"
 	_ "time/tzdata" // Zones must resolve on a host that has none.
 
 	"github.com/robfig/cron/v3"
 )
 
+// zones has those that were loaded, by name. Each launch asks for those of its budgets, and to load one reads a file.
+var zones sync.Map
+
 // LoadZone returns an IANA time zone. It refuses Local, which differs by host.
 func LoadZone(name string) (*time.Location, error) {
+	if zone, loaded := zones.Load(name); loaded {
+		return zone.(*time.Location), nil
+	}
 	zone, err := time.LoadLocation(name)
 	if err != nil || name == "Local" {
 		return nil, fmt.Errorf("%q is not an IANA time zone such as Europe/Berlin", name)
 	}
+	zones.Store(name, zone)
 	return zone, nil
 }
 

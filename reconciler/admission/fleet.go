@@ -22,6 +22,8 @@ import (
 type Fleet struct {
 	// Pool is nil if the Pod's does not exist.
 	Pool *v1alpha1.NodePool
+	// Budgets are all that there are, whether or not they select the Pod.
+	Budgets []v1alpha1.Budget
 	// Namespace is nil if its labels are not known.
 	Namespace *corev1.Namespace
 	// Prices is nil if only the pool could be read.
@@ -104,9 +106,14 @@ func (c *Cluster) readRest(ctx context.Context, fleet *Fleet, namespace string) 
 	for i, node := range nodes.Items {
 		fleet.Nodes[node.Labels[v1alpha1.ProviderLabel]] = &nodes.Items[i]
 	}
+	var budgets v1alpha1.BudgetList
+	if err := c.cached.List(ctx, &budgets, client.UnsafeDisableDeepCopy); err != nil {
+		return err
+	}
+	fleet.Budgets = budgets.Items
 	var err error
 	fleet.Prices, err = c.prices.Get(ctx)
-	if err != nil || fleet.Pool == nil || fleet.Pool.Spec.NamespaceSelector == nil {
+	if err != nil || fleet.Pool == nil || fleet.Pool.Spec.NamespaceSelector == nil && len(fleet.Budgets) == 0 {
 		return err
 	}
 	fleet.Namespace = &corev1.Namespace{}

@@ -83,7 +83,8 @@ func (s *Server) startCache(ctx context.Context) (client.Reader, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, kind := range []client.Object{&v1alpha1.NodePool{}, &corev1.Node{}, &corev1.Namespace{}, &corev1.ConfigMap{}, &corev1.Service{}} {
+	kinds := []client.Object{&v1alpha1.NodePool{}, &v1alpha1.Budget{}, &corev1.Node{}, &corev1.Namespace{}, &corev1.ConfigMap{}, &corev1.Service{}}
+	for _, kind := range kinds {
 		// A kind that fails now is tried again at each read.
 		_, _ = cached.GetInformer(ctx, kind)
 	}

@@ -66,6 +66,7 @@ func (v *Verdict) judge(pod *corev1.Pod, request ranking.Request, fleet Fleet) {
 		v.judgeSelectors(pod, slices.Collect(maps.Values(fleet.Nodes)))
 	default:
 		v.judgePool(fleet)
+		v.judgeBudgets(pod, fleet)
 		v.judgeProviders(pod, request, fleet)
 		v.judgeGPUTypes(request, fleet)
 	}
@@ -119,7 +120,7 @@ func (v *Verdict) judgePool(fleet Fleet) {
 // judgeProviders says nothing if one of the pool's providers would do. Otherwise it says all that stands against each.
 func (v *Verdict) judgeProviders(pod *corev1.Pod, request ranking.Request, fleet Fleet) {
 	pool := fleet.Pool.Spec
-	state := ranking.State{Providers: map[string]ranking.Provider{}}
+	state := ranking.State{Providers: map[string]ranking.Provider{}, Budgets: fleet.capsOf(pod)}
 	var nodes []*corev1.Node
 	for _, entry := range pool.Providers {
 		if node := fleet.Nodes[entry.Name]; node != nil {

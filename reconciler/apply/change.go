@@ -75,6 +75,7 @@ func (c *changeSet) prepare(ctx context.Context) error {
 // listLiveObjects reads every object of the kinds that a source can hold.
 func (c *changeSet) listLiveObjects(ctx context.Context) error {
 	kinds := []schema.GroupVersionKind{
+		v1alpha1.GroupVersion().WithKind("BudgetList"),
 		v1alpha1.GroupVersion().WithKind("CostReportList"),
 		v1alpha1.GroupVersion().WithKind("NodePoolList"),
 		corev1.SchemeGroupVersion.WithKind("ConfigMapList"),

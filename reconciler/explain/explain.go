@@ -1,4 +1,5 @@
 // Package explain says why a Pod is where it is, or why it is nowhere yet. It needs no running manager.
+// Someone who may read only the Pod's namespace gets what the Pod and its Events show.
 package explain
 
 import (
@@ -12,6 +13,7 @@ import (
 	"github.com/fluxcd/pkg/apis/meta"
 	"github.com/fluxcd/pkg/runtime/conditions"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
@@ -34,6 +36,10 @@ type Explanation struct {
 	Lacking map[string][]providers.Feature
 	// Volumes are the Pod's PVCs. Each that has a place ties the Pod to it.
 	Volumes []ranking.Volume
+	// Unranked means that the user may not read all that the ranking goes by.
+	Unranked bool
+	// Cost is nil until a Pod has ended.
+	Cost *Cost
 }
 
 // Pod ranks a Pod's candidates from what the cluster shows.
@@ -45,29 +51,60 @@ func Pod(ctx context.Context, cluster client.Reader, key client.ObjectKey) (Expl
 	if !lifecycle.Confined(&pod) {
 		return Explanation{Summary: fmt.Sprintf("Not Nebula's: the Pod was not created with the label %s=true.", v1alpha1.EnabledLabel)}, nil
 	}
+	explanation, err := fromClaims(ctx, cluster, &pod)
+	if apierrors.IsForbidden(err) {
+		explanation, err = fromPod(ctx, cluster, &pod)
+	}
+	explanation.Cost = costOf(pod)
+	return explanation, err
+}
+
+func fromClaims(ctx context.Context, cluster client.Reader, pod *corev1.Pod) (Explanation, error) {
 	claims, err := lifecycle.ClaimsOf(ctx, cluster, pod.UID)
 	if err != nil {
 		return Explanation{}, err
 	}
 
-	explanation, err := rank(ctx, cluster, &pod, claims.Last())
+	explanation, err := rank(ctx, cluster, pod, claims.Last())
 	pending, isPending := errors.AsType[placement.PendingReason](err)
 	if err != nil && !isPending {
 		return Explanation{}, err
 	}
-	explanation.Summary = progress(&pod, claims)
+	explanation.Summary = progress(pod, claims)
 	if explanation.Summary != "" {
 		return explanation, nil
 	}
 	if !isPending {
 		// Only the manager knows the other reasons to wait, and it tells them to the Pod.
-		pending.Message, err = lastEvent(ctx, cluster, &pod)
+		pending.Message, err = lastEvent(ctx, cluster, pod)
 		if err != nil {
 			return Explanation{}, err
 		}
 	}
-	explanation.Summary = "Waiting: " + pending.Message + "."
+	explanation.Summary = "Waiting: " + cmp.Or(pending.Message, "the manager has not acted on the Pod yet; check that it runs") + "."
 	return explanation, nil
+}
+
+// fromPod needs no right outside the Pod's namespace.
+func fromPod(ctx context.Context, cluster client.Reader, pod *corev1.Pod) (Explanation, error) {
+	explanation := Explanation{Summary: progress(pod, nil), Lacking: map[string][]providers.Feature{}, Unranked: true}
+	if explanation.Summary != "" {
+		return explanation, nil
+	}
+	if !lifecycle.Gated(pod) && !lifecycle.AwaitsInstance(pod) {
+		capacityType := v1alpha1.CapacityType(pod.Annotations[v1alpha1.CapacityTypeAnnotation])
+		offer := ranking.OfferName(pod.Spec.NodeSelector[v1alpha1.ProviderLabel], pod.Annotations[v1alpha1.RegionAnnotation], capacityType)
+		explanation.Summary = fmt.Sprintf("%s on %s at %s.", pod.Status.Phase, offer, describePrice(pod.Annotations[v1alpha1.PriceAnnotation]))
+		return explanation, nil
+	}
+
+	// A launch that is under way has no Event, so the last one may be out of date.
+	told, err := lastEvent(ctx, cluster, pod)
+	explanation.Summary = "Waiting for a machine. Nebula has told the Pod of no obstacle."
+	if told != "" {
+		explanation.Summary = "Waiting for a machine. Nebula last told the Pod: " + told + "."
+	}
+	return explanation, err
 }
 
 // rank fills in all but the summary. Its error is a placement.PendingReason if the ranking shows why the Pod would wait.
@@ -86,26 +123,15 @@ func rank(ctx context.Context, cluster client.Reader, pod *corev1.Pod, last *v1a
 			explanation.Lacking[entry.Name] = append(append([]providers.Feature{}, fit.Missing...), fit.Forgone...)
 		}
 	}
-	used, err := usedByOthers(ctx, cluster, snapshot.Pool.Name, pod)
+	taken, err := takenByOthers(ctx, cluster, snapshot, pod)
 	if err != nil {
 		return explanation, err
 	}
-	explanation.Candidates = snapshot.Rank(snapshot.Pool.Status.Blocked, used)
+	explanation.Candidates = snapshot.Rank(snapshot.Pool.Status.Blocked, taken)
 	if !ranking.AnyUsable(explanation.Candidates) {
 		return explanation, placement.PendingReason{Message: fmt.Sprintf("NodePool %q has no candidate", snapshot.Pool.Name)}
 	}
 	return explanation, nil
-}
-
-func usedByOthers(ctx context.Context, cluster client.Reader, pool string, pod *corev1.Pod) (ranking.Usage, error) {
-	claims, err := lifecycle.ListOwners(ctx, cluster)
-	var used ranking.Usage
-	for _, claim := range claims {
-		if claim.Spec.PoolRef == pool && claim.Spec.PodRef.UID != pod.UID && !lifecycle.Ended(claim) {
-			used = used.Plus(ranking.UsageOf(claim))
-		}
-	}
-	return used, err
 }
 
 // beforePlacement undoes the Pod's placement, which would rule out every other provider.
@@ -146,14 +172,17 @@ func describe(claim *v1alpha1.NodeClaim) string {
 		return "Waiting: " + strings.TrimSuffix(why, ".") + "."
 	}
 	offer := ranking.NameOf(claim.Spec)
-	price := "an unknown price"
-	if claim.Price() != "" {
-		price = "$" + claim.Price() + " an hour"
-	}
-	return fmt.Sprintf("%s on %s at %s (attempt %d, NodeClaim %s).", claim.Status.Phase, offer, price, claim.Spec.Attempt, claim.Name)
+	return fmt.Sprintf("%s on %s at %s (attempt %d, NodeClaim %s).", claim.Status.Phase, offer, describePrice(claim.Price()), claim.Spec.Attempt, claim.Name)
 }
 
-// lastEvent returns what the manager last told the Pod.
+func describePrice(usdPerHour string) string {
+	if usdPerHour == "" {
+		return "an unknown price"
+	}
+	return "$" + usdPerHour + " an hour"
+}
+
+// lastEvent returns what the manager last told the Pod, if anything.
 func lastEvent(ctx context.Context, cluster client.Reader, pod *corev1.Pod) (string, error) {
 	var events corev1.EventList
 	ours := client.MatchingFields{"involvedObject.uid": string(pod.UID), "source": kube.EventSource}
@@ -161,7 +190,7 @@ func lastEvent(ctx context.Context, cluster client.Reader, pod *corev1.Pod) (str
 		return "", err
 	}
 	if len(events.Items) == 0 {
-		return "the manager has not acted on the Pod yet; check that it runs", nil
+		return "", nil
 	}
 	last := slices.MaxFunc(events.Items, func(a, b corev1.Event) int {
 		// Timestamps are whole seconds, and an Event's name ends in the time of its creation.

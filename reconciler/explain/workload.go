@@ -9,6 +9,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -44,8 +45,15 @@ func Workload(ctx context.Context, cluster client.Reader, kind schema.GroupVersi
 		return Explanation{}, err
 	}
 	verdict, optsIn, err := judgeTemplate(ctx, cluster, workload)
-	if err != nil || len(pods) == 0 {
-		return Explanation{Summary: whyNoPod(workload, verdict, optsIn)}, err
+	if err != nil {
+		return Explanation{}, err
+	}
+	var cost *Cost
+	if optsIn {
+		cost = costOfJob(workload, pods)
+	}
+	if len(pods) == 0 {
+		return Explanation{Summary: whyNoPod(workload, verdict, optsIn), Cost: cost}, nil
 	}
 
 	pod := slices.MaxFunc(pods, func(a, b corev1.Pod) int {
@@ -53,6 +61,7 @@ func Workload(ctx context.Context, cluster client.Reader, kind schema.GroupVersi
 	})
 	explanation, err := Pod(ctx, cluster, client.ObjectKeyFromObject(&pod))
 	explanation.Summary = fmt.Sprintf("Pod %s (1 of %d): %s", pod.Name, len(pods), explanation.Summary)
+	explanation.Cost = cost
 	if len(verdict.Refusals) > 0 {
 		// The Pods that exist are from before a rollout that is stuck.
 		explanation.Summary = "Each new Pod is refused: " + strings.Join(verdict.Refusals, "; ") + ". " + explanation.Summary
@@ -100,6 +109,10 @@ func judgeTemplate(ctx context.Context, cluster client.Reader, workload *unstruc
 		return admission.Verdict{}, false, nil
 	}
 	fleet, err := admission.NewCluster(cluster, cluster).FleetOf(ctx, templates[0].Pod)
+	if apierrors.IsForbidden(err) {
+		// Without its pool, the template would seem to be refused for selectors that the pool may ignore.
+		return admission.Verdict{}, true, nil
+	}
 	return templates[0].Judge(fleet), true, err
 }
 

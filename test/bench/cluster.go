@@ -93,8 +93,8 @@ func (c *cluster) addPool(ctx context.Context, name string, gpus int32) error {
 		ObjectMeta: metav1.ObjectMeta{Name: name},
 		Spec: v1alpha1.NodePoolSpec{
 			Providers: []v1alpha1.PoolProvider{{Name: "fake"}},
-			Limits:    v1alpha1.Limits{GPUs: &gpus},
-			Budget:    &v1alpha1.Budget{USD: intstr.FromInt32(100_000_000)},
+			Limits:    v1alpha1.Limits{UsageLimits: v1alpha1.UsageLimits{GPUs: &gpus}},
+			Budget:    &v1alpha1.Allowance{USD: intstr.FromInt32(100_000_000)},
 		},
 	}
 	if err := c.Client.Create(ctx, pool); err != nil {

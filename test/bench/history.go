@@ -19,8 +19,14 @@ const (
 	runsPerBatch  = 50_000
 )
 
-// writeHistory creates a ledger whose runs are spread evenly over the last year, and have all ended.
-func writeHistory(ctx context.Context, dataDir string, runs int) error {
+// lastYear returns the time over which a history is usually spread.
+func lastYear() accrual.Span {
+	end := time.Now().Add(-longestRun)
+	return accrual.Span{From: end.Add(-historyLength), To: end}
+}
+
+// writeHistory creates a ledger whose runs start evenly over a span, and have all ended.
+func writeHistory(ctx context.Context, dataDir string, runs, teams int, span accrual.Span) error {
 	ledger, err := accrual.Create(ctx, dataDir)
 	if err != nil {
 		return err
@@ -28,12 +34,11 @@ func writeHistory(ctx context.Context, dataDir string, runs int) error {
 	defer ledger.Close()
 
 	now := time.Now()
-	firstStart := now.Add(-longestRun - historyLength)
-	spacing := historyLength / time.Duration(runs)
+	spacing := span.Length() / time.Duration(runs)
 
 	var batch []v1alpha1.NodeClaim
 	for n := range runs {
-		batch = append(batch, pastClaim(n, firstStart.Add(spacing*time.Duration(n))))
+		batch = append(batch, pastClaim(n, teamName(n%teams), span.From.Add(spacing*time.Duration(n))))
 		if len(batch) < runsPerBatch && n < runs-1 {
 			continue
 		}
@@ -46,9 +51,9 @@ func writeHistory(ctx context.Context, dataDir string, runs int) error {
 }
 
 // pastClaim returns the claim of the nth run. Its owner, size and length vary with n.
-func pastClaim(n int, start time.Time) v1alpha1.NodeClaim {
+func pastClaim(n int, team string, start time.Time) v1alpha1.NodeClaim {
 	gpus := 1 << (n % 4)
-	length := longestRun * time.Duration(1+n%97) / 97
+	length := min(longestRun*time.Duration(1+n%97)/97, time.Since(start))
 
 	return v1alpha1.NodeClaim{
 		ObjectMeta: metav1.ObjectMeta{UID: uuid.NewUUID()},
@@ -64,7 +69,7 @@ func pastClaim(n int, start time.Time) v1alpha1.NodeClaim {
 			CapacityType:    v1alpha1.OnDemand,
 			Accelerator:     fmt.Sprint("H100:", gpus),
 			PriceUSDPerHour: fmt.Sprint(4 * gpus),
-			CostLabels:      map[string]string{"team": fmt.Sprint("team-", n%20)},
+			CostLabels:      map[string]string{"team": team},
 		},
 		Status: v1alpha1.NodeClaimStatus{
 			Phase:      v1alpha1.Terminated,
@@ -75,3 +80,5 @@ func pastClaim(n int, start time.Time) v1alpha1.NodeClaim {
 		},
 	}
 }
+
+func teamName(n int) string { return fmt.Sprint("team-", n) }

@@ -11,7 +11,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
-	"github.com/nebula-gitops/nebula/test/internal/stack"
 )
 
 const (
@@ -45,7 +44,7 @@ func measureLatency(ctx context.Context, profiler profiler, waiting int) error {
 	})
 }
 
-// addWaitingPods returns once this many Pods wait on the full pool, and the manager is idle again.
+// addWaitingPods returns once this many Pods wait on the full pool.
 func (c *cluster) addWaitingPods(ctx context.Context, count int) error {
 	if err := c.addPool(ctx, fullPool, 1); err != nil {
 		return err
@@ -56,21 +55,14 @@ func (c *cluster) addWaitingPods(ctx context.Context, count int) error {
 	if err != nil {
 		return err
 	}
+	return c.awaitWaiting(ctx, count)
+}
 
-	err = stack.Until(ctx, "them all to wait", func(ctx context.Context) error {
-		waiting, err := c.managerMetric(ctx, "nebula_waiting_pods")
-		if err != nil {
-			return err
-		}
-		if int(waiting) != count {
-			return fmt.Errorf("%.0f do", waiting)
-		}
-		return nil
-	})
-	if err != nil {
+// awaitWaiting returns once this many Pods wait, and the manager is idle again.
+func (c *cluster) awaitWaiting(ctx context.Context, count int) error {
+	if err := c.awaitMetric(ctx, "nebula_waiting_pods", count); err != nil {
 		return err
 	}
-
 	// The manager is still writing the Pods' Events.
 	return letPass(ctx, 15*time.Second)
 }

@@ -88,6 +88,16 @@ func (c *cluster) managerMetric(ctx context.Context, name string) (float64, erro
 	return stack.Sum(page, name), err
 }
 
+func (c *cluster) awaitMetric(ctx context.Context, name string, want int) error {
+	return stack.Until(ctx, fmt.Sprint(name, " to be ", want), func(ctx context.Context) error {
+		value, err := c.managerMetric(ctx, name)
+		if err == nil && int(value) != want {
+			return fmt.Errorf("it is %.0f", value)
+		}
+		return err
+	})
+}
+
 // managerCPU returns the CPU time that the manager has used since it started.
 func (c *cluster) managerCPU() time.Duration {
 	return c.CPU()[managerProgram]

@@ -31,7 +31,7 @@ const (
 func measureAtRest(ctx context.Context, profiler profiler, pods int) error {
 	pastRuns := pastRunsPerPod * pods
 	withHistory := func(ctx context.Context, c *cluster) error {
-		if err := writeHistory(ctx, c.DataDir(), pastRuns); err != nil {
+		if err := writeHistory(ctx, c.DataDir(), pastRuns, 20, lastYear()); err != nil {
 			return err
 		}
 		return withNebula(ctx, c)

@@ -41,7 +41,7 @@ func (s *story) pushFleet(ctx context.Context) (string, error) {
 	if err := s.fleet.AwaitApplied(ctx, commit); err != nil {
 		return "", err
 	}
-	return fmt.Sprintf("Pushed %s as %.7s, and Nebula applied its NodePools, its prices and its CostReport.",
+	return fmt.Sprintf("Pushed %s as %.7s, and Nebula applied its NodePools, its Budgets, its prices and its CostReport.",
 		fleetPath, commit), nil
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/nebula-gitops/nebula/accrual"
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
+	"github.com/nebula-gitops/nebula/catalog"
 )
 
 // The runs in this file are made up, to give the demo's reports something to show.
@@ -38,6 +39,9 @@ type sampleWorkload struct {
 	capacityType v1alpha1.CapacityType
 	// rate is in dollars an hour. It is empty if the workload is unpriced.
 	rate string
+	// idlePercent of the GPUs' time was idle. It is 0 if the workload was not sampled. Some of the GPUs may be untouched all the time.
+	idlePercent int64
+	untouched   int32
 }
 
 var (
@@ -48,6 +52,7 @@ var (
 		accelerator:  "H100:8",
 		capacityType: v1alpha1.OnDemand,
 		rate:         "31.2",
+		idlePercent:  9,
 	}
 	largeModel = sampleWorkload{
 		name:         "Job/large-model",
@@ -56,6 +61,7 @@ var (
 		accelerator:  "H100:8",
 		capacityType: v1alpha1.OnDemand,
 		rate:         "31.2",
+		idlePercent:  4,
 	}
 	parameterSweep = sampleWorkload{
 		name:         "Job/sweep",
@@ -72,6 +78,8 @@ var (
 		accelerator:  "A100-80GB:2",
 		capacityType: v1alpha1.OnDemand,
 		rate:         "5",
+		idlePercent:  68,
+		untouched:    1,
 	}
 	// notebook belongs to no team.
 	notebook = sampleWorkload{
@@ -80,6 +88,7 @@ var (
 		accelerator:  "L4:1",
 		capacityType: v1alpha1.OnDemand,
 		rate:         "0.8",
+		idlePercent:  91,
 	}
 	unpricedTrial = sampleWorkload{
 		name:         "Job/try-b200",
@@ -117,8 +126,19 @@ func (w sampleWorkload) run(start time.Time, length time.Duration, outcome v1alp
 			InstanceID: id,
 			StartedAt:  &metav1.MicroTime{Time: start},
 			EndedAt:    &metav1.MicroTime{Time: start.Add(length)},
+			GPUTime:    w.gpuTime(start, length),
 		},
 	}
+}
+
+// gpuTime is what an agent would have seen of a run.
+func (w sampleWorkload) gpuTime(start time.Time, length time.Duration) *v1alpha1.GPUTime {
+	if w.idlePercent == 0 || length == 0 {
+		return nil
+	}
+	all := length.Milliseconds() * int64(catalog.GPUsOf(&v1alpha1.NodeClaimSpec{Accelerator: w.accelerator}))
+	idle := all * w.idlePercent / 100
+	return &v1alpha1.GPUTime{SampledAt: metav1.NewMicroTime(start.Add(length)), IdleMillis: idle, BusyMillis: all - idle, Untouched: w.untouched}
 }
 
 // sampleHistory returns two weeks of runs. The second week has the waste and the doubts that a report can show.

@@ -127,7 +127,12 @@ func (i *installed) configure() {
 	i.repository, err = forge.CreateRepository(i.Ctx(), i.Namespace+"-installed", true)
 	i.OK(err)
 	pool := strings.Replace(poolYAML(i.Namespace, "limits: {gpus: 1}\n  budget: {usd: 100}"), "local", "modal", 1)
-	i.push(files{"pool.yaml": pool, "report.yaml": i.reportYAML("@every 1s"), "catalog/modal.csv": "accelerator_type,capacity_type,price_per_hour\nH100,OnDemand,3\n"})
+	i.push(files{
+		"pool.yaml":         pool,
+		"budget.yaml":       "{apiVersion: nebula.inftyai.com/v1alpha1, kind: Budget, metadata: {name: all}, spec: {selector: {}, usd: 1000}}",
+		"report.yaml":       i.reportYAML("@every 1s"),
+		"catalog/modal.csv": "accelerator_type,capacity_type,price_per_hour\nH100,OnDemand,3\n",
+	})
 	i.source = &v1alpha1.GitSource{ObjectMeta: metav1.ObjectMeta{Name: i.Namespace}, Spec: v1alpha1.GitSourceSpec{
 		URL: i.repository.CloneURL, Ref: v1alpha1.GitRef{Branch: "main"}, Path: "fleet", SecretRef: &meta.LocalObjectReference{Name: "git"},
 		Forge: &v1alpha1.Forge{Type: v1alpha1.Gitea, SecretRef: meta.LocalObjectReference{Name: "git"}},
@@ -188,6 +193,8 @@ func (i *installed) checkMetrics() {
 	paths, _ := filepath.Glob(filepath.Join(i.Root, "clusters/components/monitoring/*"))
 	mentioned := strings.Join(i.readAll(append(paths, i.manual()...)), "\n")
 	names := regexp.MustCompile(`\bnebula_[a-z_]*[a-z]\b`)
+	// This install has no volume and no agent, so test/lifecycle looks for these series.
+	elsewhere := regexp.MustCompile(`nebula_(volume_cost_usd_total|idle_gpu_cost_usd_total|gpu_utilization_ratio)`)
 	// Or it would put the limit back.
 	i.Patch(i.source, `{"spec":{"suspend":true}}`)
 	// A restart books at once, where the schedule would take a minute.
@@ -199,8 +206,7 @@ func (i *installed) checkMetrics() {
 	i.Waits(i.pod("waits-again", "true", func(p *corev1.Pod) { p.Labels[v1alpha1.NodePoolLabel] = "absent" }), "PoolNotFound")
 	i.Until("every metric that is mentioned, and no other", func() error {
 		text, err := i.metrics("default")
-		// This install has no volume, so test/lifecycle looks for that series.
-		for _, name := range names.FindAllString(strings.ReplaceAll(mentioned, "nebula_volume_cost_usd_total", ""), -1) {
+		for _, name := range names.FindAllString(elsewhere.ReplaceAllString(mentioned, ""), -1) {
 			err = errors.Join(err, check.Want(regexp.MustCompile(`(?m)^`+name+`(_count)?[{ ]`).MatchString(text), "no "+name))
 		}
 		for _, family := range regexp.MustCompile(`# TYPE (nebula_\w+)`).FindAllStringSubmatch(text, -1) {

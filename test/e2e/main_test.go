@@ -68,7 +68,7 @@ func (e env) clearAway() {
 	for _, kind := range []client.Object{&appsv1.Deployment{}, &batchv1.Job{}, &corev1.Pod{}} {
 		e.OK(e.Client.DeleteAllOf(e.Ctx(), kind, client.InNamespace(e.Namespace), background))
 	}
-	for _, kind := range []string{"CostReport", "GitSource", "NodePool"} {
+	for _, kind := range []string{"Budget", "CostReport", "GitSource", "NodePool"} {
 		var list metav1.PartialObjectMetadataList
 		list.SetGroupVersionKind(v1alpha1.GroupVersion().WithKind(kind + "List"))
 		e.OK(e.Client.List(e.Ctx(), &list))

@@ -109,7 +109,7 @@ func TestTheManualHasEveryFieldReasonCommandAndLink(t *testing.T) {
 			t.Errorf("%s does not mention %s", where, word)
 		}
 	}
-	for plural, text := range map[string]string{"nodepools": page("nodepools", "budgets"), "nodeclaims": page("nodeclaims"), "gitsources": page("git"), "costreports": page("reports")} {
+	for plural, text := range map[string]string{"nodepools": page("nodepools", "budgets"), "budgets": page("budgets"), "nodeclaims": page("nodeclaims"), "gitsources": page("git"), "costreports": page("reports")} {
 		var crd apiextensionsv1.CustomResourceDefinition
 		data, err := fs.ReadFile(v1alpha1.CRDs(), "crds/"+v1alpha1.Group+"_"+plural+".yaml")
 		e.OK(errors.Join(err, yaml.Unmarshal(data, &crd)))

@@ -23,7 +23,7 @@ import (
 func budget(usd int32, action v1alpha1.BudgetAction) func(*world) {
 	return func(w *world) {
 		w.prices.Data["alpha.csv"] = priceHeader + "H100,OnDemand,900,\n"
-		w.pool.Spec.Budget = &v1alpha1.Budget{USD: intstr.FromInt32(usd), OnExhausted: action, Period: v1alpha1.Monthly}
+		w.pool.Spec.Budget = &v1alpha1.Allowance{USD: intstr.FromInt32(usd), OnExhausted: action, Period: v1alpha1.Monthly}
 	}
 }
 
@@ -50,7 +50,7 @@ func TestASpentBudgetHoldsNewPodsUntilItIsRaised(t *testing.T) {
 }
 
 func TestEveryPodInLineLearnsThatTheBudgetIsSpent(t *testing.T) {
-	w := newWorld(t, budget(100, v1alpha1.Hold), limits(v1alpha1.Limits{GPUs: new(int32(1))}))
+	w := newWorld(t, budget(100, v1alpha1.Hold), atMostGPUs(1))
 	w.alpha.on(launch, w.alpha.queue)
 	w.pod("first")
 	w.awaitStates(w.alpha, queued)

@@ -13,7 +13,7 @@ import (
 	"github.com/nebula-gitops/nebula/test/internal/check"
 )
 
-var oneGPU = limits(v1alpha1.Limits{GPUs: new(int32(1))})
+var oneGPU = atMostGPUs(1)
 
 // strip removes the Pod's claim by force.
 func (w *world) strip(pod *corev1.Pod) {

@@ -18,6 +18,8 @@ import (
 
 func limits(l v1alpha1.Limits) func(*world) { return func(w *world) { w.pool.Spec.Limits = l } }
 
+func atMostGPUs(n int32) func(*world) { return func(w *world) { w.pool.Spec.Limits.GPUs = &n } }
+
 func gpus(n int64) func(*corev1.Pod) {
 	return func(p *corev1.Pod) {
 		p.Spec.Containers[0].Resources.Limits = corev1.ResourceList{v1alpha1.GPUResource: *resource.NewQuantity(n, resource.DecimalSI)}
@@ -34,10 +36,10 @@ func (w *world) launched() (names []string) {
 
 func TestFiftyPodsWithRoomForThreeLaunchExactlyThree(t *testing.T) {
 	t.Parallel()
-	for name, limit := range map[string]v1alpha1.Limits{"gpus": {GPUs: new(int32(3))}, "usdPerHour": {USDPerHour: new(intstr.FromString("14.99"))}} {
+	for name, limit := range map[string]v1alpha1.UsageLimits{"gpus": {GPUs: new(int32(3))}, "usdPerHour": {USDPerHour: new(intstr.FromString("14.99"))}} {
 		t.Run(name, func(t *testing.T) {
 			const waiting = `nebula_waiting_pods{reason="LimitReached"}`
-			w := newWorld(t, limits(limit))
+			w := newWorld(t, limits(v1alpha1.Limits{UsageLimits: limit}))
 			// One runs, one is in the queue, and one will be slow to end.
 			w.alpha.on(launch, first(1, w.alpha.queue))
 			var pods []*corev1.Pod
@@ -77,7 +79,7 @@ func (w *world) claimOf(i int) *v1alpha1.NodeClaim {
 }
 
 func TestWaitingPodsStartByPriorityThenAge(t *testing.T) {
-	w := newWorld(t, limits(v1alpha1.Limits{GPUs: new(int32(2))}))
+	w := newWorld(t, atMostGPUs(2))
 	w.Create(&schedulingv1.PriorityClass{ObjectMeta: metav1.ObjectMeta{Name: w.Namespace}, Value: 100})
 	w.running("first")
 	w.Waits(w.pod("never", gpus(3)), "more by itself than the pool's limits.gpus of 2")

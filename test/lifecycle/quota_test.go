@@ -32,7 +32,7 @@ func TestASpotQuotaLeavesTheRestOfItsRegionInUse(t *testing.T) {
 }
 
 func TestAMachineCountsWithAllItsGPUs(t *testing.T) {
-	w := newWorld(t, limits(v1alpha1.Limits{GPUs: new(int32(8))}), func(w *world) {
+	w := newWorld(t, atMostGPUs(8), func(w *world) {
 		w.prices.Data = map[string]string{"alpha.csv": "accelerator_type,capacity_type,price_per_hour,gpu_count\nH100,OnDemand,32,8\n"}
 	})
 	first := w.running("first")

@@ -45,7 +45,7 @@ func TestARestoreOfEtcdRunsNothingTwice(t *testing.T) {
 	t.Parallel()
 	for name, managerStaysUp := range map[string]bool{"with a new manager": false, "under a running manager": true} {
 		t.Run(name, func(t *testing.T) {
-			w := newWorld(t, limits(v1alpha1.Limits{GPUs: new(int32(8))}), budget(100_000, v1alpha1.Terminate))
+			w := newWorld(t, atMostGPUs(8), budget(100_000, v1alpha1.Terminate))
 			// These two run when the snapshot is taken, and the others wait.
 			completes := w.running("completes")
 			restarts := w.running("restarts", policy(corev1.RestartPolicyOnFailure))

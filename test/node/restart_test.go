@@ -22,7 +22,6 @@ import (
 )
 
 // inManager begins a nebula command that runs in the manager's Pod, where the ledger is.
-const inManager = "kubectl -n nebula-system exec deploy/nebula-manager -- nebula "
 
 // t4USDPerHour is the price in Modal's rate card of a T4, with the least CPU and memory that a sandbox has.
 const t4USDPerHour = 0.5904 + 0.125*0.141912 + 0.125*0.024012
@@ -118,15 +117,16 @@ func (u *user) runLaterJob() {
 
 // checkLedger checks that each Job, in the order of their sandboxes, is booked once, for as long as it ran and at its price.
 func (u *user) checkLedger(jobs ...string) {
-	u.Contains(u.shell(inManager+"ledger verify"), "the ledger is sound")
+	u.Contains(u.shell("nebula ledger verify"), "the ledger is sound")
 	u.shell("nebula doctor")
+	u.checkCommandsFromAKubeconfig()
 
 	var cost struct {
 		UnpricedRuns  int
 		EstimatedRuns int
 		Gaps          []any
 	}
-	u.OK(json.Unmarshal([]byte(u.shell(inManager+"cost -o json")), &cost))
+	u.OK(json.Unmarshal([]byte(u.shell("nebula cost -o json")), &cost))
 	check.Equal(u.T, "the gaps", len(cost.Gaps), 0)
 	check.Equal(u.T, "the unpriced runs", cost.UnpricedRuns, 0)
 	check.Equal(u.T, "the runs with an unknown end", cost.EstimatedRuns, 0)
@@ -160,7 +160,7 @@ type bookedRun struct {
 
 // bookedRuns reads the ledger's FOCUS export, and returns the runs by instance. A run that spans two months has two rows.
 func (u *user) bookedRuns() map[string]bookedRun {
-	rows, err := csv.NewReader(strings.NewReader(u.shell(inManager + "cost -o focus"))).ReadAll()
+	rows, err := csv.NewReader(strings.NewReader(u.shell("nebula cost -o focus"))).ReadAll()
 	u.OK(err)
 	header := rows[0]
 
@@ -180,4 +180,24 @@ func (u *user) bookedRuns() map[string]bookedRun {
 		runs[cell("ResourceId")] = run
 	}
 	return runs
+}
+
+// checkCommandsFromAKubeconfig checks what comes back from the manager's Pod: files, flags and failures.
+func (u *user) checkCommandsFromAKubeconfig() {
+	dir := u.TempDir()
+	u.shell("kubectl nebula ledger backup " + dir + "/ledger.db")
+	const query = " --where workload=default/Job/hello --where workload=default/Job/later --by pool,workload -o csv"
+	costs := u.shell("kubectl nebula cost" + query)
+	check.Equal(u.T, "the lines of the cost", strings.Count(costs, "\n"), 3)
+	check.Equal(u.T, "the cost by the backup", u.shell("nebula cost --data-dir "+dir+query), costs)
+	u.Contains(u.shell("kubectl -n nebula-system exec deploy/nebula-manager -- nebula ledger acknowledge"), "gaps acknowledged: 0")
+
+	paths := strings.Fields(u.shell("nebula report weekly --to-date --out " + dir))
+	page, err := os.ReadFile(paths[0])
+	u.OK(err)
+	u.Contains(string(page), "Job/hello")
+
+	_, err = u.tryShell("nebula cost --by taem")
+	u.Refused(err, "exit status 1", `"taem" is no cost label`)
+	check.Equal(u.T, "the messages", strings.Count(err.Error(), "nebula: "), 1)
 }

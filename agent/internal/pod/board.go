@@ -78,6 +78,17 @@ func (b *Board) announce(change func(*protocol.Status)) {
 	b.console.Announce(protocol.Notice(b.edit(change)))
 }
 
+// noteGPUs wakes nobody unless the sums are news. Every later status has them all the same, so the last one has the Pod's whole time.
+func (b *Board) noteGPUs(sums protocol.GPUs, isNews bool) {
+	if isNews {
+		b.edit(func(status *protocol.Status) { status.GPUs = sums })
+		return
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.status.GPUs = sums
+}
+
 func (b *Board) warn(reason protocol.EventReason, format string, args ...any) {
 	message := fmt.Sprintf(format, args...)
 	message = strings.ToValidUTF8(message[:min(len(message), maxEventBytes)], "")

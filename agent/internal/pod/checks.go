@@ -161,7 +161,8 @@ func (r *run) act(ctx context.Context, action protocol.Action) error {
 
 // runCheck passes if a command exits with 0 in time. What it leaves running stays, as a hook may start a daemon.
 func (r *run) runCheck(ctx context.Context, args []string) error {
-	var stdout, stderr head
+	stdout := make(head, 0, maxEventBytes)
+	stderr := make(head, 0, maxEventBytes)
 	command, err := r.startBeside(args, false, process.Stdio{Stdout: &stdout, Stderr: &stderr})
 	if err != nil {
 		return err
@@ -178,11 +179,11 @@ func (r *run) runCheck(ctx context.Context, args []string) error {
 	return nil
 }
 
-// head keeps as much of an output as an Event can show.
+// head keeps as much of an output as it has the capacity for.
 type head []byte
 
 func (h *head) Write(text []byte) (int, error) {
-	*h = append(*h, text[:min(len(text), maxEventBytes-len(*h))]...)
+	*h = append(*h, text[:min(len(text), cap(*h)-len(*h))]...)
 	return len(text), nil
 }
 

@@ -96,6 +96,9 @@ func (p *Pod) start(spec *protocol.Pod) bool {
 		status.Containers = statuses
 	})
 	go p.run(spec)
+	if spec.GPUSample > 0 {
+		go p.watchGPUs(spec)
+	}
 	return true
 }
 

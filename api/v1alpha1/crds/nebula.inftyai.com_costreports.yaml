@@ -130,6 +130,16 @@ spec:
                 required:
                 - name
                 type: object
+              statementsBy:
+                description: StatementsBy is a cost label, namespace or pool. Each
+                  of its values gets a statement, with a CSV of its own.
+                maxLength: 317
+                minLength: 1
+                type: string
+                x-kubernetes-validations:
+                - message: must be a cost label, namespace or pool
+                  rule: '!(self in [''provider'', ''region'', ''capacityType'', ''accelerator'',
+                    ''workload'', ''pod'', ''outcome'', ''day'', ''week'', ''month''])'
               timeZone:
                 default: UTC
                 description: TimeZone is the IANA zone of both the schedule and the

@@ -40,7 +40,7 @@ spec:
     schema:
       openAPIV3Schema:
         description: |-
-          GitSource keeps the cluster's NodePools, CostReports and catalog overrides
+          GitSource keeps the cluster's NodePools, Budgets, CostReports and catalog overrides
           equal to a folder in a Git repository.
         properties:
           apiVersion:

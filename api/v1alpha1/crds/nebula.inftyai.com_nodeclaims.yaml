@@ -186,6 +186,11 @@ spec:
                 format: int64
                 minimum: 0
                 type: integer
+              earlierCostUSD:
+                description: EarlierCostUSD is what the Pod's attempts before this
+                  one have cost. After the first attempt, empty means unknown.
+                pattern: ^[0-9]{1,9}(\.[0-9]{1,9})?$
+                type: string
               egress:
                 description: Egress and Failover are the pool's, copied so that the
                   claim can outlive it.
@@ -283,6 +288,12 @@ spec:
                 format: int32
                 minimum: 0
                 type: integer
+              namespaceLabels:
+                additionalProperties:
+                  type: string
+                description: NamespaceLabels are the values that they had on the Pod's
+                  namespace. For a Budget, these beat CostLabels.
+                type: object
               podRef:
                 description: PodRef identifies one Pod, and not a later one of the
                   same name.
@@ -559,6 +570,33 @@ spec:
                 format: date-time
                 pattern: T[0-9:]{8}\.[0-9]{6}Z$
                 type: string
+              gpuTime:
+                description: GPUTime is as of the claim's last change of state. The
+                  ledger is ahead of it while the Pod runs.
+                properties:
+                  busyMillis:
+                    format: int64
+                    minimum: 0
+                    type: integer
+                  idleMillis:
+                    format: int64
+                    minimum: 0
+                    type: integer
+                  sampledAt:
+                    description: SampledAt is when the manager heard of the latest
+                      sample.
+                    format: date-time
+                    pattern: T[0-9:]{8}\.[0-9]{6}Z$
+                    type: string
+                  untouched:
+                    description: Untouched counts the GPUs that every sample has shown
+                      idle, and with next to nothing in their memory.
+                    format: int32
+                    minimum: 0
+                    type: integer
+                required:
+                - sampledAt
+                type: object
               instanceID:
                 description: InstanceID is the provider's name for the machine.
                 type: string

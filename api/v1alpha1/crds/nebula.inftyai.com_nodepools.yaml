@@ -82,12 +82,13 @@ spec:
                 - Never
                 type: string
               budget:
-                description: Budget bounds what a pool spends in each period.
+                description: Allowance is what may be spent in each period.
                 properties:
                   onExhausted:
                     default: Hold
                     description: BudgetAction is what happens once a budget is spent.
                     enum:
+                    - Warn
                     - Hold
                     - Terminate
                     type: string
@@ -98,6 +99,7 @@ spec:
                     enum:
                     - Weekly
                     - Monthly
+                    - Quarterly
                     type: string
                   timeZone:
                     default: UTC
@@ -206,8 +208,8 @@ spec:
                 type: array
                 x-kubernetes-list-type: atomic
               limits:
-                description: Limits bound what a pool runs at one time. Lowering one
-                  ends nothing that runs.
+                description: Limits bound what a pool runs at one time, and for how
+                  long.
                 properties:
                   gpus:
                     description: GPUs counts those of every instance that is starting,
@@ -215,6 +217,15 @@ spec:
                     format: int32
                     minimum: 0
                     type: integer
+                  maxIdle:
+                    description: MaxIdle fails a Pod whose GPUs have all been idle
+                      for this long. It also applies to the Pods that run already.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration from 1s to 8760h
+                      rule: duration(self) >= duration('1s') && duration(self) <=
+                        duration('8760h')
                   maxLifetime:
                     description: MaxLifetime fails a Pod this long after its first
                       start.
@@ -338,6 +349,9 @@ spec:
             x-kubernetes-validations:
             - message: the Weighted strategy needs a weight on at least one provider
               rule: self.strategy != 'Weighted' || self.providers.exists(p, has(p.weight))
+            - message: limits.maxIdle needs the agent, which measures the GPUs
+              rule: '!has(self.limits) || !has(self.limits.maxIdle) || !has(self.agent)
+                || self.agent != ''Never'''
           status:
             default:
               observedGeneration: -1
@@ -389,7 +403,7 @@ spec:
                   type: object
                 type: array
               budgetPeriod:
-                description: BudgetPeriod is named as in 2026-W52 or 2026-12.
+                description: BudgetPeriod is named as in 2026-W52, 2026-12 or 2026-Q4.
                 type: string
               burnRateUSDPerHour:
                 description: BurnRateUSDPerHour is the sum of the prices of the instances

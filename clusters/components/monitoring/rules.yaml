@@ -37,7 +37,7 @@ spec:
       expr: max(nebula_ledger_gaps) > 0
       labels: {severity: critical}
       annotations:
-        summary: "The ledger was lost or restored, and pools with a budget launch nothing."
+        summary: "The ledger was lost or restored, and nothing is launched under a budget."
         runbook_url: https://github.com/nebula-gitops/nebula/blob/main/docs/alerts.md#nebulaledgergap
     - alert: NebulaSyncStale
       expr: min by (name) (nebula_resource_ready{kind="GitSource"}) == 0
@@ -65,3 +65,15 @@ spec:
       annotations:
         summary: "NodePool {{ $labels.pool }} has spent its budget."
         runbook_url: https://github.com/nebula-gitops/nebula/blob/main/docs/alerts.md#nebulabudgetexhausted
+    - alert: NebulaTeamBudgetLow
+      expr: (min by (budget) (nebula_budget_left_usd) > 0) <= 0.2 * max by (budget) (nebula_budget_usd)
+      labels: {severity: warning}
+      annotations:
+        summary: "80% of Budget {{ $labels.budget }} is spent."
+        runbook_url: https://github.com/nebula-gitops/nebula/blob/main/docs/alerts.md#nebulateambudgetlow
+    - alert: NebulaTeamBudgetExhausted
+      expr: min by (budget) (nebula_budget_left_usd) <= 0
+      labels: {severity: warning}
+      annotations:
+        summary: "Budget {{ $labels.budget }} is spent."
+        runbook_url: https://github.com/nebula-gitops/nebula/blob/main/docs/alerts.md#nebulateambudgetexhausted

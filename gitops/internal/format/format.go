@@ -2,7 +2,10 @@
 package format
 
 import (
+	"cmp"
 	"fmt"
+	"math"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -36,6 +39,45 @@ func (p Precision) Signed(amount catalog.Money) string {
 	return p.Dollars(amount)
 }
 
+// Apportion rounds amounts so that they add up to their rounded sum. Where plain rounding
+// would not, those that it moves furthest go the other way, by one last digit.
+func (p Precision) Apportion(amounts []catalog.Money) []catalog.Money {
+	rounded := make([]catalog.Money, len(amounts))
+	order := make([]int, len(amounts))
+	var exactSum, roundedSum catalog.Money
+	for i, amount := range amounts {
+		rounded[i] = p.round(amount)
+		order[i] = i
+		exactSum += amount
+		roundedSum += rounded[i]
+	}
+
+	missing := p.round(exactSum) - roundedSum
+	step := p.lastDigit()
+	// The first in this order has lost most.
+	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(amounts[b]-rounded[b], amounts[a]-rounded[a]) })
+	if missing < 0 {
+		step = -step
+		slices.Reverse(order)
+	}
+	for _, i := range order[:missing/step] {
+		rounded[i] += step
+	}
+	return rounded
+}
+
+// round takes halves away from zero, as Dollars does.
+func (p Precision) round(amount catalog.Money) catalog.Money {
+	if amount < 0 {
+		return -p.round(-amount)
+	}
+	return (amount + p.lastDigit()/2) / p.lastDigit() * p.lastDigit()
+}
+
+func (p Precision) lastDigit() catalog.Money {
+	return catalog.Dollar / catalog.Money(math.Pow10(int(p)))
+}
+
 // Abs returns an amount without its sign.
 func Abs(amount catalog.Money) catalog.Money {
 	return max(amount, -amount)
@@ -54,7 +96,12 @@ func Share(part, whole catalog.Money) string {
 	if whole <= 0 {
 		return ""
 	}
-	return fmt.Sprintf("%.0f%%", 100*float64(part)/float64(whole))
+	return Percent(float64(part) / float64(whole))
+}
+
+// Percent writes a ratio as a percentage.
+func Percent(ratio float64) string {
+	return fmt.Sprintf("%.0f%%", 100*ratio)
 }
 
 // Growth writes the change from one amount to another as a signed percentage.

@@ -15,27 +15,34 @@ import (
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
 	"github.com/nebula-gitops/nebula/catalog"
 	"github.com/nebula-gitops/nebula/internal/ranking"
+	"github.com/nebula-gitops/nebula/internal/scopes"
 )
 
 // Policy is the pools, prices and providers that runs are placed under. It caches its placements, so
 // its fields must not change after the first Place, and it is not safe for concurrent use.
 type Policy struct {
-	Pools  map[string]*v1alpha1.NodePool
-	Prices *catalog.Catalog
-	State  ranking.State
+	Pools map[string]*v1alpha1.NodePool
+	// Budgets are the policies of the objects of that kind.
+	Budgets []scopes.Policy
+	Prices  *catalog.Catalog
+	State   ranking.State
 	// Namespaces has the labels of the namespaces that are known. Any other passes every selector.
 	Namespaces map[string]labels.Set
 
 	cache map[request]Placement
+	// caps has the limits of the Budgets that select each owner, by its key.
+	caps map[string][]ranking.Cap
 }
 
 // request is all that a run's placement depends on.
 type request struct {
 	pool      string
 	namespace string
-	seed      string
-	shape     catalog.Shape
-	gpuTypes  string
+	// owner is the key of the run's owner, if a Budget limits that.
+	owner    string
+	seed     string
+	shape    catalog.Shape
+	gpuTypes string
 	// provider is where the run was, and extras are the disk and the address that it had there.
 	provider string
 	extras   catalog.Extras
@@ -71,6 +78,7 @@ func (p *Policy) Place(run accrual.Run) Placement {
 
 	key := request{pool: run.Pool, namespace: run.Pod.Namespace, shape: run.Shape, gpuTypes: run.GPUTypes, provider: run.Provider, pin: run.Pin}
 	key.extras = catalog.Extras{DiskGB: run.Disk.Quantity, PublicIPv4: run.Address.Quantity > 0}
+	key.owner = p.limitedOwner(run)
 	// Only a weighted draw depends on the Pod. Other runs of one shape share a placement.
 	if pool.Spec.Strategy == v1alpha1.Weighted {
 		key.seed = string(run.Pod.UID)
@@ -84,6 +92,31 @@ func (p *Policy) Place(run accrual.Run) Placement {
 	}
 	p.cache[key] = p.firstChoice(pool, key)
 	return p.cache[key]
+}
+
+// limitedOwner returns the key under which caps has a run's limits. It is empty if the run has none but its pool's.
+func (p *Policy) limitedOwner(run accrual.Run) string {
+	if len(p.Budgets) == 0 {
+		return ""
+	}
+	owner := run.Owner()
+	key := owner.Key()
+	caps, known := p.caps[key]
+	if !known {
+		for _, policy := range scopes.Selecting(p.Budgets, owner) {
+			if policy.Limits != (v1alpha1.UsageLimits{}) {
+				caps = append(caps, policy.Cap(ranking.Usage{}))
+			}
+		}
+		if p.caps == nil {
+			p.caps = map[string][]ranking.Cap{}
+		}
+		p.caps[key] = caps
+	}
+	if len(caps) == 0 {
+		return ""
+	}
+	return key
 }
 
 func (p *Policy) firstChoice(pool *v1alpha1.NodePool, run request) Placement {
@@ -140,9 +173,11 @@ func nearestMiss(rejected []ranking.Candidate, pool *v1alpha1.NodePool) ranking.
 
 // stateFor goes by the run's own disk and address if its provider's settings are out of reach, as they are for a command.
 func (p *Policy) stateFor(run request) ranking.State {
-	provider, enabled := p.State.Providers[run.provider]
+	state := p.State
+	state.Budgets = p.caps[run.owner]
+	provider, enabled := state.Providers[run.provider]
 	if !enabled || provider.Extras.Known() {
-		return p.State
+		return state
 	}
 	// The ranking adds the disk that the Pod asked for, which the run's own has in it already.
 	provider.Extras = run.extras.WithoutDisk(run.provider, run.shape)
@@ -150,7 +185,6 @@ func (p *Policy) stateFor(run request) ranking.State {
 		// The ranking also takes away the disk that a volume replaces, which the run's own lacks already.
 		provider.Extras.DiskGB += catalog.StateDiskGB(run.provider)
 	}
-	state := p.State
 	state.Providers = maps.Clone(state.Providers)
 	state.Providers[run.provider] = provider
 	return state

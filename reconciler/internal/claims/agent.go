@@ -57,6 +57,7 @@ func (c *Controller) addAgent(ctx context.Context, facts *machine.Facts, claim *
 		known = lifecycle.NextContainers(pod)
 	}
 	facts.Report = runtime.ReportOf(view, instance, known)
+	c.GPUs.Hear(claim, view, instance.Agent.Run)
 }
 
 // targetOf follows the provider's record until the start is sent, and stays with that boot from then on.

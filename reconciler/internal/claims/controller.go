@@ -19,6 +19,7 @@ import (
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
 	"github.com/nebula-gitops/nebula/internal/kube"
 	"github.com/nebula-gitops/nebula/reconciler/internal/cloud"
+	"github.com/nebula-gitops/nebula/reconciler/internal/gpus"
 	"github.com/nebula-gitops/nebula/reconciler/internal/lifecycle"
 	"github.com/nebula-gitops/nebula/reconciler/internal/link"
 	"github.com/nebula-gitops/nebula/reconciler/internal/pods"
@@ -60,6 +61,7 @@ type Controller struct {
 	// Unattached has the claims whose volumes their provider will not attach.
 	Unattached volumes.Refusals
 	Quota      *quota.Tracker
+	GPUs       *gpus.Monitor
 	Histories  *cloud.Histories
 	LastSeen   *cloud.LastSeen
 	Ledger     *accrual.Ledger
@@ -94,20 +96,16 @@ func (c *Controller) SetupWithManager(mgr manager.Manager, news *quota.Controlle
 		Complete(c)
 }
 
-func (c *Controller) budgetChecked(ctx context.Context, check quota.Check, queue watch.PodQueue) {
-	if check.Terminate {
-		c.wake(ctx, client.MatchingFields{lifecycle.PoolField: check.Scope.Name}, queue)
+func (*Controller) budgetChecked(_ context.Context, check quota.Check, queue watch.PodQueue) {
+	for _, pod := range check.ToEnd {
+		queue.Add(pod)
 	}
 }
 
-func (c *Controller) instanceChanged(ctx context.Context, claim types.UID, queue watch.PodQueue) {
-	c.wake(ctx, client.MatchingFields{lifecycle.KeyField: string(claim)}, queue)
-}
-
-func (c *Controller) wake(ctx context.Context, which client.MatchingFields, queue watch.PodQueue) {
+func (c *Controller) instanceChanged(ctx context.Context, key types.UID, queue watch.PodQueue) {
 	var claims v1alpha1.NodeClaimList
 	// A read of the cache fails only at shutdown.
-	_ = c.Store.Client.List(ctx, &claims, which, client.UnsafeDisableDeepCopy)
+	_ = c.Store.Client.List(ctx, &claims, client.MatchingFields{lifecycle.KeyField: string(key)}, client.UnsafeDisableDeepCopy)
 	for i := range claims.Items {
 		queue.Add(claims.Items[i].Spec.PodRef)
 	}

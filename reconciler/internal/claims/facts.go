@@ -7,13 +7,11 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
 	"github.com/nebula-gitops/nebula/providers"
 	"github.com/nebula-gitops/nebula/reconciler/internal/lifecycle"
 	"github.com/nebula-gitops/nebula/reconciler/internal/machine"
-	"github.com/nebula-gitops/nebula/reconciler/internal/quota"
 	"github.com/nebula-gitops/nebula/reconciler/internal/runtime"
 	"github.com/nebula-gitops/nebula/reconciler/internal/volumes"
 )
@@ -130,28 +128,4 @@ func (c *Controller) volumeStop(ctx context.Context, claim *v1alpha1.NodeClaim, 
 		return machine.Stop{Reason: v1alpha1.ReasonSuperseded, Message: why.Error()}
 	}
 	return machine.Stop{}
-}
-
-// budgetStop has a reason if the budget of the claim's pool ends what runs.
-func (c *Controller) budgetStop(ctx context.Context, claim *v1alpha1.NodeClaim) machine.Stop {
-	if !c.verdictOn(ctx, c.Store.Client, claim).Terminate {
-		return machine.Stop{}
-	}
-	// A run is about to be killed, so the cache's word on the pool's budget is not enough.
-	if verdict := c.verdictOn(ctx, c.Store.Live, claim); verdict.Terminate {
-		return machine.Stop{Reason: v1alpha1.ReasonBudgetExhausted, Message: verdict.Message}
-	}
-	return machine.Stop{}
-}
-
-// verdictOn asks about the budget of the claim's pool. A pool that cannot be read ends nothing.
-func (c *Controller) verdictOn(ctx context.Context, pools client.Reader, claim *v1alpha1.NodeClaim) quota.Verdict {
-	var pool v1alpha1.NodePool
-	if err := pools.Get(ctx, client.ObjectKey{Name: claim.Spec.PoolRef}, &pool, client.UnsafeDisableDeepCopy); err != nil {
-		return quota.Verdict{}
-	}
-	if pool.Spec.Budget == nil || pool.Spec.Budget.OnExhausted != v1alpha1.Terminate {
-		return quota.Verdict{}
-	}
-	return c.Quota.Verdict(quota.PolicyOf(&pool))
 }

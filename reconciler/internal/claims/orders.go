@@ -31,6 +31,8 @@ type Orders struct {
 	Clock   clock.PassiveClock
 	// Refresh is the time between reads of the ConfigMaps and Secrets that a Pod has as files. Nebula may not watch them.
 	Refresh time.Duration
+	// GPUSample is the time between an agent's looks at its GPUs.
+	GPUSample time.Duration
 
 	// resolved has each claim's last resolution, by its UID.
 	resolved sync.Map
@@ -130,6 +132,9 @@ func (o *Orders) nextLook(last resolution, pod *corev1.Pod) (wait time.Duration,
 // complete adds what the claim knows of the Pod's run.
 func (o *Orders) complete(pod *protocol.Pod, claim *v1alpha1.NodeClaim) {
 	pod.Image = (*protocol.Image)(claim.Spec.Agent.Image)
+	if claim.Spec.Accelerator != "" {
+		pod.GPUSample = o.GPUSample
+	}
 	pod.Backoff = protocol.Backoff{First: o.Backoff.First, Max: o.Backoff.Max, Stable: o.Backoff.Stable, Release: o.Backoff.Max}
 	if o.Backoff.Delay(claim.Spec.Crashes) >= o.Backoff.Max {
 		// The Pod has been in a crash loop before, so it gets two more tries, and not five minutes of them.

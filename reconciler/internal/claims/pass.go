@@ -1,6 +1,7 @@
 package claims
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -33,6 +34,9 @@ func (c *Controller) pass(ctx context.Context, stored *v1alpha1.NodeClaim, pod *
 	c.recall(ctx, &facts, stored)
 	c.addListed(ctx, &facts, stored, pod)
 	c.addAgent(ctx, &facts, stored, pod)
+	if facts.Stop.Reason == "" {
+		facts.Stop = c.idleStop(ctx, stored, pod)
+	}
 	return c.drive(ctx, stored, pod, facts)
 }
 
@@ -94,6 +98,7 @@ func (c *Controller) tellAgent(ctx context.Context, claim *v1alpha1.NodeClaim, p
 	}
 	if lifecycle.Ended(claim) {
 		defer c.Provider.Links.Drop(claim.Key())
+		c.GPUs.Forget(claim)
 	}
 	return c.Orders.give(ctx, c.Provider.Links.Of(claim.Key()), claim, pod, machine.Grace(claim.Status, facts.Pod))
 }
@@ -124,6 +129,8 @@ func (c *Controller) store(ctx context.Context, stored, claim *v1alpha1.NodeClai
 	if equality.Semantic.DeepEqual(stored.Status, claim.Status) {
 		return nil
 	}
+	// This changes all the time, so it only goes along with other changes.
+	claim.Status.GPUTime = cmp.Or(c.GPUs.TimeOf(claim), claim.Status.GPUTime)
 	if err := c.Store.updateStatus(ctx, stored, claim); err != nil {
 		return err
 	}

@@ -18,13 +18,9 @@ import (
 	"github.com/nebula-gitops/nebula/reconciler/internal/lifecycle"
 	"github.com/nebula-gitops/nebula/reconciler/internal/machine"
 	"github.com/nebula-gitops/nebula/reconciler/internal/podspec"
-	"github.com/nebula-gitops/nebula/reconciler/internal/quota"
 	"github.com/nebula-gitops/nebula/reconciler/internal/volumes"
 	"github.com/nebula-gitops/nebula/reconciler/internal/waits"
 )
-
-// errSpendUnread means that the launch must wait a moment, as after a restart, until its pool's spend is known.
-var errSpendUnread = errors.New("the pool's spend has not been read yet")
 
 // obstacle says why the Pod no longer wants what the claim would launch.
 type obstacle string
@@ -71,7 +67,7 @@ func (c *Controller) buildLaunch(ctx context.Context, claim *v1alpha1.NodeClaim)
 	if err := c.checkPodWaits(ctx, claim, pod); err != nil {
 		return cloud.Launch{}, err
 	}
-	policy, err := c.checkPool(ctx, spec.PoolRef)
+	policies, err := c.checkPolicies(ctx, claim)
 	if err != nil {
 		return cloud.Launch{}, err
 	}
@@ -103,7 +99,7 @@ func (c *Controller) buildLaunch(ctx context.Context, claim *v1alpha1.NodeClaim)
 	workload.MinCUDAVersion = spec.MinCUDAVersion
 	workload.Region = spec.Region
 	workload.Egress = spec.Egress
-	workload.Approve = c.Quota.Approval(claim, policy)
+	workload.Approve = c.Quota.Approval(claim, policies)
 	workload.Lifetime = backstop(pod, claim, c.Clock.Now())
 	return cloud.Launch{Ref: c.Provider.Client.Ref(claim), Workload: workload, Redact: secrets.Redact}, nil
 }
@@ -129,26 +125,6 @@ func (c *Controller) checkPodWaits(ctx context.Context, claim *v1alpha1.NodeClai
 		return notWaiting
 	}
 	return nil
-}
-
-// checkPool returns the policy that the launch is under. It lets a claim outlive its pool, as the claim has copied all that it needs.
-func (c *Controller) checkPool(ctx context.Context, name string) (quota.Policy, error) {
-	var pool v1alpha1.NodePool
-	if err := c.Store.Client.Get(ctx, client.ObjectKey{Name: name}, &pool, client.UnsafeDisableDeepCopy); err != nil {
-		return quota.Policy{}, client.IgnoreNotFound(err)
-	}
-	policy := quota.PolicyOf(&pool)
-	if v1alpha1.Paused(pool.Annotations) {
-		return policy, obstacle("the pool was paused")
-	}
-	verdict := c.Quota.Verdict(policy)
-	if !verdict.Wait {
-		return policy, nil
-	}
-	if verdict.Reason == "" {
-		return policy, errSpendUnread
-	}
-	return policy, obstacle(verdict.Message)
 }
 
 // checkCanBind makes sure that a Pod with no Node yet still asks for this machine, and could be bound to it.

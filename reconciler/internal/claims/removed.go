@@ -97,6 +97,7 @@ func (c *Controller) claimGone(_ context.Context, change watch.ClaimEvent, queue
 func (c *Controller) forget(claim *v1alpha1.NodeClaim) {
 	c.Histories.Forget(claim.UID)
 	c.Orders.forget(claim.UID)
+	c.GPUs.Forget(claim)
 	c.Reporter.notStopping(claim)
 	if c.Provider != nil {
 		c.Provider.Launches.Forget(claim.UID)

@@ -1,10 +1,14 @@
 package lifecycle
 
 import (
+	"cmp"
+	"time"
+
 	"k8s.io/apimachinery/pkg/api/equality"
 
 	"github.com/nebula-gitops/nebula/accrual"
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
+	"github.com/nebula-gitops/nebula/catalog"
 	"github.com/nebula-gitops/nebula/reconciler/internal/machine"
 )
 
@@ -14,6 +18,20 @@ func ShowCost(claim *v1alpha1.NodeClaim, run accrual.Run) {
 	if run.Rate.Priced() {
 		claim.Status.EstimatedCostUSD = run.CostIn(accrual.AllTime()).Round(4)
 	}
+}
+
+// Cost returns what all of a Pod's attempts have cost, also those whose claims are gone. It reports false if that is unknown.
+func (c Claims) Cost(now time.Time) (catalog.Money, bool) {
+	last := c.Last()
+	if last == nil || last.Spec.Attempt > 1 && last.Spec.EarlierCostUSD == "" {
+		return 0, false
+	}
+	earlier, earlierErr := catalog.ParseMoney(cmp.Or(last.Spec.EarlierCostUSD, "0"))
+	run, runErr := accrual.RunOf(last, now)
+	if earlierErr != nil || runErr != nil || run.Started && !run.Priced() {
+		return 0, false
+	}
+	return earlier + run.CostIn(accrual.AllTime()), true
 }
 
 // CostOnly reports whether a write changed nothing but what accrual shows on a claim.

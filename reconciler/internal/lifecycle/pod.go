@@ -81,10 +81,22 @@ func NeedsInstance(pod *corev1.Pod, claim *v1alpha1.NodeClaim, now time.Time) bo
 	return onlyOurGate || AwaitsInstance(pod)
 }
 
-// Annotate tells the Pod's readers where it runs.
+// Annotate tells the Pod's readers where it runs, and at which price.
 func Annotate(pod *corev1.Pod, claim *v1alpha1.NodeClaim) {
 	kube.Annotate(&pod.ObjectMeta, v1alpha1.CapacityTypeAnnotation, string(claim.Spec.CapacityType))
 	kube.Annotate(&pod.ObjectMeta, v1alpha1.RegionAnnotation, claim.Spec.Region)
 	kube.Annotate(&pod.ObjectMeta, v1alpha1.InstanceIDAnnotation, claim.Status.InstanceID)
 	kube.Annotate(&pod.ObjectMeta, v1alpha1.EndpointAnnotation, claim.Status.Endpoint)
+	kube.Annotate(&pod.ObjectMeta, v1alpha1.PriceAnnotation, claim.Price())
+}
+
+// AnnotateCost tells the readers of a Pod that has ended what it has cost.
+func AnnotateCost(pod *corev1.Pod, claims Claims, now time.Time) {
+	cost, known := claims.Cost(now)
+	if !known {
+		// The Pod may have been copied from one that had a cost.
+		delete(pod.Annotations, v1alpha1.CostAnnotation)
+		return
+	}
+	kube.Annotate(&pod.ObjectMeta, v1alpha1.CostAnnotation, cost.String())
 }

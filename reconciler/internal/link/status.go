@@ -55,6 +55,7 @@ func Checked(status protocol.Status) (protocol.Status, error) {
 		container.LastExit = checkedExit(container.LastExit, messageBytes)
 	}
 	status.Events = checkedEvents(status.Events)
+	status.GPUs = checkedGPUs(status.GPUs)
 	return status, nil
 }
 
@@ -90,4 +91,23 @@ func checkedEvents(events []protocol.Event) []protocol.Event {
 		}
 	}
 	return kept
+}
+
+// checkedGPUs takes figures that no agent would send for unknown.
+func checkedGPUs(gpus protocol.GPUs) protocol.GPUs {
+	// The sum of two such times still fits a Duration.
+	const longest = 100 * 365 * 24 * time.Hour
+	times := []time.Duration{gpus.Idle, gpus.Busy, gpus.IdleFor}
+	counts := []int{gpus.Count, gpus.Untouched, len(gpus.Latest)}
+	if slices.Min(times) < 0 || slices.Max(times) > longest || slices.Min(counts) < 0 || slices.Max(counts) > min(gpus.Count, protocol.MaxGPUs) {
+		return protocol.GPUs{}
+	}
+	previous := -1
+	for _, sample := range gpus.Latest {
+		if sample.Index <= previous || sample.Index >= protocol.MaxGPUs || sample.Utilization < 0 || sample.Utilization > 100 {
+			return protocol.GPUs{}
+		}
+		previous = sample.Index
+	}
+	return gpus
 }

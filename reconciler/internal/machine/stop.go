@@ -8,7 +8,7 @@ import (
 	"github.com/nebula-gitops/nebula/internal/reasons"
 )
 
-// OverLimitGrace keeps a Pod from outlasting a budget or a lifetime by a long grace period.
+// OverLimitGrace keeps a Pod from outlasting a budget, a lifetime or its idle time by a long grace period.
 const OverLimitGrace = 5 * time.Minute
 
 // stop decides that the attempt must end. The first reason stays.
@@ -32,7 +32,7 @@ func Grace(status v1alpha1.NodeClaimStatus, pod Pod) time.Duration {
 	switch {
 	case WorkloadState(status) != v1alpha1.WorkloadStarted && !UnderAgent(status):
 		return 0
-	case status.Reason == v1alpha1.ReasonBudgetExhausted:
+	case status.Reason == v1alpha1.ReasonBudgetExhausted || status.Reason == v1alpha1.ReasonIdleTimeout:
 		return min(pod.Grace, OverLimitGrace)
 	default:
 		return pod.Grace

@@ -18,7 +18,6 @@ import (
 	"github.com/nebula-gitops/nebula/internal/ranking"
 	"github.com/nebula-gitops/nebula/providers"
 	"github.com/nebula-gitops/nebula/reconciler/internal/lifecycle"
-	"github.com/nebula-gitops/nebula/reconciler/internal/quota"
 )
 
 // adopt creates a claim for a run whose own claim is lost. No limit, budget or pause holds that, as it buys nothing.
@@ -34,6 +33,8 @@ func (c *Controller) adopt(ctx context.Context, pod *corev1.Pod, claims lifecycl
 			AdoptedFrom:  run.Claim,
 			Provider:     run.Provider,
 			Region:       run.Region,
+
+			EarlierCostUSD: c.earlierCost(ctx, pod, claims, run.Claim),
 		},
 	}
 	if err := c.fill(ctx, &claim.Spec, run.Run, pod, claims.Last()); err != nil {
@@ -56,7 +57,7 @@ func (c *Controller) adopt(ctx context.Context, pod *corev1.Pod, claims lifecycl
 
 	c.Events.Eventf(pod, corev1.EventTypeNormal, "Adopted", "the Pod already has a run at %s, on instance %s, whose NodeClaim was lost",
 		run.Provider, run.InstanceID)
-	return c.create(ctx, pod, claim, quota.Policy{Scope: quota.PoolScope(claim.Spec.PoolRef)}, nil)
+	return c.create(ctx, pod, claim, nil, nil)
 }
 
 // adoptAgent asks the provider whether a machine that may still run has the agent, as the ledger does not know.
@@ -111,6 +112,7 @@ func fillFromLedger(spec *v1alpha1.NodeClaimSpec, run accrual.Run) {
 	spec.Revision = run.Revision
 	spec.Workload = run.Workload
 	spec.CostLabels = run.Labels
+	spec.NamespaceLabels = run.NamespaceLabels
 }
 
 // fillFromPod describes a run that is too new to be in the ledger, by the offer that the Pod would take at that place now.
@@ -136,8 +138,8 @@ func (c *Controller) fillFromPod(ctx context.Context, spec *v1alpha1.NodeClaimSp
 	setShape(spec, shape)
 	c.pinPrice(spec, offer)
 	spec.Revision = pool.Annotations[v1alpha1.RevisionAnnotation]
-	spec.CostLabels = c.costLabelsOf(pod, &namespace)
-	spec.Workload, err = c.workloadOf(ctx, pod)
+	payer, err := c.payerOf(ctx, pod, &namespace)
+	setPayer(spec, payer)
 	return err
 }
 

@@ -67,7 +67,7 @@ type Controller struct {
 	// ManagerID names this process in the claims that it creates.
 	ManagerID      string
 	ManagerStarted time.Time
-	// CostLabels are the Pod or namespace labels that each run is attributed to.
+	// CostLabels are the keys that each run is attributed by.
 	CostLabels []string
 	Clock      clock.PassiveClock
 	// Recheck is the time between looks at what nothing watches.
@@ -132,7 +132,7 @@ func (c *Controller) advance(ctx context.Context, pod *corev1.Pod, claims lifecy
 	}
 	if lifecycle.Bound(pod) && !claims.AllEnded() {
 		// An earlier manager may have made this restart's claim. The Pod needs its place in the queue if that claim fails.
-		c.Quota.Join(pod, quota.PoolScope(claims.Last().Spec.PoolRef))
+		c.Quota.Join(pod, accrual.OwnerOf(&claims.Last().Spec))
 	}
 	return c.awaitRelay(ctx, claims.Last())
 }

@@ -1,8 +1,6 @@
 package placement
 
 import (
-	"cmp"
-	"context"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -12,6 +10,7 @@ import (
 	"github.com/nebula-gitops/nebula/providers"
 	"github.com/nebula-gitops/nebula/reconciler/internal/lifecycle"
 	"github.com/nebula-gitops/nebula/reconciler/internal/volumes"
+	"github.com/nebula-gitops/nebula/reconciler/internal/workloads"
 )
 
 func nextAttempt(pod *corev1.Pod, claims lifecycle.Claims) int32 {
@@ -23,7 +22,7 @@ func nextAttempt(pod *corev1.Pod, claims lifecycle.Claims) int32 {
 
 // newClaim pins all that the run will be launched with and booked by.
 func (c *Controller) newClaim(
-	pod *corev1.Pod, workload string, claims lifecycle.Claims, snapshot *Snapshot, chosen choice,
+	pod *corev1.Pod, payer workloads.Payer, claims lifecycle.Claims, snapshot *Snapshot, chosen choice,
 ) *v1alpha1.NodeClaim {
 	// The pool is the cache's own, and the API server's reply is written into the claim.
 	pool := snapshot.Pool.Spec.DeepCopy()
@@ -60,36 +59,16 @@ func (c *Controller) newClaim(
 			Failover:    pool.Failover,
 			MaxLifetime: pool.Limits.MaxLifetime,
 
-			Revision:   snapshot.Pool.Annotations[v1alpha1.RevisionAnnotation],
-			Workload:   workload,
-			CostLabels: c.costLabelsOf(pod, &snapshot.Namespace),
+			Revision: snapshot.Pool.Annotations[v1alpha1.RevisionAnnotation],
 		},
 	}
+	setPayer(&claim.Spec, payer)
 	setShape(&claim.Spec, chosen.Shape)
 	c.pinPrice(&claim.Spec, chosen.Offer)
 	if claim.Spec.HasVolumes() && !snapshot.Request.Pinned() {
 		claim.Spec.SoldOutZones = c.Blocklist.SoldOutZones(claim.Spec, c.Clock.Now())
 	}
 	return claim
-}
-
-// workloadOf names what the Pod's runs are booked to. Its error is a PendingReason.
-func (c *Controller) workloadOf(ctx context.Context, pod *corev1.Pod) (string, error) {
-	workload, err := c.Workloads.Of(ctx, pod)
-	if err != nil {
-		return "", pendingf("OwnerUnreadable", "cannot tell which workload pays: %v", err)
-	}
-	return workload, nil
-}
-
-func (c *Controller) costLabelsOf(pod *corev1.Pod, namespace *corev1.Namespace) map[string]string {
-	values := map[string]string{}
-	for _, key := range c.CostLabels {
-		if value := cmp.Or(pod.Labels[key], namespace.Labels[key]); value != "" {
-			values[key] = value
-		}
-	}
-	return values
 }
 
 // poolEntry is zero if the pool does not list the provider.

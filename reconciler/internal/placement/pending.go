@@ -13,7 +13,7 @@ type PendingReason struct {
 	// Reason is empty if the wait is not worth an Event.
 	Reason  string
 	Message string
-	// queued means that the Pod waits in its scope's queue, which will wake it.
+	// queued means that the Pod waits in a scope's queue, which will wake it.
 	queued bool
 	// volume means that the Pod waits for one of its PVCs, which its condition says too.
 	volume bool

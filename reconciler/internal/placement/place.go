@@ -14,9 +14,9 @@ import (
 	"github.com/nebula-gitops/nebula/internal/kube"
 	"github.com/nebula-gitops/nebula/internal/ranking"
 	"github.com/nebula-gitops/nebula/internal/reasons"
+	"github.com/nebula-gitops/nebula/internal/scopes"
 	"github.com/nebula-gitops/nebula/reconciler/internal/images"
 	"github.com/nebula-gitops/nebula/reconciler/internal/lifecycle"
-	"github.com/nebula-gitops/nebula/reconciler/internal/quota"
 	"github.com/nebula-gitops/nebula/reconciler/internal/volumes"
 	"github.com/nebula-gitops/nebula/reconciler/internal/waits"
 )
@@ -89,14 +89,17 @@ func (c *Controller) buyFrom(
 	now := c.Clock.Now()
 	last := claims.Last()
 	pool := &snapshot.Pool
-	policy := quota.PolicyOf(pool)
-	blocks, blockLifts := c.Blocklist.For(pool, now)
-	used := c.Quota.Used(policy.Scope, v1alpha1.ClaimName(pod.UID, nextAttempt(pod, claims)))
-	candidates := snapshot.Rank(blocks, used)
-	if !ranking.AnyUsable(candidates) {
-		return blockLifts, noCandidate(pool.Name, candidates)
+	payer, err := c.payerOf(ctx, pod, &snapshot.Namespace)
+	if err != nil {
+		return c.Recheck, err
 	}
-	if verdict := c.Quota.Admit(pod, policy, candidates); verdict.Wait {
+	policies := c.Quota.Policies(snapshot.Owner(payer), pool)
+	blocks, blockLifts := c.Blocklist.For(pool, now)
+	candidates := snapshot.Rank(blocks, c.Quota.State(policies, v1alpha1.ClaimName(pod.UID, nextAttempt(pod, claims))))
+	if !ranking.AnyUsable(candidates) {
+		return blockLifts, c.ruleOut(pod, pool.Name, policies, candidates)
+	}
+	if verdict := c.Quota.Admit(pod, policies, candidates); verdict.Wait {
 		return blockLifts, queuedBy(verdict)
 	}
 
@@ -112,15 +115,24 @@ func (c *Controller) buyFrom(
 	if err := c.complete(ctx, &chosen, pod, last); err != nil {
 		return c.Recheck, err
 	}
-	payer, err := c.workloadOf(ctx, pod)
-	if err != nil {
-		return c.Recheck, err
+	if last == nil {
+		c.warnOfTwoPayers(pod, payer)
 	}
 	fit := ranking.FitOf(snapshot.Request, pool.Spec, poolEntry(&pool.Spec, chosen.Provider), ranking.State{Providers: snapshot.Providers, Blocks: blocks})
 	if len(fit.Forgone) > 0 {
 		c.Events.Event(pod, corev1.EventTypeWarning, "NoAgent", Forgoes(chosen.Provider, fit))
 	}
-	return c.create(ctx, pod, c.newClaim(pod, payer, claims, snapshot, chosen), policy, snapshot.Volumes)
+	claim := c.newClaim(pod, payer, claims, snapshot, chosen)
+	claim.Spec.EarlierCostUSD = c.earlierCost(ctx, pod, claims, "")
+	return c.create(ctx, pod, claim, policies, snapshot.Volumes)
+}
+
+// ruleOut returns the PendingReason of a Pod that has no usable candidate.
+func (c *Controller) ruleOut(pod *corev1.Pod, pool string, policies []scopes.Policy, candidates []ranking.Candidate) PendingReason {
+	if at := slices.IndexFunc(candidates, func(candidate ranking.Candidate) bool { return candidate.RejectedBy != "" }); at >= 0 {
+		c.Quota.RuleOut(pod, policies, candidates[at].RejectedBy)
+	}
+	return noCandidate(pool, candidates)
 }
 
 // choose returns the best candidate that this round of failover has not tried. If the
@@ -147,9 +159,9 @@ func choose(
 
 // create writes a PersistentVolume for each of the wanted volumes that has none, and then the claim.
 func (c *Controller) create(
-	ctx context.Context, pod *corev1.Pod, claim *v1alpha1.NodeClaim, policy quota.Policy, wanted []volumes.Volume,
+	ctx context.Context, pod *corev1.Pod, claim *v1alpha1.NodeClaim, policies []scopes.Policy, wanted []volumes.Volume,
 ) (time.Duration, error) {
-	verdict, taken := c.Quota.Reserve(claim, policy)
+	verdict, taken := c.Quota.Reserve(claim, policies)
 	if verdict.Wait {
 		return 0, queuedBy(verdict)
 	}

@@ -145,7 +145,9 @@ func obstacleAt(node *corev1.Node, pod *corev1.Pod) string {
 	return ""
 }
 
-// Rank orders the pool's offers, given the blocks in force and what the pool's other claims have reserved.
-func (s *Snapshot) Rank(blocks []v1alpha1.Block, used ranking.Usage) []ranking.Candidate {
-	return ranking.Rank(s.Request, s.Pool.Spec, s.Prices, ranking.State{Providers: s.Providers, Blocks: blocks, Used: used})
+// Rank orders the pool's offers, given the blocks in force and a state that has what other claims have reserved.
+func (s *Snapshot) Rank(blocks []v1alpha1.Block, taken ranking.State) []ranking.Candidate {
+	taken.Providers = s.Providers
+	taken.Blocks = blocks
+	return ranking.Rank(s.Request, s.Pool.Spec, s.Prices, taken)
 }

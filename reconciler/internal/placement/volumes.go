@@ -97,7 +97,7 @@ func (s *Snapshot) canUse(place ranking.Place) bool {
 		return other.Place().Zone != "" && place.Zone != "" && other.Place().Zone != place.Zone
 	}
 	isThere := func(candidate ranking.Candidate) bool { return candidate.Rejection == "" && place.Has(candidate.Offer) }
-	return !slices.ContainsFunc(s.Volumes, inOtherZone) && slices.ContainsFunc(s.Rank(nil, ranking.Usage{}), isThere)
+	return !slices.ContainsFunc(s.Volumes, inOtherZone) && slices.ContainsFunc(s.Rank(nil, ranking.State{}), isThere)
 }
 
 // nextZone keeps the offer of an attempt whose new volumes were in a zone that had no machine, as another zone may have one.

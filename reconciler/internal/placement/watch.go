@@ -30,7 +30,7 @@ func (c *Controller) SetupWithManager(mgr manager.Manager) error {
 		UpdateFunc: func(_ context.Context, _ event.UpdateEvent, queue watch.PodQueue) { c.wakeAll(queue) },
 		DeleteFunc: func(_ context.Context, _ event.DeleteEvent, queue watch.PodQueue) { c.wakeAll(queue) },
 	}
-	blocksChanged := func(_ context.Context, _ struct{}, queue watch.PodQueue) { c.wakeAll(queue) }
+	wakeOnNews := func(_ context.Context, _ struct{}, queue watch.PodQueue) { c.wakeAll(queue) }
 	wakeOne := func(_ context.Context, pod v1alpha1.PodRef, queue watch.PodQueue) { queue.Add(pod) }
 
 	pods := watch.PodController{Name: "placement", Pods: c.Pods, Recheck: c.Recheck}.Builder(mgr)
@@ -41,7 +41,8 @@ func (c *Controller) SetupWithManager(mgr manager.Manager) error {
 		Watches(&corev1.ConfigMap{}, wakeAll).
 		Watches(&corev1.Node{}, wakeAll, builder.WithPredicates(predicate.Funcs{UpdateFunc: nodeChanged})).
 		Watches(&corev1.Pod{}, handler.TypedEnqueueRequestsFromMapFunc(c.podSeen)).
-		WatchesRawSource(watch.Channel(c.Blocklist.Subscribe(), blocksChanged)).
+		WatchesRawSource(watch.Channel(c.Blocklist.Subscribe(), wakeOnNews)).
+		WatchesRawSource(watch.Channel(c.Quota.BudgetChanges(), wakeOnNews)).
 		WatchesRawSource(watch.Channel(c.Images.Answered(), wakeOne)).
 		WatchesRawSource(c.Quota.Turns()).
 		WatchesRawSource(c.Relays.Changes()).
@@ -59,7 +60,7 @@ func (c *Controller) wakeAll(queue watch.PodQueue) {
 	}
 }
 
-// podSeen gives a new Pod its place in its pool's queue, in the order in which the watch shows the Pods.
+// podSeen gives a new Pod its place in its queues, in the order in which the watch shows the Pods.
 // One that is over may leave a volume to another.
 func (c *Controller) podSeen(ctx context.Context, object client.Object) []v1alpha1.PodRef {
 	pod := object.(*corev1.Pod)
@@ -69,7 +70,7 @@ func (c *Controller) podSeen(ctx context.Context, object client.Object) []v1alph
 	if lifecycle.Bound(pod) || !lifecycle.NeedsInstance(pod, nil, c.Clock.Now()) {
 		return nil
 	}
-	c.Quota.Join(pod, quota.PoolScope(pod.Labels[v1alpha1.NodePoolLabel]))
+	c.Quota.Join(pod, c.likelyOwner(ctx, pod))
 	return []v1alpha1.PodRef{lifecycle.RefOf(pod)}
 }
 

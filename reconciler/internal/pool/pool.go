@@ -20,9 +20,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
+	"github.com/nebula-gitops/nebula/catalog"
 	"github.com/nebula-gitops/nebula/internal/market"
 	"github.com/nebula-gitops/nebula/internal/outcome"
+	"github.com/nebula-gitops/nebula/internal/scopes"
 	"github.com/nebula-gitops/nebula/providers"
+	"github.com/nebula-gitops/nebula/reconciler/internal/budget"
 	"github.com/nebula-gitops/nebula/reconciler/internal/failover"
 	"github.com/nebula-gitops/nebula/reconciler/internal/lifecycle"
 	"github.com/nebula-gitops/nebula/reconciler/internal/quota"
@@ -43,7 +46,7 @@ type Controller struct {
 	// Providers has the manager's providers by name.
 	Providers map[string]providers.Provider
 	Events    record.EventRecorder
-	Metrics   Metrics
+	Metrics   budget.Metrics
 	Clock     clock.PassiveClock
 }
 
@@ -51,7 +54,9 @@ type Controller struct {
 // which come after each change to a pool, to its claims or to its spend.
 func (c *Controller) SetupWithManager(mgr manager.Manager, checks <-chan event.TypedGenericEvent[quota.Check]) error {
 	checked := func(_ context.Context, check quota.Check, queue watch.Queue[reconcile.Request]) {
-		queue.Add(requestFor(check.Scope.Name))
+		if check.Scope.IsPool() {
+			queue.Add(requestFor(check.Scope.Name))
+		}
 	}
 	blocksChanged := func(ctx context.Context, _ struct{}, queue watch.Queue[reconcile.Request]) {
 		for _, request := range c.everyPool(ctx) {
@@ -90,13 +95,13 @@ func (c *Controller) Reconcile(ctx context.Context, request reconcile.Request) (
 	var pool v1alpha1.NodePool
 	err := c.Live.Get(ctx, request.NamespacedName, &pool)
 	if apierrors.IsNotFound(err) {
-		c.Metrics.forget(request.Name)
+		c.Metrics.Forget(request.Name)
 		return reconcile.Result{}, nil
 	}
 	if err != nil {
 		return reconcile.Result{}, err
 	}
-	budget, ready := c.Quota.BudgetStatus(quota.PolicyOf(&pool))
+	spend, ready := c.Quota.BudgetStatus(scopes.OfPool(&pool))
 	if !ready {
 		// The quota controller's next check starts another pass.
 		return reconcile.Result{}, nil
@@ -116,17 +121,29 @@ func (c *Controller) Reconcile(ctx context.Context, request reconcile.Request) (
 	pool.Status.Revision = pool.Annotations[v1alpha1.RevisionAnnotation]
 	pool.Status.Blocked = blocks
 	pool.Status.Placed = placed
-	showSpend(&pool, budget)
-	c.showReadiness(&pool, prices, budget)
-	c.Metrics.show(pool.Name, budget)
+	showSpend(&pool, spend)
+	c.showReadiness(&pool, prices, spend)
+	c.Metrics.Show(pool.Name, spend)
 
 	if !equality.Semantic.DeepEqual(before.Status, pool.Status) {
 		if err := outcome.PatchStatus(ctx, c.Client, before, &pool); err != nil {
 			return reconcile.Result{}, client.IgnoreNotFound(err)
 		}
-		c.warnOfBudget(before, &pool)
+		budget.WarnIfLower(c.Events, before, &pool)
 	}
 	return reconcile.Result{RequeueAfter: blockLifts}, nil
+}
+
+// showSpend puts the burn rate and the state of the budget in the pool's status.
+func showSpend(pool *v1alpha1.NodePool, spend quota.BudgetStatus) {
+	status := &pool.Status
+	status.BurnRateUSDPerHour = catalog.Money(spend.TotalBurn()).String()
+	status.BudgetPeriod = spend.Period.Name
+	status.SpentUSD = ""
+	if spend.Known() {
+		status.SpentUSD = spend.Spent.Round(2)
+	}
+	budget.ShowLow(pool, spend)
 }
 
 // placed counts the pool's running instances by provider.

@@ -2,21 +2,22 @@ package quota
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
 	"github.com/nebula-gitops/nebula/catalog"
 	"github.com/nebula-gitops/nebula/internal/ranking"
+	"github.com/nebula-gitops/nebula/internal/scopes"
 	"github.com/nebula-gitops/nebula/providers"
 )
 
 // Approval returns what a claim's launch must ask before it pays more than the quote. It is nil if no limit is in dollars.
-func (t *Tracker) Approval(claim *v1alpha1.NodeClaim, policy Policy) providers.Approval {
-	if policy.Limits.USDPerHour == nil {
+func (t *Tracker) Approval(claim *v1alpha1.NodeClaim, policies []scopes.Policy) providers.Approval {
+	if !slices.ContainsFunc(policies, func(policy scopes.Policy) bool { return policy.Limits.USDPerHour != nil }) {
 		return nil
 	}
-	// The launch outlasts the pass, and with it the claim and the pool that the pass has read.
+	// The launch outlasts the pass, and with it the claim that the pass has read.
 	name := claim.Name
-	limits := v1alpha1.Limits{USDPerHour: new(*policy.Limits.USDPerHour)}
 	// The schema lets no unreadable price through.
 	quoted, _ := catalog.QuotedPrice(&claim.Spec)
 
@@ -25,7 +26,7 @@ func (t *Tracker) Approval(claim *v1alpha1.NodeClaim, policy Policy) providers.A
 		if rate <= quoted.Total() {
 			return nil
 		}
-		noRoom := t.reservations.raise(name, policy.Scope, rate, limits)
+		noRoom := t.reservations.raise(name, rate, policies)
 		if noRoom == "" {
 			return nil
 		}
@@ -37,10 +38,10 @@ func (t *Tracker) Approval(claim *v1alpha1.NodeClaim, policy Policy) providers.A
 }
 
 // raise takes room for a claim's higher rate, or says which limit has none.
-func (r *reservations) raise(claim string, scope Scope, rate catalog.Rate, limits v1alpha1.Limits) (noRoom string) {
+func (r *reservations) raise(claim string, rate catalog.Rate, policies []scopes.Policy) (noRoom string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	noRoom = ranking.Usage{Rate: rate}.NoRoom(r.usedByOthers(scope, claim), limits)
+	noRoom = r.findLack(claim, ranking.Usage{Rate: rate}, policies).noRoom
 	reserved, found := r.byClaim[claim]
 	if noRoom != "" || !found || rate <= reserved.usage.Rate {
 		return noRoom

@@ -9,6 +9,7 @@ import (
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
 	"github.com/nebula-gitops/nebula/catalog"
 	"github.com/nebula-gitops/nebula/internal/ranking"
+	"github.com/nebula-gitops/nebula/internal/scopes"
 	"github.com/nebula-gitops/nebula/providers"
 )
 
@@ -20,7 +21,7 @@ func TestALaunchPaysMoreThanItsQuoteOnlyIfThereIsRoom(t *testing.T) {
 	first := f.gets(f.pod("first"), 1, "2")
 	second := f.gets(f.pod("second"), 1, "2")
 	approve := func(claim *v1alpha1.NodeClaim, amount catalog.Money) error {
-		return f.tracker.Approval(claim, f.policy)(dollars(amount), catalog.Extras{})
+		return f.tracker.Approval(claim, f.policiesOf(claim))(dollars(amount), catalog.Extras{})
 	}
 
 	if err := approve(first, 7); err != nil {
@@ -39,7 +40,7 @@ func TestALaunchPaysMoreThanItsQuoteOnlyIfThereIsRoom(t *testing.T) {
 	first.Status.InstanceID = "i-1"
 	first.Status.PriceUSDPerHour = "5"
 	f.start(first)
-	if used := f.tracker.Used(f.policy.Scope, ""); used.Rate != dollars(8) {
+	if used := f.tracker.Used(f.policy, ""); used.Rate != dollars(8) {
 		t.Errorf("once the price is known, $%s are reserved, want 5 and 3", used.Rate)
 	}
 }
@@ -47,11 +48,11 @@ func TestALaunchPaysMoreThanItsQuoteOnlyIfThereIsRoom(t *testing.T) {
 func TestALoweredLimitHoldsNoLaunchAtItsQuote(t *testing.T) {
 	f := newFixture(t)
 	claim := f.gets(f.pod("train"), 1, "2")
-	if f.tracker.Approval(claim, f.policy) != nil {
+	if f.tracker.Approval(claim, f.policiesOf(claim)) != nil {
 		t.Error("a pool with no limit asks for approval")
 	}
 	f.policy.Limits.USDPerHour = new(intstr.FromInt32(1))
-	if err := f.tracker.Approval(claim, f.policy)(0, catalog.Extras{}); err != nil {
+	if err := f.tracker.Approval(claim, f.policiesOf(claim))(0, catalog.Extras{}); err != nil {
 		t.Error(err)
 	}
 }
@@ -62,8 +63,8 @@ func TestARetryWithAnOfferThatHasNoRoomIsNotReserved(t *testing.T) {
 	pod := f.pod("train")
 	f.gets(pod, 1, "2")
 	f.gets(f.pod("other"), 1, "5")
-	f.tracker.Join(pod, f.policy.Scope)
-	if verdict, _ := f.tracker.Reserve(f.claim(pod, 1, "8"), f.policy); verdict.Reason != LimitReached {
+	f.tracker.Join(pod, accrual.Owner{Pool: f.policy.Scope.Name})
+	if verdict, _ := f.reserve(f.claim(pod, 1, "8")); verdict.Reason != LimitReached {
 		t.Errorf("the retry got %+v", verdict)
 	}
 }
@@ -75,7 +76,7 @@ func TestEveryGPUOfAMachineIsReserved(t *testing.T) {
 	f.start(claim)
 	oneOfFour := catalog.Shape{Accelerator: catalog.Accelerator{Type: "L4", Count: 1}}
 	f.tracker.CountOrphans("aws", []accrual.Run{{Claim: "gone", Pool: f.policy.Scope.Name, Shape: oneOfFour, MachineGPUs: 4}})
-	if used := f.tracker.Used(f.policy.Scope, ""); used.GPUs != 12 {
+	if used := f.tracker.Used(f.policy, ""); used.GPUs != 12 {
 		t.Errorf("%d GPUs are reserved, want 8 for the claim and 4 for the orphan", used.GPUs)
 	}
 }
@@ -86,7 +87,7 @@ func TestAPodWaitsForItsTurnIfItsMachineHasGPUs(t *testing.T) {
 		f.policy.Limits.GPUs = new(int32(4))
 		f.gets(f.pod("first"), 1, "1")
 		f.waits(f.pod("large"), 4, "1", LimitReached)
-		verdict := f.tracker.Admit(f.pod("cpu-only"), f.policy, []ranking.Candidate{{Offer: catalog.Offer{GPUs: gpus}}})
+		verdict := f.tracker.Admit(f.pod("cpu-only"), []scopes.Policy{f.policy}, []ranking.Candidate{{Offer: catalog.Offer{GPUs: gpus}}})
 		if verdict.Wait != mustWait {
 			t.Errorf("on a machine with %d GPUs, it got %+v", gpus, verdict)
 		}

@@ -21,7 +21,7 @@ type BudgetStatus struct {
 	VolumeBurn catalog.Rate
 
 	// The rest is zero unless the scope has a budget.
-	Budget *v1alpha1.Budget
+	Budget *v1alpha1.Allowance
 	Period accrual.Period
 	Limit  catalog.Money
 	// Spent takes every instance to be running until its claim says otherwise.
@@ -58,6 +58,14 @@ func (s BudgetStatus) terminates() bool {
 
 // PendingReason says why the budget allows no launch. The reason is empty if it allows one.
 func (s BudgetStatus) PendingReason() (reason, message string) {
+	if !s.Budget.Enforced() {
+		return "", ""
+	}
+	return s.Trouble()
+}
+
+// Trouble says that the budget is spent, or that its spend is unknown. The reason is empty if neither is so.
+func (s BudgetStatus) Trouble() (reason, message string) {
 	switch {
 	case s.Exhausted():
 		next := s.Period.To.Format("2006-01-02 15:04 MST")
@@ -70,9 +78,18 @@ func (s BudgetStatus) PendingReason() (reason, message string) {
 	}
 }
 
+// RunsOutAt returns when the budget is spent if the burn rate lasts. It is zero if that is past, or after the period's end.
+func (s BudgetStatus) RunsOutAt(now time.Time) time.Time {
+	left := s.timeTo(s.Limit)
+	if !s.Known() || left == 0 || !now.Add(left).Before(s.Period.To) {
+		return time.Time{}
+	}
+	return now.Add(left)
+}
+
 // timeTo returns how long it takes until an amount is spent. It is 0 if that is past, or beyond any period.
 func (s BudgetStatus) timeTo(amount catalog.Money) time.Duration {
-	const longestPeriodHours = 32 * 24
+	const longestPeriodHours = 93 * 24
 	hours := (amount - s.Spent).Float() / catalog.Money(s.TotalBurn()).Float()
 	if amount <= s.Spent || hours > longestPeriodHours {
 		return 0

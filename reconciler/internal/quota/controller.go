@@ -11,8 +11,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
+	"github.com/nebula-gitops/nebula/internal/scopes"
 	"github.com/nebula-gitops/nebula/reconciler/internal/lifecycle"
 	"github.com/nebula-gitops/nebula/reconciler/internal/waits"
 	"github.com/nebula-gitops/nebula/reconciler/internal/watch"
@@ -23,19 +25,17 @@ const batch = time.Second
 
 // Check says that a scope was looked at: after a change to its claims, its policy or its spend.
 type Check struct {
-	Scope Scope
-	// Terminate means that the scope's budget ends what runs.
-	Terminate bool
+	Scope scopes.Scope
+	// ToEnd has the scope's Pods if its budget ends what runs.
+	ToEnd []v1alpha1.PodRef
 }
 
-// Controller keeps a Tracker up to date. It watches the claims, reads the ledger, and
+// Controller keeps a Tracker up to date. It watches the claims and the policies, and
 // checks each budget at the moment at which its burn rate says that it will matter.
 type Controller struct {
 	Tracker *Tracker
 	// Pools reads from the cache.
 	Pools client.Reader
-	// Accruals has an event after each accrual pass.
-	Accruals <-chan event.TypedGenericEvent[struct{}]
 
 	subscribers []chan event.TypedGenericEvent[Check]
 	removals    []chan event.TypedGenericEvent[watch.ClaimEvent]
@@ -59,21 +59,27 @@ func (c *Controller) Removals() <-chan event.TypedGenericEvent[watch.ClaimEvent]
 
 // SetupWithManager adds the controller to the manager.
 func (c *Controller) SetupWithManager(mgr manager.Manager) error {
-	poolScope := func(_ context.Context, pool client.Object) []Scope { return []Scope{PoolScope(pool.GetName())} }
-	claims := claimSource{
-		TypedSyncingSource: watch.Claims(mgr.GetCache(), c.claimChanged),
-		tracker:            c.Tracker,
+	poolScope := func(_ context.Context, pool client.Object) []scopes.Scope {
+		return []scopes.Scope{scopes.Pool(pool.GetName())}
 	}
-	return builder.TypedControllerManagedBy[Scope](mgr).
+	watches := []source.TypedSyncingSource[scopes.Scope]{
+		watch.Claims(mgr.GetCache(), c.claimChanged),
+		watch.Budgets(mgr.GetCache(), c.budgetChanged),
+	}
+	return builder.TypedControllerManagedBy[scopes.Scope](mgr).
 		Named("quota").
-		WithOptions(controller.TypedOptions[Scope]{MaxConcurrentReconciles: 4}).
+		WithOptions(controller.TypedOptions[scopes.Scope]{MaxConcurrentReconciles: 4}).
 		Watches(&v1alpha1.NodePool{}, handler.TypedEnqueueRequestsFromMapFunc(poolScope), builder.WithPredicates(watch.PolicyChanged())).
-		WatchesRawSource(claims).
-		WatchesRawSource(watch.Channel(c.Accruals, c.accrued)).
+		WatchesRawSource(trackerSource{watches: watches, tracker: c.Tracker}).
 		Complete(c)
 }
 
-func (c *Controller) claimChanged(ctx context.Context, change watch.ClaimEvent, _ watch.Queue[Scope]) {
+func (c *Controller) budgetChanged(budget *v1alpha1.Budget, gone bool, queue watch.Queue[scopes.Scope]) {
+	c.Tracker.ObserveBudget(budget, gone)
+	queue.Add(scopes.Budget(budget.Name))
+}
+
+func (c *Controller) claimChanged(ctx context.Context, change watch.ClaimEvent, _ watch.Queue[scopes.Scope]) {
 	if change.Unseen && !lifecycle.Ended(change.Claim) {
 		c.Tracker.reservations.addOrphan(change.Claim)
 	}
@@ -92,37 +98,36 @@ func broadcast[News any](ctx context.Context, channels []chan event.TypedGeneric
 	}
 }
 
-func (c *Controller) accrued(ctx context.Context, _ struct{}, queue watch.Queue[Scope]) {
-	c.Tracker.spending.accrued()
-	var pools v1alpha1.NodePoolList
-	// A read of the cache fails only at shutdown.
-	_ = c.Pools.List(ctx, &pools, client.UnsafeDisableDeepCopy)
-	for i := range pools.Items {
-		if pool := &pools.Items[i]; pool.Spec.Budget != nil {
-			queue.AddAfter(PoolScope(pool.Name), batch)
-		}
-	}
-	// A pool's burn rate has the ledger's volumes, with or without a budget.
-	for _, scope := range c.Tracker.spending.withVolumes(ctx) {
-		queue.AddAfter(scope, batch)
-	}
-}
-
-// Reconcile checks one scope. A pool that is gone counts as one with no budget.
-func (c *Controller) Reconcile(ctx context.Context, scope Scope) (reconcile.Result, error) {
-	var pool v1alpha1.NodePool
-	if err := c.Pools.Get(ctx, client.ObjectKey{Name: scope.Name}, &pool); client.IgnoreNotFound(err) != nil {
+// Reconcile checks one scope.
+func (c *Controller) Reconcile(ctx context.Context, scope scopes.Scope) (reconcile.Result, error) {
+	check := Check{Scope: scope}
+	policy, exists, err := c.policyOf(ctx, scope)
+	if err != nil {
 		return reconcile.Result{}, err
 	}
-	policy := Policy{Scope: scope, Limits: pool.Spec.Limits, Budget: pool.Spec.Budget}
+	if !exists {
+		broadcast(ctx, c.subscribers, check)
+		return reconcile.Result{}, nil
+	}
 
 	tracker := c.Tracker
-	tracker.spending.refresh(ctx, policy, tracker.clock.Now())
 	now := tracker.clock.Now()
 	status := tracker.spending.status(policy, now)
+	if status.terminates() {
+		check.ToEnd = tracker.reservations.podsUnder(policy)
+	}
 	tracker.queues.wakeFirst(scope)
-	broadcast(ctx, c.subscribers, Check{Scope: scope, Terminate: status.terminates()})
+	broadcast(ctx, c.subscribers, check)
 	return reconcile.Result{RequeueAfter: c.nextCheck(status, now)}, nil
+}
+
+func (c *Controller) policyOf(ctx context.Context, scope scopes.Scope) (_ scopes.Policy, exists bool, _ error) {
+	if !scope.IsPool() {
+		policy, exists := c.Tracker.budgets.find(scope)
+		return policy, exists, nil
+	}
+	policy, err := scopes.Read(ctx, c.Pools, scope)
+	return policy, err == nil, client.IgnoreNotFound(err)
 }
 
 // nextCheck is the time until a budget's status changes by itself.

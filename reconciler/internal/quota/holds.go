@@ -98,9 +98,6 @@ func (t *Tracker) Knows(pod, run types.UID) bool {
 	return slices.ContainsFunc(r.byPod[pod], isIt)
 }
 
-// Synced is closed once the tracker has seen every claim that exists. It knows no holds before that.
-func (t *Tracker) Synced() <-chan struct{} { return t.synced }
-
 // HeldVolumes returns the name of each PersistentVolume that a claim holds.
 func (t *Tracker) HeldVolumes() []string {
 	r := t.reservations

@@ -10,13 +10,13 @@ import (
 	"github.com/nebula-gitops/nebula/internal/ranking"
 )
 
-// setOrphans replaces a provider's orphans, and returns the scopes that had any.
-func (r *reservations) setOrphans(provider string, runs []accrual.Run) []Scope {
+// setOrphans replaces a provider's orphans, and returns the owners that had any.
+func (r *reservations) setOrphans(provider string, runs []accrual.Run) []accrual.Owner {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	var freed []Scope
+	var freed []accrual.Owner
 	for key, old := range r.orphans[provider] {
-		freed = append(freed, old.scope)
+		freed = append(freed, old.owner)
 		r.removeOrphan(provider, key)
 	}
 
@@ -27,7 +27,7 @@ func (r *reservations) setOrphans(provider string, runs []accrual.Run) []Scope {
 			continue
 		}
 		usage := ranking.Usage{GPUs: run.GPUs(), Rate: run.Rate}
-		r.putOrphan(provider, run.Claim, reservation{scope: PoolScope(run.Pool), usage: usage, pod: run.Pod.UID})
+		r.putOrphan(provider, run.Claim, reservation{owner: run.Owner(), usage: usage, pod: run.Pod})
 	}
 	return freed
 }
@@ -36,7 +36,7 @@ func (r *reservations) setOrphans(provider string, runs []accrual.Run) []Scope {
 func (r *reservations) addOrphan(claim *v1alpha1.NodeClaim) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	orphan := reservation{scope: scopeOf(claim), usage: ranking.UsageOf(claim), pod: claim.Spec.PodRef.UID}
+	orphan := reservation{owner: accrual.OwnerOf(&claim.Spec), usage: ranking.UsageOf(claim), pod: claim.Spec.PodRef}
 	r.putOrphan(claim.Spec.Provider, claim.Key(), orphan)
 }
 
@@ -45,7 +45,7 @@ func (r *reservations) hasOrphanOf(pod types.UID) bool {
 	defer r.mu.Unlock()
 	for _, orphans := range r.orphans {
 		for _, orphan := range orphans {
-			if orphan.pod == pod {
+			if orphan.pod.UID == pod {
 				return true
 			}
 		}
@@ -59,7 +59,7 @@ func (r *reservations) putOrphan(provider string, key types.UID, orphan reservat
 		r.orphans[provider] = map[types.UID]reservation{}
 	}
 	r.orphans[provider][key] = orphan
-	r.byScope[orphan.scope] = r.byScope[orphan.scope].Plus(orphan.usage)
+	r.byOwner.add(orphan.owner, orphan.usage)
 }
 
 func (r *reservations) removeOrphan(provider string, key types.UID) {
@@ -67,6 +67,6 @@ func (r *reservations) removeOrphan(provider string, key types.UID) {
 	if !found {
 		return
 	}
-	r.byScope[orphan.scope] = r.byScope[orphan.scope].Minus(orphan.usage)
+	r.byOwner.subtract(orphan.owner, orphan.usage)
 	delete(r.orphans[provider], key)
 }

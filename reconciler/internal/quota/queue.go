@@ -10,30 +10,33 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
+	"github.com/nebula-gitops/nebula/internal/scopes"
 	"github.com/nebula-gitops/nebula/reconciler/internal/lifecycle"
 )
 
 // Pace is the time between the Pods of a crowd that is woken, so that the crowd holds up no new Pod.
 const Pace = time.Millisecond
 
-// notFirst is the verdict on a Pod that lacks only its turn.
-var notFirst = Verdict{Wait: true, Message: "another Pod is ahead of this one"}
-
 // queues has, for each scope, the Pods that lack only room or budget, by priority and then age.
 // Only the first Pod is woken when there may be some. As it leaves, it wakes the next.
+//
+// A Pod is in the queues of all its scopes until one of them holds it back. It then waits in that one alone,
+// so that a team which is at its limit blocks no other. All queues have the same order, so no two Pods wait for each other.
 type queues struct {
 	mu       sync.Mutex
 	wake     func(pod v1alpha1.PodRef, after time.Duration)
 	arrivals uint64
 	// entries has the Pods that have stepped aside too.
 	entries map[v1alpha1.PodRef]*entry
-	byScope map[Scope][]*entry
+	byScope map[scopes.Scope][]*entry
 }
 
-// entry is a Pod's place in a queue.
+// entry is a Pod's place in its queues.
 type entry struct {
-	pod      v1alpha1.PodRef
-	scope    Scope
+	pod    v1alpha1.PodRef
+	scopes []scopes.Scope
+	// heldBy is zero unless one of those is known to hold the Pod back.
+	heldBy   scopes.Scope
 	priority int32
 	created  time.Time
 	// arrival orders the Pods that were created in the same second.
@@ -54,7 +57,7 @@ func newQueues() *queues {
 		// Until the controller of Pods has started, every Pod is in its work queue anyway.
 		wake:    func(v1alpha1.PodRef, time.Duration) {},
 		entries: map[v1alpha1.PodRef]*entry{},
-		byScope: map[Scope][]*entry{},
+		byScope: map[scopes.Scope][]*entry{},
 	}
 }
 
@@ -64,27 +67,44 @@ func (q *queues) wakeWith(wake func(v1alpha1.PodRef, time.Duration)) {
 	q.wake = wake
 }
 
-func (q *queues) join(pod *corev1.Pod, scope Scope) {
+// join takes the scopes that a Pod is likely to have. One that is known already keeps its own.
+func (q *queues) join(pod *corev1.Pod, likely []scopes.Scope) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
+	q.place(q.entryOf(pod, likely))
+}
+
+// enter takes the scopes that a Pod has now.
+func (q *queues) enter(pod *corev1.Pod, current []scopes.Scope) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	e := q.entryOf(pod, current)
+	for _, scope := range e.scopes {
+		if !slices.Contains(current, scope) {
+			q.remove(e, scope)
+		}
+	}
+	e.scopes = current
+	if !slices.Contains(current, e.heldBy) {
+		e.heldBy = scopes.Scope{}
+	}
+	q.place(e)
+}
+
+// entryOf makes a Pod's entry if it has none.
+func (q *queues) entryOf(pod *corev1.Pod, ifNew []scopes.Scope) *entry {
 	ref := lifecycle.RefOf(pod)
-	e, known := q.entries[ref]
-	if !known {
+	if q.entries[ref] == nil {
 		q.arrivals++
-		e = &entry{
+		q.entries[ref] = &entry{
 			pod:      ref,
-			scope:    scope,
+			scopes:   ifNew,
 			priority: ptr.Deref(pod.Spec.Priority, 0),
 			created:  pod.CreationTimestamp.Time,
 			arrival:  q.arrivals,
 		}
-		q.entries[ref] = e
 	}
-	if e.scope != scope {
-		q.remove(e)
-		e.scope = scope
-	}
-	q.insert(e)
+	return q.entries[ref]
 }
 
 // rejoin brings back a Pod that has stepped aside, and wakes it.
@@ -92,7 +112,7 @@ func (q *queues) rejoin(pod v1alpha1.PodRef) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if e, known := q.entries[pod]; known {
-		q.insert(e)
+		q.place(e)
 		q.lookAgain(e, 0)
 	}
 }
@@ -102,7 +122,7 @@ func (q *queues) rejoinAll() []v1alpha1.PodRef {
 	defer q.mu.Unlock()
 	var all []v1alpha1.PodRef
 	for _, e := range q.entries {
-		q.insert(e)
+		q.place(e)
 		all = append(all, e.pod)
 	}
 	for scope := range q.byScope {
@@ -115,23 +135,34 @@ func (q *queues) stepAside(pod v1alpha1.PodRef) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if e, known := q.entries[pod]; known {
-		q.remove(e)
+		q.removeFromAll(e)
 	}
+}
+
+// ruleOut is stepAside for a Pod that has entered, and that one of its scopes will never have room for.
+func (q *queues) ruleOut(pod v1alpha1.PodRef, scope scopes.Scope) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	e := q.entries[pod]
+	e.heldBy = scope
+	q.removeFromAll(e)
 }
 
 func (q *queues) leave(pod v1alpha1.PodRef) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if e, known := q.entries[pod]; known {
-		q.remove(e)
+		q.removeFromAll(e)
 		delete(q.entries, pod)
 	}
 }
 
-func (q *queues) wakeFirst(scope Scope) {
+func (q *queues) wakeFirst(changed ...scopes.Scope) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.advance(scope)
+	for _, scope := range changed {
+		q.advance(scope)
+	}
 }
 
 func (q *queues) wakeLater(pod v1alpha1.PodRef, after time.Duration) {
@@ -140,71 +171,45 @@ func (q *queues) wakeLater(pod v1alpha1.PodRef, after time.Duration) {
 	q.wake(pod, after)
 }
 
-// isFirst reports whether it is the turn of a Pod that has joined.
-func (q *queues) isFirst(pod v1alpha1.PodRef) bool {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	e := q.entries[pod]
-	return q.byScope[e.scope][0] == e
-}
-
-// wait takes the verdict that keeps a Pod in its queue, and returns the one to tell the Pod. Only the
-// first Pod is looked at as room and budget change, so it wakes those whose verdict it shows to be stale.
-func (q *queues) wait(pod v1alpha1.PodRef, verdict Verdict) (told Verdict, blocksQueue bool) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	e := q.entries[pod]
-	queue := q.byScope[e.scope]
-	first := queue[0]
-	e.verdict = verdict
-	e.firstVerdict = first.verdict
-
-	if e != first && verdict == notFirst && first.verdict.Reason != "" {
-		return Verdict{Wait: true, Reason: first.verdict.Reason, Message: first.verdict.Message + "; " + notFirst.Message}, false
-	}
-	if e != first || verdict.Reason == "" {
-		return verdict, false
-	}
-	var after time.Duration
-	for _, behind := range queue[1:] {
-		if behind.stale(verdict) {
-			q.lookAgain(behind, after)
-			after += Pace
+// place puts a Pod in the queue that holds it back, or else in all of its queues.
+func (q *queues) place(e *entry) {
+	for _, scope := range e.scopes {
+		if e.heldBy == (scopes.Scope{}) || e.heldBy == scope {
+			q.insert(e, scope)
+		} else {
+			q.remove(e, scope)
 		}
 	}
-	return verdict, true
 }
 
-// stale reports whether the Pod was told something that the first Pod's verdict contradicts.
-func (e *entry) stale(first Verdict) bool {
-	switch e.verdict {
-	case Verdict{}:
-		return false
-	case notFirst:
-		return e.firstVerdict != first
-	default:
-		return e.verdict.Reason != first.Reason
-	}
-}
-
-func (q *queues) insert(e *entry) {
-	queue := q.byScope[e.scope]
+func (q *queues) insert(e *entry, scope scopes.Scope) {
+	queue := q.byScope[scope]
 	if at, present := slices.BinarySearchFunc(queue, e, compareEntries); !present {
-		q.byScope[e.scope] = slices.Insert(queue, at, e)
+		q.byScope[scope] = slices.Insert(queue, at, e)
 	}
 }
 
-func (q *queues) remove(e *entry) {
+func (q *queues) removeFromAll(e *entry) {
 	e.verdict = Verdict{}
-	queue := q.byScope[e.scope]
-	if at, present := slices.BinarySearchFunc(queue, e, compareEntries); present {
-		q.byScope[e.scope] = slices.Delete(queue, at, at+1)
-		q.advance(e.scope)
+	for _, scope := range e.scopes {
+		q.remove(e, scope)
+	}
+}
+
+func (q *queues) remove(e *entry, scope scopes.Scope) {
+	queue := q.byScope[scope]
+	at, present := slices.BinarySearchFunc(queue, e, compareEntries)
+	if !present {
+		return
+	}
+	q.byScope[scope] = slices.Delete(queue, at, at+1)
+	if at == 0 {
+		q.advance(scope)
 	}
 }
 
 // advance wakes the first Pod of a queue, or drops a queue that is empty.
-func (q *queues) advance(scope Scope) {
+func (q *queues) advance(scope scopes.Scope) {
 	queue := q.byScope[scope]
 	if len(queue) == 0 {
 		delete(q.byScope, scope)

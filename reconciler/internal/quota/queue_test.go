@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
+	"github.com/nebula-gitops/nebula/internal/scopes"
 )
 
 func TestNoPodInAQueueKeepsAStaleReason(t *testing.T) {
@@ -22,7 +23,7 @@ func TestNoPodInAQueueKeepsAStaleReason(t *testing.T) {
 	type step func(*testing.T, *queues)
 	waits := func(pod string, found, want Verdict) step {
 		return func(t *testing.T, q *queues) {
-			if told, _ := q.wait(v1alpha1.PodRef{Name: pod}, found); told != want {
+			if told, _ := q.wait(v1alpha1.PodRef{Name: pod}, scopes.Pool("pool"), found); told != want {
 				t.Errorf("%s found %+v and was told %+v, want %+v", pod, found, told, want)
 			}
 		}
@@ -30,7 +31,7 @@ func TestNoPodInAQueueKeepsAStaleReason(t *testing.T) {
 	finds := func(pod string, verdict Verdict) step { return waits(pod, verdict, verdict) }
 	joins := func(pod string, priority int32) step {
 		return func(_ *testing.T, q *queues) {
-			q.join(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: pod}, Spec: corev1.PodSpec{Priority: &priority}}, PoolScope("pool"))
+			q.join(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: pod}, Spec: corev1.PodSpec{Priority: &priority}}, []scopes.Scope{scopes.Pool("pool")})
 		}
 	}
 	poolChanges := func(_ *testing.T, q *queues) { q.rejoinAll() }

@@ -7,19 +7,21 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/nebula-gitops/nebula/accrual"
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
 	"github.com/nebula-gitops/nebula/catalog"
 	"github.com/nebula-gitops/nebula/internal/ranking"
+	"github.com/nebula-gitops/nebula/internal/scopes"
 )
 
 // unseenTimeout is how long a reservation waits for its claim to show in the cache. The
 // reply to a create can be lost, so only time tells that the create came to nothing.
 const unseenTimeout = 2 * time.Minute
 
-// reservations counts what each scope's claims take, from before they are created until they have ended.
+// reservations counts what each owner's claims take, from before they are created until they have ended.
 type reservations struct {
 	mu      sync.Mutex
-	byScope map[Scope]ranking.Usage
+	byOwner usageByOwner
 	// byClaim and unseenSince go by the claim's name, as it has no UID before it is created.
 	byClaim     map[string]reservation
 	unseenSince map[string]time.Time
@@ -33,11 +35,11 @@ type reservations struct {
 
 // reservation is what one claim takes.
 type reservation struct {
-	scope Scope
+	owner accrual.Owner
 	usage ranking.Usage
 	// approved is set while a launch that is dearer than its quote may be out.
 	approved catalog.Rate
-	pod      types.UID
+	pod      v1alpha1.PodRef
 	holds    map[holdKey]Hold
 	// key is empty until the cache has shown the claim.
 	key types.UID
@@ -49,7 +51,7 @@ type reservation struct {
 
 func newReservations() *reservations {
 	return &reservations{
-		byScope:     map[Scope]ranking.Usage{},
+		byOwner:     usageByOwner{},
 		byClaim:     map[string]reservation{},
 		unseenSince: map[string]time.Time{},
 		byPod:       map[types.UID][]string{},
@@ -62,8 +64,8 @@ func (r *reservations) put(claim string, reserved reservation) {
 	r.remove(claim)
 	r.byClaim[claim] = reserved
 	r.putHolds(reserved.holds)
-	r.byPod[reserved.pod] = append(r.byPod[reserved.pod], claim)
-	r.byScope[reserved.scope] = r.byScope[reserved.scope].Plus(reserved.usage)
+	r.byPod[reserved.pod.UID] = append(r.byPod[reserved.pod.UID], claim)
+	r.byOwner.add(reserved.owner, reserved.usage)
 }
 
 func (r *reservations) remove(claim string) {
@@ -71,13 +73,13 @@ func (r *reservations) remove(claim string) {
 	if !found {
 		return
 	}
-	r.byScope[old.scope] = r.byScope[old.scope].Minus(old.usage)
+	r.byOwner.subtract(old.owner, old.usage)
 	r.removeHolds(old.holds)
 	delete(r.byClaim, claim)
 	delete(r.unseenSince, claim)
-	r.byPod[old.pod] = slices.DeleteFunc(r.byPod[old.pod], func(other string) bool { return other == claim })
-	if len(r.byPod[old.pod]) == 0 {
-		delete(r.byPod, old.pod)
+	r.byPod[old.pod.UID] = slices.DeleteFunc(r.byPod[old.pod.UID], func(other string) bool { return other == claim })
+	if len(r.byPod[old.pod.UID]) == 0 {
+		delete(r.byPod, old.pod.UID)
 	}
 }
 
@@ -90,10 +92,10 @@ func (r *reservations) observe(claim *v1alpha1.NodeClaim) {
 	usage := ranking.UsageOf(claim)
 	usage.Rate = max(usage.Rate, approved)
 	r.put(claim.Name, reservation{
-		scope:    scopeOf(claim),
+		owner:    accrual.OwnerOf(&claim.Spec),
 		usage:    usage,
 		approved: approved,
-		pod:      claim.Spec.PodRef.UID,
+		pod:      claim.Spec.PodRef,
 		holds:    holdsOf(claim.Name, claim.Spec.PodRef, claim.Spec.Volumes...),
 		key:      claim.Key(),
 		created:  true,
@@ -121,11 +123,11 @@ func (r *reservations) release(claim string) {
 	r.remove(claim)
 }
 
-func (r *reservations) used(scope Scope, exceptClaim string, now time.Time) ranking.Usage {
+func (r *reservations) used(policy scopes.Policy, exceptClaim string, now time.Time) ranking.Usage {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.expire(now)
-	return r.usedByOthers(scope, exceptClaim)
+	return r.usedByOthers(policy, exceptClaim)
 }
 
 func (r *reservations) expire(now time.Time) {
@@ -136,40 +138,69 @@ func (r *reservations) expire(now time.Time) {
 	}
 }
 
-func (r *reservations) usedByOthers(scope Scope, claim string) ranking.Usage {
-	if own := r.byClaim[claim]; own.scope == scope {
-		return r.byScope[scope].Minus(own.usage)
+func (r *reservations) usedByOthers(policy scopes.Policy, claim string) ranking.Usage {
+	used := r.byOwner.of(policy.Selector)
+	if own := r.byClaim[claim]; own.owner.Matches(policy.Selector) {
+		return used.Minus(own.usage)
 	}
-	return r.byScope[scope]
+	return used
+}
+
+// lack says which scope has no room, and under which limit. It is zero if all have room.
+type lack struct {
+	scope  scopes.Scope
+	noRoom string
+}
+
+func (r *reservations) findLack(claim string, usage ranking.Usage, policies []scopes.Policy) lack {
+	for _, policy := range policies {
+		if noRoom := policy.Cap(r.usedByOthers(policy, claim)).NoRoom(usage); noRoom != "" {
+			return lack{scope: policy.Scope, noRoom: noRoom}
+		}
+	}
+	return lack{}
 }
 
 // reserve takes room for a claim that is about to be created. It says which limit has none, or that something else is taken.
-func (r *reservations) reserve(claim *v1alpha1.NodeClaim, limits v1alpha1.Limits, now time.Time) (noRoom string, taken bool) {
+func (r *reservations) reserve(claim *v1alpha1.NodeClaim, policies []scopes.Policy, now time.Time) (_ lack, taken bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	earlier, retried := r.byClaim[claim.Name]
 	if earlier.created {
-		return "", true
+		return lack{}, true
 	}
 
 	holds := holdsOf(claim.Name, claim.Spec.PodRef, claim.Spec.Volumes...)
 	// A run that is adopted has its volumes already.
 	if _, held := r.rivalOf(holds); held && claim.Spec.AdoptedFrom == "" {
-		return "", true
+		return lack{}, true
 	}
-	scope := scopeOf(claim)
+	owner := accrual.OwnerOf(&claim.Spec)
 	usage := ranking.UsageOf(claim)
-	if noRoom := usage.NoRoom(r.usedByOthers(scope, claim.Name), limits); noRoom != "" {
-		return noRoom, false
+	if found := r.findLack(claim.Name, usage, policies); found.noRoom != "" {
+		return found, false
 	}
-	if earlier.scope == scope {
+	if retried && earlier.owner.Key() == owner.Key() {
 		// An earlier create may have worked, with another offer. Until the cache tells, there is room for either.
 		usage.GPUs = max(usage.GPUs, earlier.usage.GPUs)
 		usage.Rate = max(usage.Rate, earlier.usage.Rate)
 	}
-	r.put(claim.Name, reservation{scope: scope, usage: usage, pod: claim.Spec.PodRef.UID, holds: holds, retried: retried})
+	r.put(claim.Name, reservation{owner: owner, usage: usage, pod: claim.Spec.PodRef, holds: holds, retried: retried})
 	r.unseenSince[claim.Name] = now
-	return "", false
+	return lack{}, false
+}
+
+// podsUnder returns the Pods that have a claim in a scope.
+func (r *reservations) podsUnder(policy scopes.Policy) []v1alpha1.PodRef {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	var pods []v1alpha1.PodRef
+	for _, reserved := range r.byClaim {
+		if reserved.owner.Matches(policy.Selector) {
+			pods = append(pods, reserved.pod)
+		}
+	}
+	return pods
 }
 
 func (r *reservations) confirm(claim string) {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/nebula-gitops/nebula/accrual"
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
+	"github.com/nebula-gitops/nebula/internal/scopes"
 	"github.com/nebula-gitops/nebula/reconciler/internal/cloud"
 )
 
@@ -25,7 +26,7 @@ func TestARunIsCountedOnceAndANewPeriodReleasesTheBudget(t *testing.T) {
 	at := func(hours int) time.Time {
 		return time.Date(2026, 12, 20, 18, 30, 0, 0, time.UTC).Add(time.Duration(hours) * time.Hour)
 	}
-	pool := &v1alpha1.NodePool{Spec: v1alpha1.NodePoolSpec{Budget: &v1alpha1.Budget{USD: intstr.FromInt32(30), Period: v1alpha1.Weekly, TimeZone: "Asia/Kolkata"}}}
+	pool := &v1alpha1.NodePool{Spec: v1alpha1.NodePoolSpec{Budget: &v1alpha1.Allowance{USD: intstr.FromInt32(30), Period: v1alpha1.Weekly, TimeZone: "Asia/Kolkata"}}}
 	claim := &v1alpha1.NodeClaim{Spec: v1alpha1.NodeClaimSpec{PriceUSDPerHour: "10"}, Status: v1alpha1.NodeClaimStatus{StartedAt: &metav1.MicroTime{Time: at(-5)}}}
 	s := newSpending(ledger, cloud.NewLastSeen())
 	expect := func(hour int, gone bool, spent, hold string, left time.Duration) {
@@ -35,12 +36,11 @@ func TestARunIsCountedOnceAndANewPeriodReleasesTheBudget(t *testing.T) {
 		}
 		s.observe(claim, gone, false, at(hour))
 		for range 2 {
-			s.refresh(t.Context(), PolicyOf(pool), at(hour))
-			got := s.status(PolicyOf(pool), at(hour))
+			s.read(t.Context(), []scopes.Policy{scopes.OfPool(pool)}, at(hour))
+			got := s.status(scopes.OfPool(pool), at(hour))
 			if reason, _ := got.PendingReason(); got.Spent.String() != spent || reason != hold || got.timeTo(got.Limit).Round(time.Second) != left {
 				t.Errorf("at hour %d: %+v", hour, got)
 			}
-			s.accrued()
 		}
 	}
 	expect(-4, false, "10", "", 2*time.Hour)
@@ -59,7 +59,7 @@ func TestTheUpperBoundHoldsExactlyWhenTheExactStatusDoes(t *testing.T) {
 	for seed := range uint64(20) {
 		// It runs into the next week.
 		now, dice := time.Date(2026, 12, 20, 12, 0, 0, 0, time.UTC), rand.New(rand.NewPCG(seed, 0))
-		pool := &v1alpha1.NodePool{Spec: v1alpha1.NodePoolSpec{Budget: &v1alpha1.Budget{USD: intstr.FromInt32(200), Period: v1alpha1.Weekly}}}
+		pool := &v1alpha1.NodePool{Spec: v1alpha1.NodePoolSpec{Budget: &v1alpha1.Allowance{USD: intstr.FromInt32(200), Period: v1alpha1.Weekly}}}
 		bounded, exact := newSpending(ledger, cloud.NewLastSeen()), newSpending(ledger, cloud.NewLastSeen())
 		claim, holds := &v1alpha1.NodeClaim{}, map[string]bool{}
 		for step := range 200 {
@@ -74,18 +74,18 @@ func TestTheUpperBoundHoldsExactlyWhenTheExactStatusDoes(t *testing.T) {
 				changed = claim.UID != "" && claim.Status.EndedAt == nil
 				claim.Status.Phase, claim.Status.EndedAt = v1alpha1.Terminated, &metav1.MicroTime{Time: now}
 			case 2:
-				pool.Spec.Budget = &v1alpha1.Budget{USD: intstr.FromInt32(dice.Int32N(400) + 1), Period: v1alpha1.Weekly}
+				pool.Spec.Budget = &v1alpha1.Allowance{USD: intstr.FromInt32(dice.Int32N(400) + 1), Period: v1alpha1.Weekly}
 			}
 			for _, s := range []*spending{bounded, exact} {
 				if changed {
 					s.observe(claim, false, false, now)
 				}
 				if step%10 == 0 {
-					s.refresh(t.Context(), PolicyOf(pool), now)
+					s.read(t.Context(), []scopes.Policy{scopes.OfPool(pool)}, now)
 				}
 			}
-			got, _ := bounded.upperBound(PolicyOf(pool), now).PendingReason()
-			want, _ := exact.status(PolicyOf(pool), now).PendingReason()
+			got, _ := bounded.upperBound(scopes.OfPool(pool), now).PendingReason()
+			want, _ := exact.status(scopes.OfPool(pool), now).PendingReason()
 			if holds[want] = true; got != want {
 				t.Fatalf("seed %d, step %d: the hold is %q, want %q", seed, step, got, want)
 			}

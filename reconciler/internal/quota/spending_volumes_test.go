@@ -27,7 +27,6 @@ func (f *fixture) accrue(volume *corev1.PersistentVolume) {
 	if err := f.ledger.BookVolume(f.Context(), volume, f.clock.Now()); err != nil {
 		f.Fatal(err)
 	}
-	f.tracker.spending.accrued()
 	f.readLedger()
 }
 
@@ -35,7 +34,7 @@ func (f *fixture) status() BudgetStatus { return f.tracker.spending.status(f.pol
 
 func TestVolumesAloneSpendABudget(t *testing.T) {
 	f := newFixture(t)
-	f.policy.Budget = &v1alpha1.Budget{USD: intstr.FromInt32(10), Period: v1alpha1.Weekly, OnExhausted: v1alpha1.Terminate}
+	f.policy.Budget = &v1alpha1.Allowance{USD: intstr.FromInt32(10), Period: v1alpha1.Weekly, OnExhausted: v1alpha1.Terminate}
 	controller := &Controller{Tracker: f.tracker}
 	volume := f.volume()
 	f.clock.Step(2 * time.Hour)
@@ -71,7 +70,7 @@ func TestAVolumeBurnsWithNoBudgetAndTakesNothingFromTheLimits(t *testing.T) {
 	volume := f.volume()
 	f.accrue(volume)
 
-	if used := f.tracker.Used(f.policy.Scope, ""); used != (ranking.Usage{}) {
+	if used := f.tracker.Used(f.policy, ""); used != (ranking.Usage{}) {
 		t.Errorf("the volume uses %+v", used)
 	}
 	f.start(f.gets(f.pod("train"), 1, "4"))

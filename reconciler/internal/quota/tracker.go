@@ -7,46 +7,51 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/event"
 
 	"github.com/nebula-gitops/nebula/accrual"
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
 	"github.com/nebula-gitops/nebula/internal/ranking"
+	"github.com/nebula-gitops/nebula/internal/scopes"
 	"github.com/nebula-gitops/nebula/reconciler/internal/cloud"
 	"github.com/nebula-gitops/nebula/reconciler/internal/lifecycle"
 )
 
-// Tracker decides whether a Pod may spend. Its Controller feeds it the claims and the ledger.
+// Tracker decides whether a Pod may spend. Its Controller feeds it the claims, the Budgets and the ledger.
 // Those are the record, so a restart loses nothing. No method waits for the ledger.
 type Tracker struct {
 	clock clock.PassiveClock
 	// recheck is the time between looks at the first Pod of a queue that is blocked.
 	recheck time.Duration
 
-	reservations *reservations
-	spending     *spending
-	queues       *queues
-	// synced is closed once the tracker has seen every claim that exists.
+	budgets       budgets
+	budgetChanges chan event.TypedGenericEvent[struct{}]
+	reservations  *reservations
+	spending      *spending
+	queues        *queues
+	// synced is closed once the tracker has seen every claim and every Budget that exists.
 	synced chan struct{}
-	// checkSoon has the Controller look at a scope. It is set before the first claim is observed.
-	checkSoon func(Scope)
+	// checkAfter has the Controller look at a scope. It is set before the first claim is observed.
+	checkAfter func(scopes.Scope, time.Duration)
 }
 
 // NewTracker returns a tracker that has seen no claim yet.
 func NewTracker(ledger *accrual.Ledger, lastSeen *cloud.LastSeen, clock clock.PassiveClock, recheck time.Duration) *Tracker {
 	return &Tracker{
-		clock:        clock,
-		recheck:      recheck,
-		reservations: newReservations(),
-		spending:     newSpending(ledger, lastSeen),
-		queues:       newQueues(),
-		synced:       make(chan struct{}),
-		checkSoon:    func(Scope) {},
+		clock:         clock,
+		recheck:       recheck,
+		budgetChanges: make(chan event.TypedGenericEvent[struct{}], 1),
+		reservations:  newReservations(),
+		spending:      newSpending(ledger, lastSeen),
+		queues:        newQueues(),
+		synced:        make(chan struct{}),
+		checkAfter:    func(scopes.Scope, time.Duration) {},
 	}
 }
 
 // Observe takes in each version of a claim, in order.
 func (t *Tracker) Observe(claim *v1alpha1.NodeClaim, gone bool) {
-	defer t.checkSoon(scopeOf(claim))
+	defer t.checkSoon(t.scopesOf(accrual.OwnerOf(&claim.Spec)))
 	// An adopted run, and one whose claim a restore of etcd has brought back, were counted from the ledger so far.
 	maybeBooked := claim.Spec.AdoptedFrom != "" || !t.reservations.holds(claim.Name)
 	t.spending.observe(claim, gone, maybeBooked, t.clock.Now())
@@ -57,9 +62,15 @@ func (t *Tracker) Observe(claim *v1alpha1.NodeClaim, gone bool) {
 	t.reservations.observe(claim)
 }
 
+func (t *Tracker) checkSoon(changed []scopes.Scope) {
+	for _, scope := range changed {
+		t.checkAfter(scope, batch)
+	}
+}
+
 // Verdict says what a scope's budget allows now.
-func (t *Tracker) Verdict(policy Policy) Verdict {
-	if policy.Budget == nil {
+func (t *Tracker) Verdict(policy scopes.Policy) Verdict {
+	if !policy.Budget.Enforced() {
 		return Verdict{}
 	}
 	status := t.spending.upperBound(policy, t.clock.Now())
@@ -76,19 +87,12 @@ func (t *Tracker) Verdict(policy Policy) Verdict {
 
 // BudgetStatus returns a scope's exact spend and burn rate, for which it goes through all of the scope's runs.
 // The bool is false while the tracker has yet to read the claims, or the ledger for this period.
-func (t *Tracker) BudgetStatus(policy Policy) (BudgetStatus, bool) {
-	select {
-	case <-t.synced:
-	default:
+func (t *Tracker) BudgetStatus(policy scopes.Policy) (BudgetStatus, bool) {
+	if !t.HasSynced() {
 		return BudgetStatus{}, false
 	}
 	status := t.spending.status(policy, t.clock.Now())
 	return status, !status.unread()
-}
-
-// Used returns what a scope's claims have reserved. It leaves out one: that which the caller is about to create, perhaps again.
-func (t *Tracker) Used(scope Scope, exceptClaim string) ranking.Usage {
-	return t.reservations.used(scope, exceptClaim, t.clock.Now())
 }
 
 // HasMachine reports whether a Pod has an attempt that is not known to have ended, even if its claim is gone.
@@ -99,41 +103,51 @@ func (t *Tracker) HasMachineOrOrphan(pod types.UID) bool {
 	return t.HasMachine(pod) || t.reservations.hasOrphanOf(pod)
 }
 
-// CountOrphans makes a provider's instances that run with no claim count against their pools' limits, in place of those it was given before.
+// CountOrphans makes a provider's instances that run with no claim count against their owners' limits, in place of those it was given before.
 func (t *Tracker) CountOrphans(provider string, runs []accrual.Run) {
-	for _, scope := range t.reservations.setOrphans(provider, runs) {
-		t.queues.wakeFirst(scope)
+	for _, owner := range t.reservations.setOrphans(provider, runs) {
+		t.queues.wakeFirst(t.scopesOf(owner)...)
 	}
 }
 
-// Admit puts a Pod in its scope's queue, and says whether it has the budget, the room and its turn.
+// Admit puts a Pod in the queues of its policies, and says whether it has the budget, the room and its turn under each.
 // One of the candidates must be usable. A Pod that must wait is woken when that may have changed.
-func (t *Tracker) Admit(pod *corev1.Pod, policy Policy, candidates []ranking.Candidate) Verdict {
+func (t *Tracker) Admit(pod *corev1.Pod, policies []scopes.Policy, candidates []ranking.Candidate) Verdict {
 	ref := lifecycle.RefOf(pod)
-	t.queues.join(pod, policy.Scope)
+	t.queues.enter(pod, scopesIn(policies))
 
-	if verdict := t.Verdict(policy); verdict.Wait {
-		return t.keepWaiting(ref, verdict)
+	for _, policy := range policies {
+		if verdict := t.Verdict(policy); verdict.Wait {
+			return t.keepWaiting(ref, policy.Scope, verdict)
+		}
 	}
 	if candidates[0].Rejection != "" {
-		best := slices.IndexFunc(candidates, func(candidate ranking.Candidate) bool { return candidate.NoRoom })
-		return t.keepWaiting(ref, limitReached(policy.Scope, candidates[best].Rejection))
+		best := candidates[slices.IndexFunc(candidates, func(candidate ranking.Candidate) bool { return candidate.NoRoom })]
+		full := scopes.Budget(best.RejectedBy)
+		if best.RejectedBy == "" {
+			full = policies[len(policies)-1].Scope
+		}
+		return t.keepWaiting(ref, full, limitReached(full, best.Rejection))
 	}
+
 	// A small Pod may not pass a large one, or the large one might never start.
-	if isLimited(policy.Limits, candidates) && !t.queues.isFirst(ref) {
-		return t.keepWaiting(ref, notFirst)
+	var limited []scopes.Scope
+	for _, policy := range policies {
+		if isLimited(policy.Limits, candidates) {
+			limited = append(limited, policy.Scope)
+		}
 	}
-	return Verdict{}
+	return t.queues.awaitTurn(ref, limited)
 }
 
 // isLimited reports whether a Pod may take anything that has a limit. Its machine can have GPUs that it did not ask for.
-func isLimited(limits v1alpha1.Limits, candidates []ranking.Candidate) bool {
+func isLimited(limits v1alpha1.UsageLimits, candidates []ranking.Candidate) bool {
 	takesGPUs := slices.ContainsFunc(candidates, func(c ranking.Candidate) bool { return c.Rejection == "" && c.GPUs > 0 })
 	return limits.USDPerHour != nil || limits.GPUs != nil && takesGPUs
 }
 
-func (t *Tracker) keepWaiting(pod v1alpha1.PodRef, verdict Verdict) Verdict {
-	told, blocksQueue := t.queues.wait(pod, verdict)
+func (t *Tracker) keepWaiting(pod v1alpha1.PodRef, scope scopes.Scope, verdict Verdict) Verdict {
+	told, blocksQueue := t.queues.wait(pod, scope, verdict)
 	if blocksQueue {
 		// No event tells of a reservation that expires.
 		t.queues.wakeLater(pod, t.recheck)
@@ -141,13 +155,13 @@ func (t *Tracker) keepWaiting(pod v1alpha1.PodRef, verdict Verdict) Verdict {
 	return told
 }
 
-// Reserve takes room for the claim of an admitted Pod, before the claim is created. The verdict is Wait if
-// another Pod took the room first. Taken means that the claim exists already, or that another has just got one of its volumes.
-// It must not be created then.
-func (t *Tracker) Reserve(claim *v1alpha1.NodeClaim, policy Policy) (verdict Verdict, taken bool) {
-	noRoom, taken := t.reservations.reserve(claim, policy.Limits, t.clock.Now())
-	if noRoom != "" {
-		return t.keepWaiting(claim.Spec.PodRef, limitReached(policy.Scope, noRoom)), false
+// Reserve takes room for the claim of an admitted Pod, under all of its policies or under none, before the claim is created.
+// The verdict is Wait if another Pod took the room first. Taken means that the claim exists already, or that another
+// has just got one of its volumes. It must not be created then.
+func (t *Tracker) Reserve(claim *v1alpha1.NodeClaim, policies []scopes.Policy) (verdict Verdict, taken bool) {
+	lack, taken := t.reservations.reserve(claim, policies, t.clock.Now())
+	if lack.noRoom != "" {
+		return t.keepWaiting(claim.Spec.PodRef, lack.scope, limitReached(lack.scope, lack.noRoom)), false
 	}
 	// This Pod has its room, so the next one need not wait for the API server.
 	t.StepAside(claim.Spec.PodRef)
@@ -168,14 +182,20 @@ func (t *Tracker) Release(claim *v1alpha1.NodeClaim) {
 	// A Pod that still waits is back in the queue before the room is free, so a failover does not cost it its turn.
 	t.queues.rejoin(claim.Spec.PodRef)
 	t.reservations.release(claim.Name)
-	t.queues.wakeFirst(scopeOf(claim))
+	t.queues.wakeFirst(t.scopesOf(accrual.OwnerOf(&claim.Spec))...)
 }
 
-// Join gives a Pod its place in a scope's queue as soon as it is seen, so that a Pod which is looked at earlier cannot pass it.
-func (t *Tracker) Join(pod *corev1.Pod, scope Scope) { t.queues.join(pod, scope) }
+// Join gives a Pod its place in its owner's queues as soon as it is seen, so that a Pod which is looked at earlier cannot pass it.
+func (t *Tracker) Join(pod *corev1.Pod, owner accrual.Owner) { t.queues.join(pod, t.scopesOf(owner)) }
 
-// StepAside takes a Pod out of its queue while it waits for something else. It can come back to its place.
+// StepAside takes a Pod out of its queues while it waits for something else. It can come back to its place.
 func (t *Tracker) StepAside(pod v1alpha1.PodRef) { t.queues.stepAside(pod) }
+
+// RuleOut notes that a Budget allows a Pod none of its offers. The Pod then comes back to that queue alone, where it is in no other team's way.
+func (t *Tracker) RuleOut(pod *corev1.Pod, policies []scopes.Policy, budget string) {
+	t.queues.enter(pod, scopesIn(policies))
+	t.queues.ruleOut(lifecycle.RefOf(pod), scopes.Budget(budget))
+}
 
 // Leave forgets a Pod that needs no instance any more.
 func (t *Tracker) Leave(pod v1alpha1.PodRef) { t.queues.leave(pod) }

@@ -17,6 +17,7 @@ import (
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
 	"github.com/nebula-gitops/nebula/catalog"
 	"github.com/nebula-gitops/nebula/internal/ranking"
+	"github.com/nebula-gitops/nebula/internal/scopes"
 	"github.com/nebula-gitops/nebula/reconciler/internal/cloud"
 	"github.com/nebula-gitops/nebula/reconciler/internal/lifecycle"
 )
@@ -27,7 +28,7 @@ type fixture struct {
 	tracker *Tracker
 	clock   *testingclock.FakeClock
 	ledger  *accrual.Ledger
-	policy  Policy
+	policy  scopes.Policy
 	// woken has the Pods that the tracker woke at once.
 	woken []string
 }
@@ -40,7 +41,7 @@ func newFixture(t *testing.T) *fixture {
 	t.Cleanup(func() { ledger.Close() })
 	// It is a Tuesday.
 	clock := testingclock.NewFakeClock(time.Date(2026, 12, 22, 0, 0, 0, 0, time.UTC))
-	f := &fixture{T: t, clock: clock, ledger: ledger, policy: Policy{Scope: PoolScope("pool")}}
+	f := &fixture{T: t, clock: clock, ledger: ledger, policy: poolPolicy("pool")}
 	f.tracker = NewTracker(ledger, cloud.NewLastSeen(), clock, 10*time.Second)
 	f.tracker.queues.wakeWith(func(pod v1alpha1.PodRef, after time.Duration) {
 		if after == 0 {
@@ -48,6 +49,19 @@ func newFixture(t *testing.T) *fixture {
 		}
 	})
 	return f
+}
+
+func poolPolicy(name string) scopes.Policy {
+	return scopes.OfPool(&v1alpha1.NodePool{ObjectMeta: metav1.ObjectMeta{Name: name}})
+}
+
+// policiesOf returns those of the Budgets that select a claim, and then the pool's.
+func (f *fixture) policiesOf(claim *v1alpha1.NodeClaim) []scopes.Policy {
+	return append(f.tracker.Policies(accrual.OwnerOf(&claim.Spec), nil), f.policy)
+}
+
+func (f *fixture) reserve(claim *v1alpha1.NodeClaim) (Verdict, bool) {
+	return f.tracker.Reserve(claim, f.policiesOf(claim))
 }
 
 func (f *fixture) pod(name string) *corev1.Pod {
@@ -63,6 +77,7 @@ func (f *fixture) claim(pod *corev1.Pod, gpus int, usdPerHour string) *v1alpha1.
 			PoolRef:         f.policy.Scope.Name,
 			Accelerator:     fmt.Sprint("H100:", gpus),
 			PriceUSDPerHour: usdPerHour,
+			CostLabels:      pod.Labels,
 		},
 	}
 }
@@ -70,11 +85,19 @@ func (f *fixture) claim(pod *corev1.Pod, gpus int, usdPerHour string) *v1alpha1.
 // ask does what placement does for a Pod with one offer, up to the create.
 func (f *fixture) ask(pod *corev1.Pod, gpus int, usdPerHour string) (*v1alpha1.NodeClaim, Verdict) {
 	claim := f.claim(pod, gpus, usdPerHour)
-	noRoom := ranking.UsageOf(claim).NoRoom(f.tracker.Used(f.policy.Scope, claim.Name), f.policy.Limits)
-	candidate := ranking.Candidate{Offer: catalog.Offer{GPUs: gpus}, Rejection: noRoom, NoRoom: noRoom != ""}
-	verdict := f.tracker.Admit(pod, f.policy, []ranking.Candidate{candidate})
+	policies := f.policiesOf(claim)
+	candidate := ranking.Candidate{Offer: catalog.Offer{GPUs: gpus}}
+	for _, policy := range slices.Backward(policies) {
+		limits := policy.Cap(f.tracker.Used(policy, claim.Name))
+		if noRoom := limits.NoRoom(ranking.UsageOf(claim)); noRoom != "" {
+			candidate.Rejection = noRoom
+			candidate.NoRoom = true
+			candidate.RejectedBy = limits.Budget
+		}
+	}
+	verdict := f.tracker.Admit(pod, policies, []ranking.Candidate{candidate})
 	if !verdict.Wait {
-		verdict, _ = f.tracker.Reserve(claim, f.policy)
+		verdict, _ = f.reserve(claim)
 	}
 	return claim, verdict
 }
@@ -108,7 +131,9 @@ func (f *fixture) end(claim *v1alpha1.NodeClaim) {
 	f.tracker.Observe(claim, false)
 }
 
-func (f *fixture) readLedger() { f.tracker.spending.refresh(f.Context(), f.policy, f.clock.Now()) }
+func (f *fixture) readLedger() {
+	f.tracker.spending.read(f.Context(), append(slices.Clone(f.tracker.budgets.all()), f.policy), f.clock.Now())
+}
 
 func TestRoomGoesToThePodsInTheirOrder(t *testing.T) {
 	f := newFixture(t)
@@ -133,7 +158,8 @@ func TestAScopeHoldsUpNoOther(t *testing.T) {
 	f.policy.Limits.GPUs = new(int32(1))
 	f.gets(f.pod("first"), 1, "1")
 	f.waits(f.pod("second"), 1, "1", LimitReached)
-	f.policy.Scope = PoolScope("other")
+	f.policy = poolPolicy("other")
+	f.policy.Limits.GPUs = new(int32(1))
 	f.gets(f.pod("elsewhere"), 1, "1")
 }
 
@@ -153,9 +179,9 @@ func TestTwoAdmittedPodsDoNotBothGetTheLastRoom(t *testing.T) {
 	f := newFixture(t)
 	f.policy.Limits.GPUs = new(int32(1))
 	slow := f.pod("slow")
-	f.tracker.Join(slow, f.policy.Scope)
+	f.tracker.Join(slow, accrual.Owner{Pool: f.policy.Scope.Name})
 	f.tracker.Observe(f.claim(f.pod("quick"), 1, "1"), false)
-	if verdict, _ := f.tracker.Reserve(f.claim(slow, 1, "1"), f.policy); verdict.Reason != LimitReached {
+	if verdict, _ := f.reserve(f.claim(slow, 1, "1")); verdict.Reason != LimitReached {
 		t.Errorf("the reservation got %+v", verdict)
 	}
 }
@@ -173,7 +199,7 @@ func TestAReservationLastsAsLongAsItsClaimMayExist(t *testing.T) {
 			func(f *fixture, claim *v1alpha1.NodeClaim) { f.start(claim); f.tracker.Cancel(claim) }, 2},
 		"the claim ends": {(*fixture).end, 0},
 		"a second create is refused": {func(f *fixture, claim *v1alpha1.NodeClaim) {
-			f.tracker.Reserve(claim, f.policy)
+			f.reserve(claim)
 			f.tracker.Cancel(claim)
 		}, 2},
 		"the claim is gone": {func(f *fixture, claim *v1alpha1.NodeClaim) { f.tracker.Observe(claim, true) }, 0},
@@ -181,7 +207,7 @@ func TestAReservationLastsAsLongAsItsClaimMayExist(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			f := newFixture(t)
 			tc.then(f, f.gets(f.pod("train"), 2, "1"))
-			if used := f.tracker.Used(f.policy.Scope, ""); used.GPUs != tc.gpus {
+			if used := f.tracker.Used(f.policy, ""); used.GPUs != tc.gpus {
 				t.Errorf("%d GPUs are reserved, want %d", used.GPUs, tc.gpus)
 			}
 		})
@@ -192,7 +218,7 @@ func TestACreatedClaimIsNotCreatedAgain(t *testing.T) {
 	f := newFixture(t)
 	claim := f.gets(f.pod("train"), 1, "1")
 	f.tracker.Confirm(claim)
-	if _, exists := f.tracker.Reserve(claim, f.policy); !exists {
+	if _, exists := f.reserve(claim); !exists {
 		t.Error("the claim would be created again")
 	}
 }
@@ -210,7 +236,7 @@ func TestARetryWithAnotherOfferReservesTheDearerOne(t *testing.T) {
 
 func TestABudgetHoldsAtTheMomentThatItIsSpent(t *testing.T) {
 	f := newFixture(t)
-	f.policy.Budget = &v1alpha1.Budget{USD: intstr.FromInt32(100), Period: v1alpha1.Weekly, OnExhausted: v1alpha1.Hold}
+	f.policy.Budget = &v1alpha1.Allowance{USD: intstr.FromInt32(100), Period: v1alpha1.Weekly, OnExhausted: v1alpha1.Hold}
 	if verdict := f.tracker.Verdict(f.policy); verdict != (Verdict{Wait: true}) {
 		t.Errorf("before the ledger is read, the verdict is %+v, want a silent wait", verdict)
 	}
@@ -240,7 +266,7 @@ func TestABudgetHoldsAtTheMomentThatItIsSpent(t *testing.T) {
 
 func TestABudgetTerminatesOnlyForSpendThatWasSeen(t *testing.T) {
 	f := newFixture(t)
-	f.policy.Budget = &v1alpha1.Budget{USD: intstr.FromInt32(100), Period: v1alpha1.Weekly, OnExhausted: v1alpha1.Terminate}
+	f.policy.Budget = &v1alpha1.Allowance{USD: intstr.FromInt32(100), Period: v1alpha1.Weekly, OnExhausted: v1alpha1.Terminate}
 	f.readLedger()
 	claim := f.gets(f.pod("train"), 1, "10")
 	f.start(claim)
@@ -266,7 +292,7 @@ func TestANewBudgetCountsTheRunsThatAreOnlyInTheLedger(t *testing.T) {
 	}
 	f.tracker.Observe(claim, true)
 
-	f.policy.Budget = &v1alpha1.Budget{USD: intstr.FromInt32(30), Period: v1alpha1.Weekly}
+	f.policy.Budget = &v1alpha1.Allowance{USD: intstr.FromInt32(30), Period: v1alpha1.Weekly}
 	f.readLedger()
 	f.waits(f.pod("late"), 1, "10", "the budget of $30 for 2026-W52 is spent")
 }

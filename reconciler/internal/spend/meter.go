@@ -21,6 +21,7 @@ type Meter struct {
 	knownGaps int
 
 	machineCost  *costCounter
+	idleCost     *costCounter
 	volumeCost   *costCounter
 	lastPass     prometheus.Gauge
 	passDuration prometheus.Gauge
@@ -29,29 +30,18 @@ type Meter struct {
 
 // NewMeter registers the metrics. The cost counters start from what the ledger has now.
 func NewMeter(ctx context.Context, ledger *accrual.Ledger, registry prometheus.Registerer, costLabels []string) *Meter {
-	var labels []string
-	for _, key := range costLabels {
-		labels = append(labels, accrual.MetricLabel(key))
-	}
 	factory := promauto.With(registry)
+	counter := func(name, help string, dimensions ...string) *costCounter {
+		return newCostCounter(factory, prometheus.CounterOpts{Name: name, Help: help}, dimensions, costLabels)
+	}
 	m := &Meter{
 		ledger: ledger,
-		machineCost: &costCounter{
-			counter: factory.NewCounterVec(prometheus.CounterOpts{
-				Name: "nebula_nodeclaim_cost_usd_total",
-				Help: "Estimated cost booked since the manager started, in US dollars.",
-			}, slices.Concat([]string{"provider", "pool", "accelerator", "capacity_type", "region"}, labels)),
-			dimensions: slices.Concat([]string{"provider", "pool", "accelerator", "capacityType", "region"}, costLabels),
-			ahead:      map[string]catalog.Money{},
-		},
-		volumeCost: &costCounter{
-			counter: factory.NewCounterVec(prometheus.CounterOpts{
-				Name: "nebula_volume_cost_usd_total",
-				Help: "Estimated cost of volumes booked since the manager started, in US dollars.",
-			}, slices.Concat([]string{"provider", "pool", "region"}, labels)),
-			dimensions: slices.Concat([]string{"provider", "pool", "region"}, costLabels),
-			ahead:      map[string]catalog.Money{},
-		},
+		machineCost: counter("nebula_nodeclaim_cost_usd_total", "Estimated cost booked since the manager started, in US dollars.",
+			"provider", "pool", "accelerator", "capacityType", "region"),
+		idleCost: counter("nebula_idle_gpu_cost_usd_total", "The part of the instances' cost that paid for GPUs which were seen idle, in US dollars.",
+			"provider", "pool", "accelerator"),
+		volumeCost: counter("nebula_volume_cost_usd_total", "Estimated cost of volumes booked since the manager started, in US dollars.",
+			"provider", "pool", "region"),
 		lastPass: factory.NewGauge(prometheus.GaugeOpts{
 			Name: "nebula_last_accrual_timestamp_seconds",
 			Help: "When the last successful accrual pass began.",
@@ -84,14 +74,18 @@ func (m *Meter) catchUp(ctx context.Context) ([]accrual.Run, error) {
 		if err := m.countGaps(ctx, view); err != nil {
 			return err
 		}
-		return m.follower.Next(view, func(run accrual.Run, before accrual.Billing) {
-			change := run.CostIn(accrual.AllTime()) - before.CostIn(accrual.AllTime())
+		return m.follower.Next(view, func(run accrual.Run, before accrual.Sums) {
+			sums := run.Sums()
+			change := sums.Cost - before.Cost
 			if run.IsVolume() {
 				m.volumeCost.count(run, change)
 				return
 			}
 			if run.Started {
 				m.machineCost.count(run, change)
+			}
+			if !run.GPUTime.SampledAt.IsZero() {
+				m.idleCost.count(run, sums.IdleCost-before.IdleCost)
 			}
 			if run.Outcome == "" && !run.Orphan {
 				open = append(open, run)
@@ -108,7 +102,7 @@ func (m *Meter) countGaps(ctx context.Context, view accrual.View) error {
 	}
 	gaps = slices.DeleteFunc(gaps, func(gap accrual.Gap) bool { return gap.Acknowledged })
 	if len(gaps) > m.knownGaps {
-		log.FromContext(ctx).Error(nil, "The ledger may lack runs, and pools with a budget launch nothing", "gap", gaps[len(gaps)-1].String())
+		log.FromContext(ctx).Error(nil, "The ledger may lack runs, and nothing is launched under a budget", "gap", gaps[len(gaps)-1].String())
 	}
 	m.knownGaps = len(gaps)
 	m.gaps.Set(float64(len(gaps)))
@@ -122,6 +116,22 @@ type costCounter struct {
 	dimensions []string
 	// ahead is how far each series is above the ledger, because a run's true end came before its last booking.
 	ahead map[string]catalog.Money
+}
+
+// newCostCounter labels a counter by built-in dimensions, and then by the cost labels.
+func newCostCounter(factory promauto.Factory, options prometheus.CounterOpts, dimensions, costLabels []string) *costCounter {
+	var labels []string
+	for _, dimension := range dimensions {
+		labels = append(labels, strings.Replace(dimension, "capacityType", "capacity_type", 1))
+	}
+	for _, key := range costLabels {
+		labels = append(labels, accrual.MetricLabel(key))
+	}
+	return &costCounter{
+		counter:    factory.NewCounterVec(options, labels),
+		dimensions: slices.Concat(dimensions, costLabels),
+		ahead:      map[string]catalog.Money{},
+	}
 }
 
 // count never lets a series fall, as Prometheus would take that for a restart.

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/robfig/cron/v3"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/event"
@@ -27,6 +28,8 @@ type Accruer struct {
 	Schedule cron.Schedule
 	Meter    *Meter
 	Mirror   *Mirror
+	// GPUTimes returns what the agents have said of their GPUs.
+	GPUTimes func() map[types.UID]accrual.GPUTime
 	Clock    clock.Clock
 	// Recheck is the wait after a pass has failed.
 	Recheck time.Duration
@@ -65,11 +68,12 @@ func (a *Accruer) pass(ctx context.Context, now time.Time) bool {
 	case a.Passes <- event.TypedGenericEvent[struct{}]{}:
 	default:
 	}
+	gpusErr := a.Ledger.BookGPUTimes(ctx, a.GPUTimes())
 	open, readErr := a.Meter.catchUp(ctx)
 	a.Mirror.offer(open)
 	a.Meter.timePass(now, a.Clock.Since(now), accrueErr == nil)
 
-	err := errors.Join(accrueErr, readErr)
+	err := errors.Join(accrueErr, gpusErr, readErr)
 	if err != nil && ctx.Err() == nil {
 		log.FromContext(ctx).Error(err, "Accrual failed; the next pass makes up for it")
 	}

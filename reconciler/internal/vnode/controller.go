@@ -106,6 +106,10 @@ func (c *StatusController) update(ctx context.Context, before *corev1.Pod, claim
 
 	at := moment{now: c.Clock.Now(), managerStarted: c.ManagerStarted, bindTimeout: c.BindTimeout}
 	pod, wait := project(before, claims, c.Relays.Of(ctx, claims.Current(before)), at)
+	if lifecycle.Terminal(pod) && !lifecycle.Terminal(before) {
+		// The cost goes along with the result, so it takes no write of its own.
+		lifecycle.AnnotateCost(pod, claims, at.now)
+	}
 	if !equality.Semantic.DeepEqual(before.Status, pod.Status) || !maps.Equal(before.Annotations, pod.Annotations) {
 		if err := c.Writer.PatchStatus(ctx, before, pod); err != nil {
 			return 0, err

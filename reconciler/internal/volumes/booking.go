@@ -16,6 +16,7 @@ import (
 	"github.com/nebula-gitops/nebula/internal/kube"
 	"github.com/nebula-gitops/nebula/internal/pv"
 	"github.com/nebula-gitops/nebula/providers"
+	"github.com/nebula-gitops/nebula/reconciler/internal/workloads"
 )
 
 // takeOn stores a volume that the provider has shown, and begins its booking.
@@ -141,7 +142,7 @@ func (c *Controller) payerOf(ctx context.Context, pvc *corev1.PersistentVolumeCl
 	}
 	var namespace corev1.Namespace
 	err := c.Client.Get(ctx, client.ObjectKey{Name: pvc.Namespace}, &namespace, client.UnsafeDisableDeepCopy)
-	return &v1alpha1.NodeClaimSpec{CostLabels: namespace.Labels}, err
+	return &v1alpha1.NodeClaimSpec{CostLabels: namespace.Labels, NamespaceLabels: namespace.Labels}, err
 }
 
 // ownedBy gives a booking to a PVC, and to whoever pays for the claim. A cost label on the PVC itself beats the Pod's.
@@ -151,6 +152,7 @@ func ownedBy(booking pv.Booking, pvc *corev1.PersistentVolumeClaim, claim *v1alp
 	booking.PVCUID = pvc.UID
 	booking.Pool = claim.PoolRef
 	booking.Workload = claim.Workload
+	booking.NamespaceLabels = workloads.Pick(claim.NamespaceLabels, costLabels)
 	booking.CostLabels = map[string]string{}
 	for _, key := range costLabels {
 		if value := cmp.Or(pvc.Labels[key], claim.CostLabels[key]); value != "" {

@@ -3,8 +3,10 @@ package watch
 
 import (
 	"context"
+	"maps"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/event"
@@ -47,6 +49,25 @@ func Claims[Key comparable](informers cache.Cache, handle func(context.Context, 
 			}
 			if !lifecycle.CostOnly(e.ObjectOld, e.ObjectNew) {
 				handle(ctx, ClaimEvent{Claim: e.ObjectNew}, queue)
+			}
+		},
+	})
+}
+
+// Budgets is a source of each change that people make to a Budget.
+func Budgets[Key comparable](informers cache.Cache, handle func(budget *v1alpha1.Budget, gone bool, queue Queue[Key])) source.TypedSyncingSource[Key] {
+	return source.TypedKind(informers, &v1alpha1.Budget{}, handler.TypedFuncs[*v1alpha1.Budget, Key]{
+		CreateFunc: func(_ context.Context, e event.TypedCreateEvent[*v1alpha1.Budget], queue Queue[Key]) {
+			handle(e.Object, false, queue)
+		},
+		DeleteFunc: func(_ context.Context, e event.TypedDeleteEvent[*v1alpha1.Budget], queue Queue[Key]) {
+			handle(e.Object, true, queue)
+		},
+		UpdateFunc: func(_ context.Context, e event.TypedUpdateEvent[*v1alpha1.Budget], queue Queue[Key]) {
+			// The generation would not do, as one that was replaced or restored can have the same.
+			edited := !equality.Semantic.DeepEqual(e.ObjectOld.Spec, e.ObjectNew.Spec) || !maps.Equal(e.ObjectOld.Annotations, e.ObjectNew.Annotations)
+			if edited || e.ObjectOld.UID != e.ObjectNew.UID {
+				handle(e.ObjectNew, false, queue)
 			}
 		},
 	})

@@ -13,33 +13,34 @@ import (
 
 var errNotCached = errors.New("this kind is not in the cache")
 
-// NewFinder returns a Finder with a cache of its own, which it adds to the manager. The cache watches
+// NewCachedFinder returns a Finder with a cache of its own, which it adds to the manager. The cache watches
 // a kind from the first time that a Pod leads to it, so 10,000 Jobs of one Pod each cost one list.
-func NewFinder(mgr manager.Manager, live client.Reader, clock clock.PassiveClock) (*Finder, error) {
+func NewCachedFinder(mgr manager.Manager, live client.Reader, costLabels []string, clock clock.PassiveClock) (*Finder, error) {
 	owners, err := cache.New(mgr.GetConfig(), cache.Options{
 		HTTPClient:       mgr.GetHTTPClient(),
 		Scheme:           mgr.GetScheme(),
 		Mapper:           mgr.GetRESTMapper(),
-		DefaultTransform: keepOnlyOwners,
+		DefaultTransform: func(item any) (any, error) { return trimmed(item, costLabels), nil },
 	})
 	if err != nil {
 		return nil, err
 	}
-	return newFinder(ownerCache{Cache: owners}, live, clock), mgr.Add(owners)
+	return NewFinder(ownerCache{Cache: owners}, live, costLabels, clock), mgr.Add(owners)
 }
 
-// keepOnlyOwners drops the labels and annotations, which can be far larger than the rest.
-func keepOnlyOwners(item any) (any, error) {
+// trimmed drops the annotations and the other labels, which can be far larger than the rest.
+func trimmed(item any, costLabels []string) any {
 	if object, ok := item.(*metav1.PartialObjectMetadata); ok {
 		object.ObjectMeta = metav1.ObjectMeta{
 			Namespace:       object.Namespace,
 			Name:            object.Name,
 			UID:             object.UID,
 			ResourceVersion: object.ResourceVersion,
+			Labels:          Pick(object.Labels, costLabels),
 			OwnerReferences: object.OwnerReferences,
 		}
 	}
-	return item, nil
+	return item
 }
 
 // ownerCache fails where a cache would wait to be filled.

@@ -1,7 +1,8 @@
-// Package workloads finds the workload that a Pod's runs are booked to: the last in its chain of controllers.
+// Package workloads finds who pays for a Pod's runs: the last in its chain of controllers, and its cost labels.
 package workloads
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -51,6 +52,8 @@ type Finder struct {
 	// cached may lack any owner, and live is then asked.
 	cached client.Reader
 	live   client.Reader
+	// costLabels are the keys that runs are attributed by.
+	costLabels []string
 	// answers has an answer for each ownerKey that live was asked about.
 	answers *cache.LRUExpireCache
 }
@@ -62,34 +65,64 @@ type ownerKey struct {
 	uid  types.UID
 }
 
-// answer has an owner's own controller, which is nil if it has none or is gone.
+// answer is what an owner says of itself. It is zero if the owner is gone, or is of a kind that is not followed.
 type answer struct {
+	// controller is nil if the chain ends here.
 	controller *metav1.OwnerReference
+	costLabels map[string]string
 	err        error
 }
 
-func newFinder(cached, live client.Reader, clock clock.PassiveClock) *Finder {
-	return &Finder{cached: cached, live: live, answers: cache.NewLRUExpireCacheWithClock(maxAnswers, clock)}
+// NewFinder returns a Finder that asks one reader, and then the other for what the first lacks.
+func NewFinder(cached, live client.Reader, costLabels []string, clock clock.PassiveClock) *Finder {
+	return &Finder{cached: cached, live: live, costLabels: costLabels, answers: cache.NewLRUExpireCacheWithClock(maxAnswers, clock)}
 }
 
-// Of names the Pod's workload, as in Deployment/web. It fails rather than guess, because a run keeps its workload for good.
-func (f *Finder) Of(ctx context.Context, pod *corev1.Pod) (string, error) {
-	owner := metav1.GetControllerOf(pod)
-	if owner == nil {
-		return "Pod/" + pod.Name, nil
-	}
+// Payer is who a Pod's runs are booked to.
+type Payer struct {
+	// Workload is as in Deployment/web.
+	Workload string
+	// CostLabels are the Pod's, or else those of its nearest owner that has them, or else its namespace's.
+	CostLabels      map[string]string
+	NamespaceLabels map[string]string
+}
 
-	for range maxChain {
-		next, err := f.controllerOf(ctx, pod.Namespace, owner)
-		if err != nil {
-			return "", fmt.Errorf("read the owner %s: %w", nameOf(owner), err)
-		}
-		if next == nil {
-			break
-		}
-		owner = next
+// Of finds who pays for a Pod. It fails rather than guess, because a run keeps its payer for good.
+func (f *Finder) Of(ctx context.Context, pod *corev1.Pod, namespace *corev1.Namespace) (Payer, error) {
+	payer := Payer{
+		Workload:        "Pod/" + pod.Name,
+		CostLabels:      Pick(pod.Labels, f.costLabels),
+		NamespaceLabels: Pick(namespace.Labels, f.costLabels),
 	}
-	return nameOf(owner), nil
+	owner := metav1.GetControllerOf(pod)
+	for length := 0; owner != nil && length < maxChain; length++ {
+		found := f.lookUp(ctx, pod.Namespace, owner)
+		if found.err != nil {
+			return Payer{}, fmt.Errorf("read the owner %s: %w", nameOf(owner), found.err)
+		}
+		payer.Workload = nameOf(owner)
+		payer.fallBackOn(found.costLabels)
+		owner = found.controller
+	}
+	payer.fallBackOn(payer.NamespaceLabels)
+	return payer, nil
+}
+
+func (p *Payer) fallBackOn(labels map[string]string) {
+	for key, value := range labels {
+		p.CostLabels[key] = cmp.Or(p.CostLabels[key], value)
+	}
+}
+
+// Pick returns those of an object's labels that have one of the keys, and a value.
+func Pick(labels map[string]string, keys []string) map[string]string {
+	picked := map[string]string{}
+	for _, key := range keys {
+		if value := labels[key]; value != "" {
+			picked[key] = value
+		}
+	}
+	return picked
 }
 
 // nameOf cannot trust the reference: the API server checks only that its fields are not empty.
@@ -97,23 +130,22 @@ func nameOf(owner *metav1.OwnerReference) string {
 	return inert.Name(owner.Kind + "/" + owner.Name)
 }
 
-// controllerOf returns nil if the chain ends at this owner.
-func (f *Finder) controllerOf(ctx context.Context, namespace string, owner *metav1.OwnerReference) (*metav1.OwnerReference, error) {
+func (f *Finder) lookUp(ctx context.Context, namespace string, owner *metav1.OwnerReference) answer {
 	key := ownerKey{
 		kind: schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind),
 		name: client.ObjectKey{Namespace: namespace, Name: owner.Name},
 		uid:  owner.UID,
 	}
 	if !followed[key.kind.GroupKind()] || !canExist(owner.Name) {
-		return nil, nil
+		return answer{}
 	}
 	if known, found := f.answers.Get(key); found {
-		return known.(answer).controller, known.(answer).err
+		return known.(answer)
 	}
 
 	object, err := read(ctx, f.cached, key)
 	if err == nil && object.UID == key.uid {
-		return metav1.GetControllerOf(object), nil
+		return f.answerOf(object)
 	}
 
 	fresh := f.ask(ctx, key)
@@ -122,7 +154,11 @@ func (f *Finder) controllerOf(ctx context.Context, namespace string, owner *meta
 		keep = keepAPIError
 	}
 	f.answers.Add(key, fresh, keep)
-	return fresh.controller, fresh.err
+	return fresh
+}
+
+func (f *Finder) answerOf(owner *metav1.PartialObjectMetadata) answer {
+	return answer{controller: metav1.GetControllerOf(owner), costLabels: Pick(owner.Labels, f.costLabels)}
 }
 
 // canExist spares the API server a name that it would answer with an error other than "not found".
@@ -142,7 +178,7 @@ func (f *Finder) ask(ctx context.Context, key ownerKey) answer {
 		// The owner is gone, and another object has its name.
 		return answer{}
 	default:
-		return answer{controller: metav1.GetControllerOf(object)}
+		return f.answerOf(object)
 	}
 }
 

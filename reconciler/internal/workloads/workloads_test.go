@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -56,9 +57,9 @@ func (s *store) podUnder(chain ...string) *corev1.Pod {
 
 func expectWorkload(t *testing.T, finder *Finder, pod *corev1.Pod, want string) {
 	t.Helper()
-	got, err := finder.Of(t.Context(), pod)
-	if err != nil || got != want {
-		t.Fatalf("got %q, %v; want %q", got, err, want)
+	got, err := finder.Of(t.Context(), pod, &corev1.Namespace{})
+	if err != nil || got.Workload != want {
+		t.Fatalf("got %q, %v; want %q", got.Workload, err, want)
 	}
 }
 
@@ -84,14 +85,14 @@ func TestAWorkloadIsTheLastInTheChainOfControllers(t *testing.T) {
 	} {
 		t.Run(want, func(t *testing.T) {
 			live := &store{}
-			expectWorkload(t, newFinder(&store{}, live, stoppedClock()), live.podUnder(chain...), want)
+			expectWorkload(t, NewFinder(&store{}, live, nil, stoppedClock()), live.podUnder(chain...), want)
 		})
 	}
 }
 
 func TestAChainEndsAtAnOwnerThatIsGoneOrInALoop(t *testing.T) {
 	live := &store{}
-	finder := newFinder(live, live, stoppedClock())
+	finder := NewFinder(live, live, nil, stoppedClock())
 
 	pod := live.podUnder("batch/v1 Job/train", "batch/v1 CronJob/nightly")
 	pod.OwnerReferences[0].UID = "an earlier Job of that name"
@@ -107,7 +108,7 @@ func TestAChainEndsAtAnOwnerThatIsGoneOrInALoop(t *testing.T) {
 func TestABurstCostsFewReads(t *testing.T) {
 	cached := &store{}
 	live := &store{}
-	finder := newFinder(cached, live, stoppedClock())
+	finder := NewFinder(cached, live, nil, stoppedClock())
 	for n := range 10_000 {
 		name := fmt.Sprint("Job/sweep-", n)
 		expectWorkload(t, finder, cached.podUnder("batch/v1 "+name), name)
@@ -121,10 +122,10 @@ func TestABurstCostsFewReads(t *testing.T) {
 func TestAnAPIErrorIsNoAnswer(t *testing.T) {
 	clock := stoppedClock()
 	live := &store{err: errors.New("etcd is busy")}
-	finder := newFinder(&store{}, live, clock)
+	finder := NewFinder(&store{}, live, nil, clock)
 	pod := live.podUnder("batch/v1 Job/nightly-29500000", "batch/v1 CronJob/nightly")
 	for range 100 {
-		if workload, err := finder.Of(t.Context(), pod); !errors.Is(err, live.err) || live.reads != 1 {
+		if workload, err := finder.Of(t.Context(), pod, &corev1.Namespace{}); !errors.Is(err, live.err) || live.reads != 1 {
 			t.Fatalf("got %q, %v, after %d reads", workload, err, live.reads)
 		}
 	}
@@ -132,4 +133,28 @@ func TestAnAPIErrorIsNoAnswer(t *testing.T) {
 	live.err = nil
 	clock.SetTime(clock.Now().Add(2 * keepAPIError))
 	expectWorkload(t, finder, pod, "CronJob/nightly")
+}
+
+func TestTheNearestCostLabelCounts(t *testing.T) {
+	live := &store{}
+	pod := live.podUnder("batch/v1 Job/train", "batch/v1 CronJob/nightly")
+	label := func(object string, labels map[string]string) {
+		owner := live.objects[object]
+		owner.Labels = labels
+		live.objects[object] = owner
+	}
+	pod.Labels = map[string]string{"a": "pod", "b": "", "other": "pod"}
+	label("Job/train", map[string]string{"a": "job", "b": "job"})
+	label("CronJob/nightly", map[string]string{"b": "cron", "c": "cron", "other": "cron"})
+	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{"c": "namespace", "d": "namespace", "other": "namespace"}}}
+
+	got, err := NewFinder(live, live, []string{"a", "b", "c", "d", "e"}, stoppedClock()).Of(t.Context(), pod, namespace)
+	want := Payer{
+		Workload:        "CronJob/nightly",
+		CostLabels:      map[string]string{"a": "pod", "b": "job", "c": "cron", "d": "namespace"},
+		NamespaceLabels: map[string]string{"c": "namespace", "d": "namespace"},
+	}
+	if diff := cmp.Diff(want, got); diff != "" || err != nil {
+		t.Errorf("the payer (-want +got), with the error %v:\n%s", err, diff)
+	}
 }

@@ -65,6 +65,7 @@ type flags struct {
 	accrueEvery    time.Duration
 	proxy          string
 	image          string
+	gpuSample      time.Duration
 }
 
 func parseFlags(args []string) flags {
@@ -77,6 +78,7 @@ func parseFlags(args []string) flags {
 	set.DurationVar(&f.accrueEvery, "accrue", time.Hour, "the time between two accrual passes")
 	set.StringVar(&f.proxy, "proxy", "", "the URL of a proxy for the API server; the test then registers the admission webhook")
 	set.StringVar(&f.image, "image", "", "the image for relays")
+	set.DurationVar(&f.gpuSample, "gpu-sample", 0, "the time between an agent's looks at its GPUs")
 	// A bad flag ends the process.
 	_ = set.Parse(args)
 	return f
@@ -118,16 +120,18 @@ func (m Manager) run(ctx context.Context, f flags) error {
 		}
 	}
 
+	m.Timing.GPUSample = f.gpuSample
 	mgr, err := reconciler.NewManager(ctx, restConfig, reconciler.Options{
-		Providers: slices.Concat(m.Providers, remotes),
-		Ledger:    ledger,
-		Endpoints: endpoints,
-		Image:     f.image,
-		TailDir:   filepath.Join(f.dataDir, "tails"),
-		Metrics:   prometheus.NewRegistry(),
-		Clock:     clock.RealClock{},
-		Timing:    m.Timing,
-		Accrual:   cron.Every(f.accrueEvery),
+		Providers:  slices.Concat(m.Providers, remotes),
+		Ledger:     ledger,
+		Endpoints:  endpoints,
+		Image:      f.image,
+		CostLabels: []string{"team", "project"},
+		TailDir:    filepath.Join(f.dataDir, "tails"),
+		Metrics:    prometheus.NewRegistry(),
+		Clock:      clock.RealClock{},
+		Timing:     m.Timing,
+		Accrual:    cron.Every(f.accrueEvery),
 	})
 	if err != nil {
 		return err

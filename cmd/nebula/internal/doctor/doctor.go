@@ -62,7 +62,7 @@ func (d *Doctor) Examine(ctx context.Context) []Finding {
 
 	d.checkNodes(ctx)
 	d.checkSources(ctx)
-	d.checkPoolsAndReports(ctx)
+	d.checkFleet(ctx)
 	d.checkLedger(ctx)
 	return d.findings
 }

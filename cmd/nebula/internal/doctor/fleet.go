@@ -59,13 +59,15 @@ func (d *Doctor) webhookSecretFault(ctx context.Context, name string) error {
 	return nil
 }
 
-func (d *Doctor) checkPoolsAndReports(ctx context.Context) {
+func (d *Doctor) checkFleet(ctx context.Context) {
 	var pools v1alpha1.NodePoolList
 	poolsErr := d.Cluster.List(ctx, &pools)
+	var budgets v1alpha1.BudgetList
+	budgetsErr := d.Cluster.List(ctx, &budgets)
 	var reports v1alpha1.CostReportList
 	reportsErr := d.Cluster.List(ctx, &reports)
 
-	fault := errors.Join(poolsErr, reportsErr)
+	fault := errors.Join(poolsErr, budgetsErr, reportsErr)
 	if fault == nil && len(pools.Items) == 0 {
 		fault = errors.New("there is none")
 	}
@@ -75,6 +77,9 @@ func (d *Doctor) checkPoolsAndReports(ctx context.Context) {
 
 	for _, pool := range pools.Items {
 		d.checkReady("NodePool", &pool)
+	}
+	for _, budget := range budgets.Items {
+		d.checkReady("Budget", &budget)
 	}
 	for _, report := range reports.Items {
 		d.checkReady("CostReport", &report)
@@ -109,7 +114,7 @@ func notReadyFix(object conditions.Getter) string {
 	case v1alpha1.PausedReason:
 		return "kubectl annotate nodepool " + object.GetName() + " " + v1alpha1.PausedAnnotation + "-"
 	case v1alpha1.BudgetExhaustedReason:
-		return "raise spec.budget.usd, or wait for the next period"
+		return "raise the budget's usd, or wait for the next period"
 	case v1alpha1.LedgerUnavailableReason:
 		return "mend the ledger"
 	default:

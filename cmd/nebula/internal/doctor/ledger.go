@@ -22,9 +22,8 @@ func (d *Doctor) checkLedger(ctx context.Context) {
 	d.record("the ledger", fault, "kubectl -n nebula-system logs deploy/nebula-manager; its volume may be full")
 
 	if fault == nil && marker.Gaps > 0 {
-		d.record("the ledger's history", errors.New("the ledger may lack runs, so pools with a budget launch nothing"),
-			"restore a backup if there is a newer one, and then: "+
-				"kubectl -n nebula-system exec deploy/nebula-manager -- nebula ledger acknowledge")
+		d.record("the ledger's history", errors.New("the ledger may lack runs, so nothing is launched under a budget"),
+			"restore a backup if there is a newer one, and then run `nebula ledger acknowledge`")
 	}
 
 	if d.DataDir != "" {

@@ -1,0 +1,72 @@
+package reconciler
+
+import (
+	"context"
+
+	"sigs.k8s.io/controller-runtime/pkg/event"
+
+	"github.com/nebula-gitops/nebula/reconciler/internal/budget"
+	"github.com/nebula-gitops/nebula/reconciler/internal/pool"
+	"github.com/nebula-gitops/nebula/reconciler/internal/quota"
+	"github.com/nebula-gitops/nebula/reconciler/internal/spend"
+)
+
+// addSpending adds accrual, and the controller that enforces limits and budgets.
+func (w *wiring) addSpending(ctx context.Context) error {
+	passes := make(chan event.TypedGenericEvent[struct{}], 1)
+	mirror := spend.NewMirror(w.cached, w.lastSeen, w.Clock)
+	accruer := &spend.Accruer{
+		Ledger:   w.Ledger,
+		Claims:   w.cached,
+		Schedule: w.Accrual,
+		Meter:    spend.NewMeter(ctx, w.Ledger, w.Metrics, w.CostLabels),
+		Mirror:   mirror,
+		GPUTimes: w.gpus.Times,
+		Clock:    w.Clock,
+		Recheck:  w.Timing.Recheck,
+		Passes:   passes,
+	}
+	w.Ledger.SetCostLabels(w.CostLabels)
+	// Budgets must start from a ledger that has been compared with the cluster's marker.
+	// If this pass fails, so will the accruer's first one, which says why.
+	_, _ = w.Ledger.Accrue(ctx, w.live, w.Clock.Now())
+	if err := w.start(accruer, mirror); err != nil {
+		return err
+	}
+	if err := w.Metrics.Register(w.gpus); err != nil {
+		return err
+	}
+	reader := &quota.Reader{Tracker: w.tracker, Pools: w.cached, Accruals: passes}
+	if err := reader.SetupWithManager(w.mgr); err != nil {
+		return err
+	}
+	w.quota = &quota.Controller{Tracker: w.tracker, Pools: w.cached}
+	return w.quota.SetupWithManager(w.mgr)
+}
+
+func (w *wiring) addPools(context.Context) error {
+	controller := &pool.Controller{
+		Client:    w.cached,
+		Live:      w.live,
+		Catalog:   w.catalog,
+		Quota:     w.tracker,
+		Blocklist: w.blocklist,
+		Providers: w.providers,
+		Events:    w.events,
+		Metrics:   budget.NewPoolMetrics(w.Metrics),
+		Clock:     w.Clock,
+	}
+	return controller.SetupWithManager(w.mgr, w.quota.Subscribe())
+}
+
+func (w *wiring) addBudgets(context.Context) error {
+	controller := &budget.Controller{
+		Client:     w.cached,
+		Quota:      w.tracker,
+		CostLabels: w.CostLabels,
+		Events:     w.events,
+		Metrics:    budget.NewMetrics(w.Metrics),
+		Clock:      w.Clock,
+	}
+	return controller.SetupWithManager(w.mgr, w.quota.Subscribe())
+}
