@@ -21,8 +21,6 @@ import (
 	"github.com/nebula-gitops/nebula/test/internal/stack"
 )
 
-// inManager begins a nebula command that runs in the manager's Pod, where the ledger is.
-
 // t4USDPerHour is the price in Modal's rate card of a T4, with the least CPU and memory that a sandbox has.
 const t4USDPerHour = 0.5904 + 0.125*0.141912 + 0.125*0.024012
 
