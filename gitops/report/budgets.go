@@ -118,7 +118,7 @@ func writeBudgetTable(page *markdown.Page, heading string, budgets []budget) {
 	}
 
 	page.Heading(heading)
-	page.Table([]string{"of", "period"}, []string{"budget", "spent", "used", "forecast"})
+	page.Table([]string{"scope", "period"}, []string{"budget", "spent", "used", "forecast"})
 	for _, budget := range budgets {
 		usd := format.PrecisionFor(budget.limit)
 		spent := usd.Dollars(budget.spent)

@@ -20,10 +20,15 @@ func (f *figures) writeIdleGPUs(page *markdown.Page) {
 	}
 	owner := f.owners()[0]
 	page.Heading("Idle GPUs")
-	f.writeIdleTable(page, owner)
-	if owner != "workload" {
-		f.writeIdleTable(page, "workload", owner)
+	if owner == "workload" {
+		f.writeIdleTable(page, owner)
+		return
 	}
+	// With one owner, as in a statement, that table would only repeat the headline.
+	if len(f.sumOwn(f.charges, owner).Groups()) > 1 {
+		f.writeIdleTable(page, owner)
+	}
+	f.writeIdleTable(page, "workload", owner)
 }
 
 func (f *figures) writeIdleTable(page *markdown.Page, by ...string) {
@@ -117,6 +122,6 @@ func (f *figures) writeIdleCaveat(page *markdown.Page) {
 	if f.totals.GPUHours == 0 {
 		return
 	}
-	page.Item("The agent sampled %s of the GPU-hours. The rest is unknown, and does not count as idle.",
+	page.Item("The agent sampled %s of the GPU-hours. Time with no sample is unknown, and never counts as idle.",
 		format.Percent(f.totals.GPUUse.SampledHours/f.totals.GPUHours))
 }

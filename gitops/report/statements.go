@@ -96,7 +96,7 @@ func (b budget) isOnlyFor(dimension, value string) bool {
 }
 
 var (
-	unsafeInName = regexp.MustCompile(`[^a-z0-9._-]+|^[._-]+`)
+	unsafeInName = regexp.MustCompile(`^[^a-z0-9]+|[^a-z0-9._-]+`)
 	// Windows has no file of these names, whatever its extension.
 	deviceName = regexp.MustCompile(`^(con|prn|aux|nul|com[0-9]|lpt[0-9])(\.|$)`)
 )

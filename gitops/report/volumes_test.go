@@ -71,7 +71,7 @@ func TestVolumesByOwnerAndThoseThatWereWaste(t *testing.T) {
 		"| vision | ml/forgotten | 280.0 | $20.16 |",
 		"| speech | ml/sizeless | 0.0 | unpriced |",
 		// The volumes count in the budget, and in its forecast.
-		"| training | 2026-12 | $500.00 | $115.60 | 23% | $189.39 |",
+		"| NodePool training | 2026-12 | $500.00 | $115.60 | 23% | $189.39 |",
 		// Only the run is placed again.
 		"**$2.98** (43% of NodePool training)",
 		"leaves out 1 volume with no price",

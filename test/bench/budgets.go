@@ -37,7 +37,7 @@ func measureBudgets(ctx context.Context) error {
 
 	return inNewCluster(ctx, withHistory, func(ctx context.Context, c *cluster) error {
 		prefix := fmt.Sprintf("%d Budgets, %d runs: ", budgetCount, budgetedRuns)
-		if err := c.measureNewBudgets(ctx, prefix); err != nil {
+		if err := c.addBudgets(ctx); err != nil {
 			return err
 		}
 		if err := c.addTeamPods(ctx, livePods, teamName); err != nil {
@@ -49,7 +49,19 @@ func measureBudgets(ctx context.Context) error {
 		if err := c.measurePass(ctx, prefix); err != nil {
 			return err
 		}
-		return c.measureStartUnderBudgets(ctx, prefix)
+		if err := c.measureStart(ctx, prefix+"one Pod's start"); err != nil {
+			return err
+		}
+		if err := c.measureNewBudget(ctx, prefix); err != nil {
+			return err
+		}
+		if err := c.addTeamPods(ctx, heldPods, func(int) string { return heldTeam }); err != nil {
+			return err
+		}
+		if err := c.awaitWaiting(ctx, heldPods); err != nil {
+			return err
+		}
+		return c.measureStart(ctx, fmt.Sprintf("%sthe same, beside %d held Pods", prefix, heldPods))
 	})
 }
 
@@ -67,20 +79,15 @@ func newBudget(team string, n int, usd int32) *v1alpha1.Budget {
 	return budget
 }
 
-// measureNewBudgets creates the Budgets, and times how long it is until each has counted its earlier runs.
-func (c *cluster) measureNewBudgets(ctx context.Context, prefix string) error {
-	began := time.Now()
+// addBudgets returns once each team has a Budget that has counted its earlier runs.
+func (c *cluster) addBudgets(ctx context.Context) error {
 	err := inParallel(budgetCount, func(n int) error {
 		return c.Client.Create(ctx, newBudget(teamName(n), n, 100_000_000))
 	})
 	if err != nil {
 		return err
 	}
-	if err := c.awaitCounted(ctx); err != nil {
-		return err
-	}
-	show(figure{name: prefix + "all made and counted", value: time.Since(began).Seconds(), unit: "s", target: 30})
-	return nil
+	return c.awaitCounted(ctx)
 }
 
 func (c *cluster) awaitCounted(ctx context.Context) error {
@@ -159,39 +166,24 @@ func (c *cluster) afterNextPass(ctx context.Context) (string, error) {
 	return c.manager.Page(ctx, "/metrics")
 }
 
-func (c *cluster) measureStartUnderBudgets(ctx context.Context, prefix string) error {
+func (c *cluster) measureStart(ctx context.Context, name string) error {
 	millis, err := c.medianMillisToReady(ctx, prepareNothing)
 	if err != nil {
 		return err
 	}
-	show(figure{name: prefix + "one Pod's start", value: millis, unit: "ms", target: latencyTargetMillis})
-
-	if err := c.addHeldTeam(ctx); err != nil {
-		return err
-	}
-	beside, err := c.medianMillisToReady(ctx, prepareNothing)
-	if err != nil {
-		return err
-	}
-	show(figure{
-		name:   fmt.Sprintf("%sthe same, beside %d held Pods", prefix, heldPods),
-		value:  beside,
-		unit:   "ms",
-		target: latencyTargetMillis,
-	})
+	show(figure{name: name, value: millis, unit: "ms", target: latencyTargetMillis})
 	return nil
 }
 
-// addHeldTeam returns once a team's Pods wait on its Budget, in the same pool as the timed Pods.
-func (c *cluster) addHeldTeam(ctx context.Context) error {
+// measureNewBudget gives the held team a Budget of nothing, and times the reading of its whole quarter.
+func (c *cluster) measureNewBudget(ctx context.Context, prefix string) error {
+	began := time.Now()
 	if err := c.Client.Create(ctx, newBudget(heldTeam, 0, 0)); err != nil {
 		return err
 	}
 	if err := c.awaitCounted(ctx); err != nil {
 		return err
 	}
-	if err := c.addTeamPods(ctx, heldPods, func(int) string { return heldTeam }); err != nil {
-		return err
-	}
-	return c.awaitWaiting(ctx, heldPods)
+	show(figure{name: prefix + "a new Budget's first count", value: time.Since(began).Seconds(), unit: "s", target: 10})
+	return nil
 }

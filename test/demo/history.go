@@ -99,7 +99,7 @@ var (
 	}
 )
 
-// id serves as the UID of a run's claim, the name of its Pod and the id of its instance.
+// id serves as the UID of a run's claim, the name and the UID of its Pod, and the id of its instance.
 func (w sampleWorkload) id(start time.Time) string {
 	return fmt.Sprintf("sample-%s-%d", w.team, start.Unix())
 }
@@ -110,7 +110,7 @@ func (w sampleWorkload) run(start time.Time, length time.Duration, outcome v1alp
 	return v1alpha1.NodeClaim{
 		ObjectMeta: metav1.ObjectMeta{UID: types.UID(id), CreationTimestamp: metav1.NewTime(start)},
 		Spec: v1alpha1.NodeClaimSpec{
-			PodRef:          v1alpha1.PodRef{Namespace: sampleNamespace, Name: id},
+			PodRef:          v1alpha1.PodRef{Namespace: sampleNamespace, Name: id, UID: types.UID(id)},
 			Workload:        w.name,
 			PoolRef:         w.pool,
 			Provider:        "local",
@@ -148,6 +148,8 @@ func sampleHistory(firstMonday time.Time) []v1alpha1.NodeClaim {
 	refused := largeModel.run(secondMonday.Add(2*day+9*hour), 0, v1alpha1.ReasonNoCapacity)
 	refused.Status.StartedAt = nil
 	refused.Status.InstanceID = ""
+	secondTry := largeModel.run(secondMonday.Add(2*day+11*hour), 23*hour, v1alpha1.ReasonCompleted)
+	secondTry.Spec.PodRef = refused.Spec.PodRef
 
 	slowTeardown := largeModel.run(secondMonday.Add(3*day+12*hour), 22*hour, v1alpha1.ReasonCompleted)
 	slowTeardown.Status.FinishedAt = &metav1.MicroTime{Time: slowTeardown.Status.EndedAt.Add(-25 * time.Minute)}
@@ -165,7 +167,7 @@ func sampleHistory(firstMonday time.Time) []v1alpha1.NodeClaim {
 		largeModel.run(secondMonday.Add(day+10*hour), 9*hour, v1alpha1.ReasonError),
 		refused,
 		largeModel.run(secondMonday.Add(2*day+10*hour), 12*time.Minute, v1alpha1.ReasonStartError),
-		largeModel.run(secondMonday.Add(2*day+11*hour), 23*hour, v1alpha1.ReasonCompleted),
+		secondTry,
 		slowTeardown,
 		unpricedTrial.run(secondMonday.Add(4*day+15*hour), hour, v1alpha1.ReasonCompleted),
 		parameterSweep.run(secondMonday.Add(9*hour), 11*hour, v1alpha1.ReasonPreempted),
