@@ -155,18 +155,18 @@ func (c Charge) GPUUse() GPUUse {
 		return GPUUse{}
 	}
 	use := GPUUse{SpareCost: c.Cost.Share(catalog.Rate(c.SpareGPUs()), catalog.Rate(c.GPUs()))}
-	given := time.Duration(c.Shape.Accelerator.Count)
+	given := c.Shape.Accelerator.Count
 	if c.GPUTime.SampledAt.IsZero() || given == 0 {
 		return use
 	}
 
 	// An agent belongs to its workload, so its sums count only as far as the provider's times allow.
-	most := c.Span.Length() * given
+	most := c.Span.Length() * time.Duration(given)
 	from := c.gpuTimeBefore(c.Span.From)
 	to := c.gpuTimeBefore(c.Span.To)
 	idle := min(to.Idle-from.Idle, most)
 	sampled := min(idle+to.Busy-from.Busy, most)
-	untouched := min(sampled/given*time.Duration(c.GPUTime.Untouched), idle)
+	untouched := min(sampled/time.Duration(given)*time.Duration(c.GPUTime.Untouched), idle)
 
 	use.SampledHours = sampled.Hours()
 	use.IdleHours = idle.Hours()

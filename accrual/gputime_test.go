@@ -13,8 +13,8 @@ import (
 )
 
 // sample books sums in GPU-hours for the claim a.
-func (l *ledger) sample(hour float64, idle, busy time.Duration) {
-	sums := accrual.GPUTime{SampledAt: at(hour), Idle: idle * time.Hour, Busy: busy * time.Hour}
+func (l *ledger) sample(hour float64, idle, busy int) {
+	sums := accrual.GPUTime{SampledAt: at(hour), Idle: time.Duration(idle) * time.Hour, Busy: time.Duration(busy) * time.Hour}
 	ok(l, l.BookGPUTimes(l.Context(), map[types.UID]accrual.GPUTime{"a": sums}))
 }
 

@@ -107,12 +107,12 @@ func TestEveryBudgetHasARowAndNoneCrowdsOutTheCaveats(t *testing.T) {
 }
 
 func TestIdleDollarsHaveOwnersAndWhatWasNotSampledHasNone(t *testing.T) {
-	sampled := func(claim v1alpha1.NodeClaim, idle, busy time.Duration, untouched int32) v1alpha1.NodeClaim {
+	sampled := func(claim v1alpha1.NodeClaim, idle, busy int64, untouched int32) v1alpha1.NodeClaim {
 		claim.Spec.Accelerator = "H100:2"
 		claim.Status.GPUTime = &v1alpha1.GPUTime{
 			SampledAt:  *claim.Status.EndedAt,
-			IdleMillis: (idle * time.Hour).Milliseconds(),
-			BusyMillis: (busy * time.Hour).Milliseconds(),
+			IdleMillis: idle * time.Hour.Milliseconds(),
+			BusyMillis: busy * time.Hour.Milliseconds(),
 			Untouched:  untouched,
 		}
 		return claim

@@ -38,9 +38,7 @@ func (w *world) teamBudget(name, label string, usd int32, changes ...func(*v1alp
 	return budget
 }
 
-func onExhausted(action v1alpha1.BudgetAction) func(*v1alpha1.BudgetSpec) {
-	return func(spec *v1alpha1.BudgetSpec) { spec.OnExhausted = action }
-}
+func terminating(spec *v1alpha1.BudgetSpec) { spec.OnExhausted = v1alpha1.Terminate }
 
 func teamGPUs(gpus int32) func(*v1alpha1.BudgetSpec) {
 	return func(spec *v1alpha1.BudgetSpec) { spec.Limits.GPUs = &gpus }
@@ -116,9 +114,9 @@ func (w *world) kubectl(args ...string) string {
 func TestAPodCanNeitherDodgeItsTeamsBudgetNorDrainAnothers(t *testing.T) {
 	w := newWorld(t, dear)
 	w.kubectl("label", "namespace", w.Namespace, "team=vision")
-	vision := w.teamBudget("vision", "team=vision", 1_000_000, onExhausted(v1alpha1.Terminate))
-	speech := w.teamBudget("speech", "team=speech", 1, onExhausted(v1alpha1.Terminate))
-	typo := w.teamBudget("typo", "taem=vision", 0, onExhausted(v1alpha1.Terminate))
+	vision := w.teamBudget("vision", "team=vision", 1_000_000, terminating)
+	speech := w.teamBudget("speech", "team=speech", 1, terminating)
+	typo := w.teamBudget("typo", "taem=vision", 0, terminating)
 	w.says(typo, "not in the manager's --cost-labels")
 
 	pod := w.running("train", team("speech"), policy(corev1.RestartPolicyAlways))
@@ -140,7 +138,7 @@ func TestALabelOnAJobCountsAndItsBudgetEndsNoOtherPod(t *testing.T) {
 	job := &batchv1.Job{ObjectMeta: w.Meta("train"), Spec: batchv1.JobSpec{Template: w.Template("train", corev1.RestartPolicyNever)}}
 	job.Labels = map[string]string{"team": "vision"}
 	job.Spec.BackoffLimit = new(int32(0))
-	w.teamBudget("vision", "team=vision", 1, onExhausted(v1alpha1.Terminate))
+	w.teamBudget("vision", "team=vision", 1, terminating)
 	w.Create(job)
 
 	w.awaitStates(w.alpha, running, ended)

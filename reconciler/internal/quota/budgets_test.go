@@ -44,10 +44,10 @@ func (f *fixture) teamPod(name, team string) *corev1.Pod {
 }
 
 // spend books a run of a team's that has cost $10 an hour, and whose claim is gone.
-func (f *fixture) spend(team string, hours time.Duration) {
+func (f *fixture) spend(team string, hours int) {
 	claim := f.gets(f.teamPod(fmt.Sprint("past-", f.clock.Now().Unix()), team), 1, "10")
 	f.start(claim)
-	f.clock.Step(hours * time.Hour)
+	f.clock.Step(time.Duration(hours) * time.Hour)
 	f.end(claim)
 	if _, err := f.ledger.Book(f.Context(), f.clock.Now(), *claim); err != nil {
 		f.Fatal(err)
