@@ -27,7 +27,7 @@ func TestIdleTimeFallsInThePeriodThatHadIt(t *testing.T) {
 	// Its two GPUs cost $5 an hour each. They work for 10 hours, idle for 10, and are not sampled for 10.
 	claim := running("a", "10", at(0))
 	l.book(at(0), claim)
-	for hour := range time.Duration(20) {
+	for hour := range 20 {
 		l.sample(float64(hour+1), 2*max(hour-9, 0), 2*min(hour+1, 10))
 	}
 	l.sample(30, 20, 20)

@@ -201,7 +201,7 @@ func describeCost(cost explain.Cost) string {
 		text += " so far, without those that have yet to end"
 	}
 	if cost.UnknownPods > 0 {
-		text += fmt.Sprintf(". That leaves out the Pods that were deleted or had no price: %d", cost.UnknownPods)
+		text += fmt.Sprintf(". That leaves out the Pods that are gone or show no cost: %d", cost.UnknownPods)
 	}
 	return text + "."
 }

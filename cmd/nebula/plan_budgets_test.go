@@ -44,6 +44,11 @@ func TestAPlanShowsWhatABudgetWouldHoldOrEnd(t *testing.T) {
 			fleetWith("b", "selector: {}, usd: 5, onExhausted: Terminate"),
 			[]string{"Ends 2 running Pods of Budget b"},
 		},
+		"a spent one's selector widens": {
+			fleetWith("b", "selector: {namespaces: [ml]}, usd: 5"),
+			fleetWith("b", "selector: {namespaces: [ml, dev]}, usd: 5"),
+			[]string{"Holds the new Pods of Budget b", "If Budget b holds a Pod now that it will no longer select, that Pod starts."},
+		},
 		"its limit is too low": {none, vision("usd: 9000, limits: {gpus: 4}"), []string{
 			"Holds the new Pods of Budget vision: with 16 GPUs", "Would no longer fit", "more by itself than Budget vision's limits.gpus of 4",
 		}},

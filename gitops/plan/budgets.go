@@ -98,6 +98,8 @@ func (f *effectFinder) addBudget(change policyChange) {
 		f.add(endsPods, "Ends %s of %s at once, and holds new ones: %s.", format.Count(len(running), "running Pod"), name, status)
 	case status.exhausted() && !old.exhausted():
 		f.add(holdsPods, "Holds the new Pods of %s at once: %s.", name, status)
+	case old.exhausted() && f.statusOf(change.reselected).exhausted():
+		f.add(releasesPods, "If %s holds a Pod now that it will no longer select, that Pod starts.", name)
 	case old.exhausted() && !status.exhausted():
 		f.add(releasesPods, "Lets the waiting Pods of %s start, which its spent budget holds now.", name)
 	case status.tighterThan(old) && !status.exhausted():

@@ -123,7 +123,7 @@ func (f *effectFinder) addMaxIdle(before, after *v1alpha1.NodePool) {
 	old := before.Spec.Limits.MaxIdle
 	maxIdle := after.Spec.Limits.MaxIdle
 	if maxIdle != nil && (old == nil || maxIdle.Duration < old.Duration) {
-		f.add(endsPods, "Ends each Pod of NodePool %s whose GPUs are idle for %s, also one that runs now.", after.Name, maxIdle.Duration)
+		f.add(endsPods, "Ends each Pod of NodePool %s whose GPUs are idle for %s, also one that runs now under the agent.", after.Name, maxIdle.Duration)
 	}
 }
 

@@ -12,6 +12,8 @@ import (
 type policyChange struct {
 	before scopes.Policy
 	after  scopes.Policy
+	// reselected is the Budget that keeps the name with another selector, if there is one.
+	reselected scopes.Policy
 }
 
 // policyChanges returns those of each pool that stays, and of each Budget.
@@ -50,7 +52,11 @@ func pairBudgets(before, after []scopes.Policy) []policyChange {
 		changes = append(changes, policyChange{before: withoutBounds(added), after: added})
 	}
 	for _, removed := range old {
-		changes = append(changes, policyChange{before: removed, after: withoutBounds(removed)})
+		change := policyChange{before: removed, after: withoutBounds(removed)}
+		if at := slices.IndexFunc(after, func(policy scopes.Policy) bool { return policy.Scope == removed.Scope }); at >= 0 {
+			change.reselected = after[at]
+		}
+		changes = append(changes, change)
 	}
 	return changes
 }

@@ -61,8 +61,8 @@ func (f *figures) lateNews(runs int) string {
 	return strings.Join(parts, " and ")
 }
 
-// writeCaveats takes the name of the CSV file that goes with the page.
-func (f *figures) writeCaveats(page *markdown.Page, csvName string) {
+// writeCaveats takes the names of the two CSV files that go with the page.
+func (f *figures) writeCaveats(page *markdown.Page, csvName, unpricedName string) {
 	sums := caveatsOf(f.charges)
 
 	page.Heading("What to doubt")
@@ -73,11 +73,11 @@ func (f *figures) writeCaveats(page *markdown.Page, csvName string) {
 	}
 	if f.totals.Unpriced > 0 {
 		page.Item("**The total leaves out %s with no price**, listed in %s.",
-			format.Count(f.totals.Unpriced, "run"), markdown.Escape(f.fileName()+"-unpriced.csv"))
+			format.Count(f.totals.Unpriced, "run"), markdown.Escape(unpricedName))
 	}
 	if unpriced := volumeCount(f.charges, func(c accrual.Charge) bool { return !c.Priced() }); unpriced > 0 {
 		page.Item("**The total leaves out %s with no price**, listed in %s.",
-			format.Count(unpriced, "volume"), markdown.Escape(f.fileName()+"-unpriced.csv"))
+			format.Count(unpriced, "volume"), markdown.Escape(unpricedName))
 	}
 	if volumeCount(f.charges, func(c accrual.Charge) bool { return c.Provider == "modal" }) > 0 {
 		page.Item("Modal bills for what a volume stores, which Nebula cannot see. The total has the size that each PVC asks for.")
@@ -97,6 +97,10 @@ func (f *figures) writeCaveats(page *markdown.Page, csvName string) {
 	if sums.disputed > 0 && len(f.policy.Budgets) > 0 {
 		page.Item("%s has a cost label that differs from its namespace's. Budgets count it by the namespace, and the other tables by its own label.",
 			f.usd.Dollars(sums.disputed))
+	}
+	if f.chargedToOthers > 0 && len(f.budgets) > 0 {
+		page.Item("The Budgets also count %s that was spent in this owner's namespaces under another's label. That is in the other's statement.",
+			f.usd.Dollars(f.chargedToOthers))
 	}
 	f.writeIdleCaveat(page)
 	if sources := largest(sums.byPriceSource, 3); len(sources) > 0 {

@@ -30,11 +30,12 @@ type statementDocument struct {
 	Title    string `json:"title"`
 	Markdown string `json:"markdown"`
 	CSV      string `json:"csv"`
+	Unpriced string `json:"unpriced,omitempty"`
 }
 
 // render fills in the figures from the ledger, and writes their document.
-func render(f *figures, view accrual.View, statement accrual.Statement) (document, error) {
-	if err := f.gather(view, statement); err != nil {
+func render(f *figures, view accrual.View, booked accrual.Statement) (document, error) {
+	if err := f.gather(view, booked); err != nil {
 		return document{}, err
 	}
 	priced, unpriced, err := f.focusFiles()
@@ -43,12 +44,9 @@ func render(f *figures, view accrual.View, statement accrual.Statement) (documen
 	}
 
 	statements := f.statements()
-	doc := document{Title: f.title(), Markdown: f.markdown(statements), CSV: priced}
-	if f.totals.Unpriced+f.totals.UnpricedVolumes > 0 {
-		doc.Unpriced = unpriced
-	}
-	for _, owned := range statements {
-		rendered, err := owned.render()
+	doc := document{Title: f.title(), Markdown: f.markdown(statements), CSV: priced, Unpriced: unpriced}
+	for _, statement := range statements {
+		rendered, err := statement.render()
 		if err != nil {
 			return document{}, err
 		}
@@ -58,6 +56,7 @@ func render(f *figures, view accrual.View, statement accrual.Statement) (documen
 }
 
 // focusFiles writes the volumes and the runs that started as two CSV files: those that have a price, and those that do not.
+// The second is empty if there are none.
 func (f *figures) focusFiles() (string, string, error) {
 	var priced, unpriced strings.Builder
 	pricedRows := accrual.NewFOCUS(&priced, f.report.Spec.BillingAccounts)
@@ -76,6 +75,9 @@ func (f *figures) focusFiles() (string, string, error) {
 	if err := pricedRows.Flush(); err != nil {
 		return "", "", err
 	}
+	if f.totals.Unpriced+f.totals.UnpricedVolumes == 0 {
+		return priced.String(), "", nil
+	}
 	if err := unpricedRows.Flush(); err != nil {
 		return "", "", err
 	}
@@ -89,7 +91,11 @@ func (d document) files(stem string) []forge.File {
 		files = append(files, forge.File{Path: stem + "-unpriced.csv", Content: []byte(d.Unpriced)})
 	}
 	for _, statement := range d.Statements {
-		files = append(files, pageAndCSV(stem+"/"+statement.Name, statement.Title, statement.Markdown, statement.CSV)...)
+		own := stem + "/" + statement.Name
+		files = append(files, pageAndCSV(own, statement.Title, statement.Markdown, statement.CSV)...)
+		if statement.Unpriced != "" {
+			files = append(files, forge.File{Path: own + unpricedOfStatement, Content: []byte(statement.Unpriced)})
+		}
 	}
 	return files
 }

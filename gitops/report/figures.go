@@ -30,7 +30,7 @@ type figures struct {
 
 	// charges has the period's own charges, and then the adjustments to closed periods.
 	charges []accrual.Charge
-	// cost is the statement's total, which the report is headed with.
+	// cost is the total that the page is headed with.
 	cost   catalog.Money
 	totals accrual.Total
 	// previous has the charges of the period before, as far into it as this one has got.
@@ -39,12 +39,15 @@ type figures struct {
 	unused   accrual.Unused
 	budgets  []budget
 	usd      format.Precision
+
+	// chargedToOthers is set only in an owner's statement. It was spent in that owner's namespaces, under another's label.
+	chargedToOthers catalog.Money
 }
 
-// gather takes in the period's statement, and reads from the ledger what the report compares it with.
-func (f *figures) gather(view accrual.View, statement accrual.Statement) error {
-	f.charges = statement.Charges
-	f.cost = statement.Total
+// gather takes in what is booked for the period, and reads from the ledger what the report compares it with.
+func (f *figures) gather(view accrual.View, booked accrual.Statement) error {
+	f.charges = booked.Charges
+	f.cost = booked.Total
 	for _, charge := range f.charges {
 		f.totals.Add(charge)
 	}

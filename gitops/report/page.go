@@ -58,7 +58,7 @@ func (f *figures) markdown(statements []statement) string {
 		}
 	}
 
-	f.writeCaveats(page, f.fileName()+".csv")
+	f.writeCaveats(page, f.fileName()+".csv", f.fileName()+"-unpriced.csv")
 	f.writeStatements(page, statements)
 	f.writeMoreBudgets(page)
 	return page.String()

@@ -18,6 +18,8 @@ const (
 	maxStatements = 500
 	// otherOwners stands for all who come after those. Like accrual.Unallocated, it is no label's value.
 	otherOwners = "(others)"
+	// unpricedOfStatement ends the name of a statement's second CSV. No owner's name can end so.
+	unpricedOfStatement = "~unpriced.csv"
 )
 
 // statement is one owner's part of a report. Its cost is rounded so that all of a report's statements add up to its total.
@@ -51,6 +53,9 @@ func (f *figures) statements() []statement {
 		if own := byOwner[charge.Dimension(by)]; own != nil {
 			own.charges = append(own.charges, charge)
 			own.totals.Add(charge)
+		}
+		if host := byOwner[charge.NamespaceLabels[by]]; host != nil && host != byOwner[charge.Dimension(by)] && !charge.Adjustment {
+			host.chargedToOthers += charge.Cost
 		}
 	}
 	for _, charge := range f.previous {
@@ -107,16 +112,23 @@ func (s statement) name() string {
 		return "_" + strings.Trim(s.owner, "()")
 	}
 	safe := unsafeInName.ReplaceAllString(strings.ToLower(s.owner), "")
-	if safe == s.owner && !deviceName.MatchString(safe) {
+	if safe == s.owner && !isReserved(safe) {
 		return safe
 	}
 	return fmt.Sprintf("%.63s~%.4x", strings.ReplaceAll(safe, ".", "-"), sha256.Sum256([]byte(s.owner)))
 }
 
+// isReserved reports whether a CSV file of that name would keep the repository from being checked out, or from being synced.
+func isReserved(name string) bool {
+	// Sync takes a file that is named after a provider for a price file in the wrong place.
+	file := catalog.File{Name: name + ".csv"}
+	return deviceName.MatchString(name) || slices.Contains(catalog.Providers(), file.Provider())
+}
+
 func (s statement) render() (statementDocument, error) {
-	priced, _, err := s.focusFiles()
+	priced, unpriced, err := s.focusFiles()
 	title := fmt.Sprintf("Statement of %s %s, %s: %s", s.report.Spec.StatementsBy, s.owner, s.periodTitle(), s.usd.Dollars(s.cost))
-	return statementDocument{Name: s.name(), Title: title, Markdown: s.markdown(), CSV: priced}, err
+	return statementDocument{Name: s.name(), Title: title, Markdown: s.markdown(), CSV: priced, Unpriced: unpriced}, err
 }
 
 // markdown leaves out what only the platform team can act on, such as failover and edits to pools.
@@ -139,7 +151,7 @@ func (s statement) markdown() string {
 	s.writeUntouchedGPUs(page)
 	s.writeWaste(page, waste)
 	s.writeUnusedVolumes(page, unused)
-	s.writeCaveats(page, s.name()+".csv")
+	s.writeCaveats(page, s.name()+".csv", s.name()+unpricedOfStatement)
 	return page.String()
 }
 

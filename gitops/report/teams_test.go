@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -80,6 +81,34 @@ func TestAStatementHasItsOwnersBudgetAndNothingOfOthers(t *testing.T) {
 	has(t, page, "# Statement of team vision, 2026-W51: $300.00", "against $100.00 in 2026-W50", row, "ml/Job/detect", "vision.csv")
 	if both := page + files["reports/2026-W51/vision.csv"]; len(files) != 6 || strings.Contains(both, "speech") || strings.Contains(both, "transcribe") {
 		t.Errorf("there are %d files, and vision's are:\n%s", len(files), both)
+	}
+}
+
+func TestAStatementAccountsForWhatItsTotalLacks(t *testing.T) {
+	guest := run("guest", "speech", 0, 5, v1alpha1.ReasonCompleted)
+	guest.Spec.NamespaceLabels = map[string]string{"team": "vision"}
+	unpriced := run("trial", "vision", 0, 1, v1alpha1.ReasonCompleted)
+	unpriced.Spec.PriceUSDPerHour = ""
+	ledger := ledgerOf(t, []v1alpha1.NodeClaim{guest, unpriced, run("detect", "vision", 0, 1, v1alpha1.ReasonCompleted)})
+	doc := renderWeek(t, ledger, statementsByTeam, withBudget("vision", 100, v1alpha1.Weekly))
+
+	files := map[string]string{}
+	for _, file := range storedAndRead(t, doc).files("w") {
+		files[file.Path] = string(file.Content)
+	}
+	has(t, files["w/vision.md"], "2026-W51: $10.00", "| $100.00 | $60.00 |", "The Budgets also count $50.00", "unpriced.csv")
+	has(t, files["w/vision~unpriced.csv"], "Job/trial")
+	if _, exists := files["w/speech~unpriced.csv"]; exists {
+		t.Error("a team with no unpriced run has a file for them")
+	}
+}
+
+func TestAStatementIsNeverTakenForAPriceFile(t *testing.T) {
+	for _, provider := range catalog.Providers() {
+		file := catalog.File{Name: statement{owner: provider}.name() + ".csv"}
+		if slices.Contains(catalog.Providers(), file.Provider()) {
+			t.Errorf("sync would refuse %s", file.Name)
+		}
 	}
 }
 

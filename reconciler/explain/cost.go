@@ -19,7 +19,7 @@ type Cost struct {
 	USD catalog.Money `json:"usd"`
 	// Pods counts those that have ended and are in USD.
 	Pods int `json:"pods"`
-	// UnknownPods counts those that have ended and are not, as they were deleted or had no price.
+	// UnknownPods counts those that have ended and are not, as they are gone or show no cost.
 	UnknownPods int `json:"unknownPods"`
 	// Final is false while a Job goes on.
 	Final bool `json:"final"`

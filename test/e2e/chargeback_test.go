@@ -70,7 +70,7 @@ func TestAnEngineerLearnsWhatTheirJobCost(t *testing.T) {
 	pods := e.Pods()
 	e.Delete(&pods[len(pods)-1])
 	e.Gone(&pods[len(pods)-1])
-	e.Contains(nebula("explain", "job/train"), "for 2 Pods. That leaves out the Pods that were deleted or had no price: 1.")
+	e.Contains(nebula("explain", "job/train"), "for 2 Pods. That leaves out the Pods that are gone or show no cost: 1.")
 }
 
 func TestABudgetComesFromGitWithAPlanAndItsTeamGetsAStatement(t *testing.T) {

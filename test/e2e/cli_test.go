@@ -46,7 +46,7 @@ func TestCostInEveryFormat(t *testing.T) {
 	for format, want := range map[string]string{
 		"table": "TEAM RUNS GPU_HOURS COST_USD vision 1 2.000 8.0000 (unallocated) 1 0.250 1.0000 TOTAL 2 2.250 9.0000",
 		"csv":   "team,runs,gpu_hours,cost_usd vision,1,2,8 (unallocated),1,0.25,1",
-		"json":  `{ "totalUSD": "9", "volumesUSD": "0", "unpricedVolumes": 0, "unpricedRuns": 0, "estimatedRuns": 0, "doubtUSD": "0", "gaps": [], "rows": [ { "group": { "team": "vision" }, "costUSD": "8",`,
+		"json":  `{ "totalUSD": "9", "volumesUSD": "0", "unpricedVolumes": 0, "unpricedRuns": 0, "estimatedRuns": 0, "doubtUSD": "0", "idleUSD": "0", "gaps": [], "rows": [ { "group": { "team": "vision" }, "costUSD": "8",`,
 		"yaml":  `totalUSD: "9"`,
 	} {
 		e.Contains(strings.Join(strings.Fields(e.CLI("cost", "--data-dir", dataDir, "--from=2026-03-01", "--by=team", "-o", format)), " "), want)

@@ -66,7 +66,7 @@ func TestValidateNamesEveryFaultFromTheRepositorysRoot(t *testing.T) {
 ::error file=fleet/catalog/modal.csv,line=2::column price_per_hour: "5%25" is not a number such as 3.95
 ::error file=fleet/link.yaml,line=1::it is a symbolic link or a submodule, which Nebula does not follow
 `)
-	e.Contains(e.CLI("validate", filepath.Join(e.Root, "clusters/demo")), "valid: NodePool/serving, NodePool/training, CostReport/weekly, local.csv")
+	e.Contains(e.CLI("validate", filepath.Join(e.Root, "clusters/demo")), "valid: Budget/vision, Budget/language, Budget/speech, NodePool/serving, NodePool/training, CostReport/weekly, local.csv")
 }
 
 func TestPlanReplaysTheLastSevenDaysUnderBothSides(t *testing.T) {

@@ -104,7 +104,7 @@ func (c *Controller) buyFrom(
 	}
 
 	if slices.ContainsFunc(pool.Spec.Providers, func(entry v1alpha1.PoolProvider) bool { return slices.Contains(unlisted, entry.Name) }) {
-		return c.listRecheck(), PendingReason{queued: true}
+		return c.listRecheck(), queuedBy(c.Quota.KeepInPool(lifecycle.RefOf(pod), pool.Name))
 	}
 
 	chosen, rest := choose(candidates, snapshot, pod, last, now)

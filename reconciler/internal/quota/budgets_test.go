@@ -73,6 +73,39 @@ func TestAHeldTeamIsNotInAnothersWay(t *testing.T) {
 	}
 }
 
+func TestATeamWhoseSpendIsBeingReadIsNotInAnothersWay(t *testing.T) {
+	f := newFixture(t)
+	f.policy.Limits.GPUs = new(int32(8))
+	budget := f.budget("vision", "team", "vision")
+	budget.Spec.Period = v1alpha1.Quarterly
+	f.tracker.ObserveBudget(budget, false)
+
+	if _, verdict := f.ask(f.teamPod("held", "vision"), 1, "1"); verdict != notYet {
+		t.Errorf("before its quarter is read, the verdict is %+v", verdict)
+	}
+	f.gets(f.teamPod("later", "speech"), 1, "1")
+}
+
+func TestAPodThatWaitsForItsProviderHoldsUpNoOtherPool(t *testing.T) {
+	f := newFixture(t)
+	f.budget("vision", "team", "vision", atMostGPUs(8))
+	f.policy.Limits.GPUs = new(int32(8))
+	down := f.policy.Scope.Name
+	stuck := f.teamPod("stuck", "vision")
+	claim := f.claim(stuck, 1, "1")
+	f.tracker.Join(stuck, accrual.OwnerOf(&claim.Spec))
+	behind := f.teamPod("behind", "vision")
+	f.waits(behind, 1, "1", notFirst.Message)
+
+	f.tracker.KeepInPool(claim.Spec.PodRef, down)
+	if !slices.Contains(f.woken, "behind") {
+		t.Fatalf("the Pod behind it stays in its Budget's queue, as only %q were woken", f.woken)
+	}
+	f.waits(behind, 1, "1", notFirst.Message)
+	f.policy = poolPolicy("other")
+	f.gets(f.teamPod("elsewhere", "vision"), 1, "1")
+}
+
 func TestAPodThatItsBudgetRulesOutIsNotInAnothersWay(t *testing.T) {
 	f := newFixture(t)
 	f.policy.Limits.GPUs = new(int32(8))
@@ -159,7 +192,7 @@ func TestARunThatComesBackIsNotCountedTwice(t *testing.T) {
 
 	// A restore of etcd brings the claim back.
 	f.tracker.Observe(claim, false)
-	if verdict := f.tracker.Verdict(budget); verdict != (Verdict{Wait: true}) {
+	if verdict := f.tracker.Verdict(budget); verdict != notYet {
 		t.Errorf("before the ledger is asked about it, the verdict is %+v", verdict)
 	}
 	f.readLedger()
@@ -241,11 +274,16 @@ func (b *burst) restart() {
 	for _, claim := range b.running {
 		b.tracker.Observe(claim, false)
 	}
-	b.readLedger()
 	for name, pod := range b.waiting {
 		b.tracker.Join(pod.Pod, accrual.Owner{Pool: pod.pool.Scope.Name, Labels: pod.Labels})
 		b.awake[name] = true
 	}
+	if b.dice.IntN(2) == 0 {
+		// The Pods are looked at before the ledger has been read.
+		b.placeAwake()
+	}
+	b.readLedger()
+	b.tracker.queues.wakeFirst(scopesIn(b.tracker.budgets.all())...)
 }
 
 // placeAwake looks at the Pods in a random order, until none is woken.

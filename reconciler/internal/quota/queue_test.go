@@ -18,7 +18,6 @@ func TestNoPodInAQueueKeepsAStaleReason(t *testing.T) {
 	fuller := Verdict{Wait: true, Reason: LimitReached, Message: "4 GPUs"}
 	behindFull := Verdict{Wait: true, Reason: LimitReached, Message: "3 GPUs; another Pod is ahead of this one"}
 	spent := Verdict{Wait: true, Reason: v1alpha1.BudgetExhaustedReason, Message: "spent"}
-	unread := Verdict{Wait: true}
 
 	type step func(*testing.T, *queues)
 	waits := func(pod string, found, want Verdict) step {
@@ -44,11 +43,11 @@ func TestNoPodInAQueueKeepsAStaleReason(t *testing.T) {
 		"it saw room before the first was blocked": {[]step{finds("b", notFirst), finds("a", full)}, []string{"b 0s"}},
 		"it saw room that had gone by its turn":    {[]step{finds("a", full), waits("b", notFirst, behindFull), finds("a", full)}, nil},
 		"each has its own words for one reason":    {[]step{finds("b", fuller), finds("a", full)}, nil},
-		"the first has no reason yet":              {[]step{finds("b", full), finds("a", full), finds("a", unread), finds("c", notFirst)}, nil},
+		"the first has no reason yet":              {[]step{finds("b", full), finds("a", full), finds("a", notYet), finds("c", notFirst)}, nil},
 		"the first waits for something else now": {
 			[]step{finds("a", spent), finds("b", spent), finds("c", spent), finds("a", full), finds("a", full)}, []string{"b 0s", "c 1ms"}},
 		"the first has other words now": {[]step{finds("a", full), waits("b", notFirst, behindFull), finds("a", fuller)}, []string{"b 0s"}},
-		"it waited for the ledger":      {[]step{finds("a", full), finds("b", unread), finds("a", full)}, []string{"b 0s"}},
+		"it waited for the ledger":      {[]step{finds("a", full), finds("b", notYet), finds("a", full)}, []string{"b 0s"}},
 		"the pool has changed since":    {[]step{finds("a", spent), poolChanges, finds("b", notFirst)}, []string{"a 0s"}},
 		"the first has left since":      {[]step{finds("a", full), firstLeaves, finds("c", notFirst)}, []string{"b 0s"}},
 		"another has gone first since":  {[]step{finds("a", full), joins("urgent", 1), finds("b", notFirst)}, nil},

@@ -76,7 +76,7 @@ func (t *Tracker) Verdict(policy scopes.Policy) Verdict {
 	status := t.spending.upperBound(policy, t.clock.Now())
 	if status.unread() && !status.Exhausted() {
 		// The controller is about to read the ledger, and then wakes the queue.
-		return Verdict{Wait: true}
+		return notYet
 	}
 	reason, message := status.PendingReason()
 	if reason == "" {
@@ -123,10 +123,7 @@ func (t *Tracker) Admit(pod *corev1.Pod, policies []scopes.Policy, candidates []
 	}
 	if candidates[0].Rejection != "" {
 		best := candidates[slices.IndexFunc(candidates, func(candidate ranking.Candidate) bool { return candidate.NoRoom })]
-		full := scopes.Budget(best.RejectedBy)
-		if best.RejectedBy == "" {
-			full = policies[len(policies)-1].Scope
-		}
+		full := scopeThatRejected(best, policies)
 		return t.keepWaiting(ref, full, limitReached(full, best.Rejection))
 	}
 
@@ -138,6 +135,15 @@ func (t *Tracker) Admit(pod *corev1.Pod, policies []scopes.Policy, candidates []
 		}
 	}
 	return t.queues.awaitTurn(ref, limited)
+}
+
+// scopeThatRejected returns the Budget that a candidate names, or else the pool.
+func scopeThatRejected(candidate ranking.Candidate, policies []scopes.Policy) scopes.Scope {
+	if candidate.RejectedBy != "" {
+		return scopes.Budget(candidate.RejectedBy)
+	}
+	pool := slices.IndexFunc(policies, func(policy scopes.Policy) bool { return policy.Scope.IsPool() })
+	return policies[pool].Scope
 }
 
 // isLimited reports whether a Pod may take anything that has a limit. Its machine can have GPUs that it did not ask for.
@@ -153,6 +159,11 @@ func (t *Tracker) keepWaiting(pod v1alpha1.PodRef, scope scopes.Scope, verdict V
 		t.queues.wakeLater(pod, t.recheck)
 	}
 	return told
+}
+
+// KeepInPool has an admitted Pod wait in its pool's queue alone, so that its wait reaches no other pool through a Budget.
+func (t *Tracker) KeepInPool(pod v1alpha1.PodRef, pool string) Verdict {
+	return t.keepWaiting(pod, scopes.Pool(pool), notYet)
 }
 
 // Reserve takes room for the claim of an admitted Pod, under all of its policies or under none, before the claim is created.

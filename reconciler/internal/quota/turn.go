@@ -8,8 +8,12 @@ import (
 	"github.com/nebula-gitops/nebula/internal/scopes"
 )
 
-// notFirst is the verdict on a Pod that lacks only its turn.
-var notFirst = Verdict{Wait: true, Message: "another Pod is ahead of this one"}
+var (
+	// notFirst is the verdict on a Pod that lacks only its turn.
+	notFirst = Verdict{Wait: true, Message: "another Pod is ahead of this one"}
+	// notYet is the verdict of a scope that holds a Pod until the manager has read something.
+	notYet = Verdict{Wait: true}
+)
 
 // awaitTurn returns the zero verdict if no Pod is ahead of one that has entered, in any of these scopes.
 func (q *queues) awaitTurn(pod v1alpha1.PodRef, limited []scopes.Scope) Verdict {
@@ -20,6 +24,7 @@ func (q *queues) awaitTurn(pod v1alpha1.PodRef, limited []scopes.Scope) Verdict 
 	if len(behindIn) == 0 {
 		// Nobody may pass the Pod until it has its reservation.
 		e.heldBy = scopes.Scope{}
+		e.verdict = Verdict{}
 		q.place(e)
 		return Verdict{}
 	}
@@ -54,10 +59,10 @@ func (q *queues) wait(pod v1alpha1.PodRef, scope scopes.Scope, verdict Verdict) 
 // keepIn is wait under the lock. Only the first Pod is looked at as room and budget change, so it wakes those whose verdict it shows to be stale.
 func (q *queues) keepIn(e *entry, scope scopes.Scope, verdict Verdict) (told Verdict, blocksQueue bool) {
 	switch {
-	case verdict.Reason != "" || q.isBlockedFor(e, scope):
+	case verdict != notFirst || q.isBlockedFor(e, scope):
 		e.heldBy = scope
 	case e.heldBy != scope:
-		// The wait is a short one, so the Pod keeps its turn everywhere.
+		// The Pods ahead are only passing through, so this one keeps its turn everywhere.
 		e.heldBy = scopes.Scope{}
 	}
 	q.place(e)
@@ -70,7 +75,7 @@ func (q *queues) keepIn(e *entry, scope scopes.Scope, verdict Verdict) (told Ver
 	if e != first && verdict == notFirst && first.verdict.Reason != "" {
 		return Verdict{Wait: true, Reason: first.verdict.Reason, Message: first.verdict.Message + "; " + notFirst.Message}, false
 	}
-	if e != first || verdict.Reason == "" {
+	if e != first {
 		return verdict, false
 	}
 	var after time.Duration
@@ -91,6 +96,6 @@ func (e *entry) stale(first Verdict) bool {
 	case notFirst:
 		return e.firstVerdict != first
 	default:
-		return e.verdict.Reason != first.Reason
+		return first != notYet && e.verdict.Reason != first.Reason
 	}
 }
