@@ -104,3 +104,18 @@ func TestMaxIdleEndsOnlyAPodWhoseGPUsAreAllKnownToBeIdle(t *testing.T) {
 		t.Errorf("the agent's last word was %+v, and the ledger has %+v", final, use)
 	}
 }
+
+func TestAPodGetsTheAgentThoughItsNodeIsFromAManagerWithNone(t *testing.T) {
+	w := newWorld(t, agents(), limits(v1alpha1.Limits{MaxIdle: &metav1.Duration{Duration: time.Hour}}))
+	w.kubectl("annotate", "nodepool", w.pool.Name, v1alpha1.PausedAnnotation+"=true")
+	w.says(w.pool, "paused")
+	pod, _ := w.gpuPod("waiting", "50", "50")
+	w.Waits(pod, "PoolPaused")
+
+	w.manager.Kill()
+	w.kubectl("annotate", "--overwrite", "node", v1alpha1.NodeName("alpha"), v1alpha1.FeaturesAnnotation+"=[]")
+	w.kubectl("annotate", "nodepool", w.pool.Name, v1alpha1.PausedAnnotation+"-")
+	w.restart()
+	w.Ready(pod)
+	check.Equal(w.T, "whether it has the agent", w.Claim(pod).Spec.Agent != nil, true)
+}

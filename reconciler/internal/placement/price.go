@@ -9,9 +9,10 @@ import (
 	"github.com/nebula-gitops/nebula/providers"
 )
 
-// useCurrentSettings goes by each provider's settings as they are now, which its Node shows only a moment later.
+// useCurrentSettings goes by each provider's features and settings as they are now, which its Node shows only a moment later.
 func (c *Controller) useCurrentSettings(snapshot *Snapshot) {
 	for name, provider := range snapshot.Providers {
+		provider.Features = providers.FeaturesOf(c.Providers[name])
 		provider.Extras = cmp.Or(providers.ExtrasOf(c.Providers[name]), provider.Extras)
 		if why, sure := providers.WhyNoAgent(c.Providers[name]); sure {
 			provider.NoAgent = why
