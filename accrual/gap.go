@@ -3,6 +3,7 @@ package accrual
 import (
 	"context"
 	"database/sql"
+	"slices"
 	"time"
 )
 
@@ -45,6 +46,12 @@ func (v View) Gaps(span Span) ([]Gap, error) {
 		gaps = append(gaps, *unrecorded)
 	}
 	return gaps, err
+}
+
+// UnacknowledgedGaps returns those that still hold budgets, oldest first.
+func (v View) UnacknowledgedGaps() ([]Gap, error) {
+	gaps, err := v.Gaps(AllTime())
+	return slices.DeleteFunc(gaps, func(gap Gap) bool { return gap.Acknowledged }), err
 }
 
 // recordGap extends an open gap with the same start, because the receipt and the marker can both show one loss.

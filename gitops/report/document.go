@@ -12,6 +12,12 @@ import (
 	"github.com/nebula-gitops/nebula/internal/zipjson"
 )
 
+// These end the name of the CSV file of what has no price. No owner's name can end as a statement's does.
+const (
+	unpricedOfReport    = "-unpriced.csv"
+	unpricedOfStatement = "~unpriced.csv"
+)
+
 // document is one period's report, rendered. A closed period keeps it in the ledger, as gzipped JSON.
 type document struct {
 	Title    string `json:"title"`
@@ -26,11 +32,8 @@ type document struct {
 // statementDocument is one owner's statement, rendered.
 type statementDocument struct {
 	// Name is that of its files, without an extension.
-	Name     string `json:"name"`
-	Title    string `json:"title"`
-	Markdown string `json:"markdown"`
-	CSV      string `json:"csv"`
-	Unpriced string `json:"unpriced,omitempty"`
+	Name string `json:"name"`
+	document
 }
 
 // render fills in the figures from the ledger, and writes their document.
@@ -86,26 +89,24 @@ func (f *figures) focusFiles() (string, string, error) {
 
 // files returns the document's files. Their paths begin with stem.
 func (d document) files(stem string) []forge.File {
-	files := pageAndCSV(stem, d.Title, d.Markdown, d.CSV)
-	if d.Unpriced != "" {
-		files = append(files, forge.File{Path: stem + "-unpriced.csv", Content: []byte(d.Unpriced)})
-	}
+	files := d.ownFiles(stem, unpricedOfReport)
 	for _, statement := range d.Statements {
-		own := stem + "/" + statement.Name
-		files = append(files, pageAndCSV(own, statement.Title, statement.Markdown, statement.CSV)...)
-		if statement.Unpriced != "" {
-			files = append(files, forge.File{Path: own + unpricedOfStatement, Content: []byte(statement.Unpriced)})
-		}
+		files = append(files, statement.ownFiles(stem+"/"+statement.Name, unpricedOfStatement)...)
 	}
 	return files
 }
 
-func pageAndCSV(stem, title, body, rows string) []forge.File {
-	page := "# " + markdown.Escape(title) + "\n\n" + body
-	return []forge.File{
+// ownFiles leaves out those of the statements.
+func (d document) ownFiles(stem, unpricedSuffix string) []forge.File {
+	page := "# " + markdown.Escape(d.Title) + "\n\n" + d.Markdown
+	files := []forge.File{
 		{Path: stem + ".md", Content: []byte(page)},
-		{Path: stem + ".csv", Content: []byte(rows)},
+		{Path: stem + ".csv", Content: []byte(d.CSV)},
 	}
+	if d.Unpriced != "" {
+		files = append(files, forge.File{Path: stem + unpricedSuffix, Content: []byte(d.Unpriced)})
+	}
+	return files
 }
 
 func (d document) encode() ([]byte, error) {

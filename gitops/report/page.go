@@ -33,12 +33,7 @@ func (f *figures) markdown(statements []statement) string {
 	savings := f.savings()
 
 	page := &markdown.Page{}
-	f.writeHeadline(page)
-	f.writeComparison(page)
-	f.writeBudgetWarnings(page)
-	f.writeAvoidableSpend(page, waste, unused, savings)
-	f.writeIdleSummary(page)
-
+	f.writeSummary(page, waste, unused, savings)
 	f.writeChart(page)
 	f.writeMovers(page)
 	f.writeBudgets(page)
@@ -58,10 +53,19 @@ func (f *figures) markdown(statements []statement) string {
 		}
 	}
 
-	f.writeCaveats(page, f.fileName()+".csv", f.fileName()+"-unpriced.csv")
+	f.writeCaveats(page, f.fileName()+".csv", f.fileName()+unpricedOfReport)
 	f.writeStatements(page, statements)
 	f.writeMoreBudgets(page)
 	return page.String()
+}
+
+// writeSummary writes the top of a report or of a statement.
+func (f *figures) writeSummary(page *markdown.Page, waste []waste, unused []unusedVolume, savings []saving) {
+	f.writeHeadline(page)
+	f.writeComparison(page)
+	f.writeBudgetWarnings(page)
+	f.writeAvoidableSpend(page, waste, unused, savings)
+	f.writeIdleSummary(page)
 }
 
 // writeHeadline writes the total, after any warning that it is not the whole of the period's spend.

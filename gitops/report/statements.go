@@ -18,8 +18,6 @@ const (
 	maxStatements = 500
 	// otherOwners stands for all who come after those. Like accrual.Unallocated, it is no label's value.
 	otherOwners = "(others)"
-	// unpricedOfStatement ends the name of a statement's second CSV. No owner's name can end so.
-	unpricedOfStatement = "~unpriced.csv"
 )
 
 // statement is one owner's part of a report. Its cost is rounded so that all of a report's statements add up to its total.
@@ -128,7 +126,8 @@ func isReserved(name string) bool {
 func (s statement) render() (statementDocument, error) {
 	priced, unpriced, err := s.focusFiles()
 	title := fmt.Sprintf("Statement of %s %s, %s: %s", s.report.Spec.StatementsBy, s.owner, s.periodTitle(), s.usd.Dollars(s.cost))
-	return statementDocument{Name: s.name(), Title: title, Markdown: s.markdown(), CSV: priced, Unpriced: unpriced}, err
+	rendered := document{Title: title, Markdown: s.markdown(), CSV: priced, Unpriced: unpriced}
+	return statementDocument{Name: s.name(), document: rendered}, err
 }
 
 // markdown leaves out what only the platform team can act on, such as failover and edits to pools.
@@ -137,12 +136,7 @@ func (s statement) markdown() string {
 	unused := s.unusedVolumes()
 
 	page := &markdown.Page{}
-	s.writeHeadline(page)
-	s.writeComparison(page)
-	s.writeBudgetWarnings(page)
-	s.writeAvoidableSpend(page, waste, unused, nil)
-	s.writeIdleSummary(page)
-
+	s.writeSummary(page, waste, unused, nil)
 	s.writeBudgets(page)
 	for _, dimension := range []string{"workload", "pool", "accelerator"} {
 		s.writeBreakdown(page, dimension)

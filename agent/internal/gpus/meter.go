@@ -42,7 +42,9 @@ func (m *Meter) Add(output string, at time.Time) protocol.GPUs {
 	for index := range readings {
 		if _, listed := m.last[index]; !listed {
 			m.last[index] = reading{}
-			m.untouched[index] = first
+		}
+		if first {
+			m.untouched[index] = true
 		}
 	}
 
@@ -54,14 +56,13 @@ func (m *Meter) Add(output string, at time.Time) protocol.GPUs {
 		m.count(before, now, elapsed)
 		allIdle = allIdle && before.idle() && now.idle()
 		if missed || !now.idle() || !now.empty {
-			m.untouched[index] = false
+			delete(m.untouched, index)
 		}
 		if now.known {
 			m.sums.Latest = append(m.sums.Latest, protocol.GPUSample{Index: index, Utilization: now.utilization})
 		}
 		m.last[index] = now
 	}
-	maps.DeleteFunc(m.untouched, func(_ int, untouched bool) bool { return !untouched })
 
 	m.sums.IdleFor += elapsed
 	if !allIdle {

@@ -11,6 +11,7 @@ import (
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
 	"github.com/nebula-gitops/nebula/internal/ranking"
 	"github.com/nebula-gitops/nebula/internal/scopes"
+	"github.com/nebula-gitops/nebula/reconciler/internal/watch"
 )
 
 // budgets has the policy of each Budget. Every pass over a Pod or a claim asks for them, and a list from the cache would copy them all.
@@ -56,19 +57,11 @@ func compareNames(policy scopes.Policy, scope scopes.Scope) int {
 // ObserveBudget takes in each version of a Budget, in order.
 func (t *Tracker) ObserveBudget(budget *v1alpha1.Budget, gone bool) {
 	t.budgets.observe(scopes.OfBudget(budget), gone)
-	signal(t.budgetChanges)
+	watch.Signal(t.budgetChanges)
 }
 
 // BudgetChanges has an event once the tracker has taken in a change to a Budget. It must have one reader.
 func (t *Tracker) BudgetChanges() <-chan event.TypedGenericEvent[struct{}] { return t.budgetChanges }
-
-// signal sends an event, unless one is waiting to be taken already.
-func signal(events chan<- event.TypedGenericEvent[struct{}]) {
-	select {
-	case events <- event.TypedGenericEvent[struct{}]{}:
-	default:
-	}
-}
 
 // Policies returns all that an owner's runs are under: each Budget that selects them, and last their pool. The pool is nil if it is gone.
 func (t *Tracker) Policies(owner accrual.Owner, pool *v1alpha1.NodePool) []scopes.Policy {

@@ -130,11 +130,11 @@ func (s *spending) read(ctx context.Context, budgeted []scopes.Policy, now time.
 	// The fault is taken before the reading too, which must not be of a new file whose gap is yet to be recorded.
 	fresh := reading{tried: true, fault: s.ledger.Fault()}
 	err := s.ledger.Read(ctx, func(view accrual.View) error {
-		gaps, err := view.Gaps(accrual.AllTime())
+		gaps, err := view.UnacknowledgedGaps()
 		if err != nil {
 			return err
 		}
-		fresh.gaps = slices.DeleteFunc(gaps, func(gap accrual.Gap) bool { return gap.Acknowledged })
+		fresh.gaps = gaps
 		fresh.Reading, err = s.tally.Update(view, accounts, slices.Collect(maps.Keys(wasGone)))
 		return err
 	})

@@ -15,6 +15,7 @@ import (
 	"github.com/nebula-gitops/nebula/catalog"
 	"github.com/nebula-gitops/nebula/internal/scopes"
 	"github.com/nebula-gitops/nebula/reconciler/internal/cloud"
+	"github.com/nebula-gitops/nebula/reconciler/internal/watch"
 )
 
 // presumedRunning is how long after it was last seen an instance counts as surely running: a little over a poll.
@@ -154,7 +155,7 @@ func (s *spending) status(policy scopes.Policy, now time.Time) BudgetStatus {
 	s.bounds[policy.Scope] = bound{status: status, policy: policy, at: now, changes: s.changes}
 	if status.unread() {
 		s.awaiting.Insert(policy.Scope)
-		signal(s.readSoon)
+		watch.Signal(s.readSoon)
 	}
 	return status
 }

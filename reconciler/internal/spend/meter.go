@@ -96,11 +96,10 @@ func (m *Meter) catchUp(ctx context.Context) ([]accrual.Run, error) {
 }
 
 func (m *Meter) countGaps(ctx context.Context, view accrual.View) error {
-	gaps, err := view.Gaps(accrual.AllTime())
+	gaps, err := view.UnacknowledgedGaps()
 	if err != nil {
 		return err
 	}
-	gaps = slices.DeleteFunc(gaps, func(gap accrual.Gap) bool { return gap.Acknowledged })
 	if len(gaps) > m.knownGaps {
 		log.FromContext(ctx).Error(nil, "The ledger may lack runs, and nothing is launched under a budget", "gap", gaps[len(gaps)-1].String())
 	}

@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/nebula-gitops/nebula/accrual"
+	"github.com/nebula-gitops/nebula/reconciler/internal/watch"
 )
 
 // lastPassTimeout bounds the accrual pass at shutdown.
@@ -64,10 +65,7 @@ func (a *Accruer) Start(ctx context.Context) error {
 // pass reports whether it succeeded.
 func (a *Accruer) pass(ctx context.Context, now time.Time) bool {
 	_, accrueErr := a.Ledger.Accrue(ctx, a.Claims, now)
-	select {
-	case a.Passes <- event.TypedGenericEvent[struct{}]{}:
-	default:
-	}
+	watch.Signal(a.Passes)
 	gpusErr := a.Ledger.BookGPUTimes(ctx, a.GPUTimes())
 	open, readErr := a.Meter.catchUp(ctx)
 	a.Mirror.offer(open)

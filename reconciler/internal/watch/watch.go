@@ -84,6 +84,14 @@ func Channel[News any, Key comparable](
 	})
 }
 
+// Signal sends an event to such a channel, unless one is waiting to be taken already.
+func Signal(channel chan<- event.TypedGenericEvent[struct{}]) {
+	select {
+	case channel <- event.TypedGenericEvent[struct{}]{}:
+	default:
+	}
+}
+
 // PolicyChanged passes the changes to a NodePool that people make: to its spec, and to annotations such as paused.
 func PolicyChanged() predicate.Predicate {
 	return predicate.Or(predicate.GenerationChangedPredicate{}, predicate.AnnotationChangedPredicate{})
