@@ -49,6 +49,14 @@ func TestASpentBudgetHoldsNewPodsUntilItIsRaised(t *testing.T) {
 	})
 }
 
+func TestAPoolsBudgetCanBeQuarterlyAndOnlyWarn(t *testing.T) {
+	w := newWorld(t, budget(0, v1alpha1.Warn), func(w *world) { w.pool.Spec.Budget.Period = v1alpha1.Quarterly })
+	w.Event(w.pool, "BudgetExhausted: the budget of $0")
+	w.running("train")
+	w.OK(w.Refresh(w.pool))
+	w.Contains(w.pool.Status.BudgetPeriod, "-Q")
+}
+
 func TestEveryPodInLineLearnsThatTheBudgetIsSpent(t *testing.T) {
 	w := newWorld(t, budget(100, v1alpha1.Hold), atMostGPUs(1))
 	w.alpha.on(launch, w.alpha.queue)

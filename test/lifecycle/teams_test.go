@@ -2,6 +2,7 @@ package lifecycle_test
 
 import (
 	"errors"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -102,6 +103,10 @@ func TestABudgetHoldsItsTeamInEveryPoolAndUnderAnyName(t *testing.T) {
 		foreseen := status.RunsOutAt != nil && time.Until(status.RunsOutAt.Time) > 8*time.Minute && time.Until(status.RunsOutAt.Time) < 11*time.Minute
 		return errors.Join(err, check.Want(status.BurnRateUSDPerHour == "1800" && status.GPUs == 2 && (foreseen || tooLate), status))
 	})
+	if renamed.Status.RunsOutAt != nil {
+		printed := strings.Join(strings.Fields(w.kubectl("get", "budgets")), " ")
+		w.OK(check.Want(regexp.MustCompile(`% 1800 \d{4}-\d\d-\d\dT`).MatchString(printed), printed))
+	}
 }
 
 func (w *world) kubectl(args ...string) string {

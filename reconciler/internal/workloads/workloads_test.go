@@ -158,3 +158,16 @@ func TestTheNearestCostLabelCounts(t *testing.T) {
 		t.Errorf("the payer (-want +got), with the error %v:\n%s", err, diff)
 	}
 }
+
+func TestALabelOnADeploymentCountsThoughItsTemplateLacksIt(t *testing.T) {
+	live := &store{}
+	pod := live.podUnder("apps/v1 ReplicaSet/web-5d4f", "apps/v1 Deployment/web")
+	deployment := live.objects["Deployment/web"]
+	deployment.Labels = map[string]string{"team": "vision"}
+	live.objects["Deployment/web"] = deployment
+
+	got, err := NewFinder(live, live, []string{"team"}, stoppedClock()).Of(t.Context(), pod, &corev1.Namespace{})
+	if err != nil || got.CostLabels["team"] != "vision" {
+		t.Errorf("the payer is %+v, with the error %v", got, err)
+	}
+}
