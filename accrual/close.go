@@ -38,6 +38,13 @@ func (v View) Closed(report string) ([]Closed, error) {
 	return periods, err
 }
 
+// Document returns what a closed period was stored with.
+func (v View) Document(report, period string) ([]byte, error) {
+	var document []byte
+	err := v.queryRow("SELECT document FROM closed_periods WHERE report = ? AND name = ?", report, period).Scan(&document)
+	return document, err
+}
+
 // ClosePeriod returns a report's document for a period. The first call has render
 // make the document, and stores it, so that every later call returns the same bytes.
 // Periods close in order, and never overlap.
@@ -80,7 +87,8 @@ type periodClose struct {
 
 // prepare reads the period's document, or renders it if the period is not closed yet.
 func (c *periodClose) prepare(v View) error {
-	err := v.queryRow("SELECT document FROM closed_periods WHERE report = ? AND name = ?", c.report, c.period.Name).Scan(&c.document)
+	var err error
+	c.document, err = v.Document(c.report, c.period.Name)
 	if err == nil {
 		c.stored = true
 		return nil

@@ -19,6 +19,7 @@ import (
 type FOCUS struct {
 	out      *csv.Writer
 	accounts map[string]string
+	statusOf func(Run) BillStatus
 }
 
 // cell is one value of a row, with the name of its column.
@@ -36,8 +37,9 @@ func (c cell) text() string {
 }
 
 // NewFOCUS writes the header. accounts has the billing account's id for each provider, and may be nil.
-func NewFOCUS(out io.Writer, accounts map[string]string) *FOCUS {
-	focus := &FOCUS{out: csv.NewWriter(out), accounts: accounts}
+// statusOf says whether the provider's bill has a run.
+func NewFOCUS(out io.Writer, accounts map[string]string, statusOf func(Run) BillStatus) *FOCUS {
+	focus := &FOCUS{out: csv.NewWriter(out), accounts: accounts, statusOf: statusOf}
 
 	var header []string
 	for _, cell := range focus.cells(Charge{}) {
@@ -89,6 +91,7 @@ func (f *FOCUS) cells(charge Charge) []cell {
 		ownVolumeCells(charge),
 		gpuCells(charge),
 		namespaceCells(charge),
+		f.billCells(charge),
 	)
 	if !charge.IsVolume() {
 		return cells
@@ -295,6 +298,11 @@ func namespaceCells(charge Charge) []cell {
 	// A map of strings always encodes.
 	tags, _ := json.Marshal(charge.NamespaceLabels)
 	return []cell{{"x_NamespaceTags", onlyIf(len(charge.NamespaceLabels) > 0, string(tags))}}
+}
+
+// billCells are empty for an adjustment, whose time is in another period.
+func (f *FOCUS) billCells(charge Charge) []cell {
+	return []cell{{"x_BillStatus", onlyIf(!charge.Adjustment, string(f.statusOf(charge.Run)))}}
 }
 
 // billingPeriod returns the calendar month, in UTC, that holds t.

@@ -1,6 +1,6 @@
 // Package accrual keeps the ledger, a SQLite file with one run for each NodeClaim, and for each booking
 // of a volume. A run's cost is its pinned rate times its length. The package books runs, cuts them into periods,
-// sums and exports them, and recovers from the loss of the file.
+// sums and exports them, keeps the providers' bills beside them, and recovers from the loss of the file.
 package accrual
 
 import (

@@ -233,7 +233,7 @@ func TestFOCUSRows(t *testing.T) {
 	l := newLedger(t)
 	l.book(at(0), claim)
 	var out strings.Builder
-	focus := accrual.NewFOCUS(&out, map[string]string{"modal": "acme"})
+	focus := accrual.NewFOCUS(&out, map[string]string{"modal": "acme"}, notBilled)
 	ok(t, l.Charges(t.Context(), accrual.AllTime(), focus.Add))
 	ok(t, focus.Flush())
 	rows, err := csv.NewReader(strings.NewReader(out.String())).ReadAll()
@@ -276,3 +276,5 @@ func TestLateNewsThatCostsNothingIsStillTold(t *testing.T) {
 	}))
 	equal(t, "the next week", total, accrual.Total{Unpriced: 1, Estimated: 1, Doubt: 20 * catalog.Dollar})
 }
+
+func notBilled(accrual.Run) accrual.BillStatus { return accrual.NotBilled }

@@ -50,7 +50,7 @@ func (l *ledger) allCharges() []accrual.Charge {
 func focusCells(t *testing.T, charges []accrual.Charge, columns ...string) []string {
 	t.Helper()
 	var out strings.Builder
-	focus := accrual.NewFOCUS(&out, nil)
+	focus := accrual.NewFOCUS(&out, nil, notBilled)
 	for _, charge := range charges {
 		focus.Add(charge)
 	}

@@ -35,6 +35,8 @@ type Run struct {
 	AcceleratorID string
 	MachineGPUs   int
 	InstanceID    string
+	// SharedApp marks a run from before each install had a Modal App, and so a bill, of its own.
+	SharedApp bool
 	// GPUTypes has all that the Pod would have taken, with commas, if there were several. The shape has the one that was bought.
 	GPUTypes string
 	// Pin is zero unless the machine mounted a volume that outlives its Pod.

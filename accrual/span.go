@@ -18,6 +18,19 @@ func (s Span) Within(other Span) Span {
 	return Span{From: later(s.From, other.From), To: earlier(s.To, other.To)}
 }
 
+// Around returns the shortest span that holds both. The zero Span holds nothing.
+func (s Span) Around(other Span) Span {
+	if s.To.IsZero() {
+		return other
+	}
+	return Span{From: earlier(s.From, other.From), To: later(s.To, other.To)}
+}
+
+// Overlaps reports whether the spans share any time.
+func (s Span) Overlaps(other Span) bool {
+	return s.From.Before(other.To) && other.From.Before(s.To)
+}
+
 // Length is the time from From to To.
 func (s Span) Length() time.Duration {
 	return s.To.Sub(s.From)

@@ -72,16 +72,35 @@ func (m Money) Share(part, whole Rate) Money {
 	if part <= 0 || part > whole {
 		return 0
 	}
-	if m < 0 {
-		return -(-m).Share(part, whole)
-	}
-	high, low := bits.Mul64(uint64(m), uint64(part))
-	share, _ := bits.Div64(high, low, uint64(whole))
-	return Money(share)
+	return m.Fraction(int64(part), int64(whole))
 }
+
+// Fraction returns the amount times numerator over denominator, rounded towards zero. Neither may be negative, and the result must fit.
+func (m Money) Fraction(numerator, denominator int64) Money {
+	if m < 0 {
+		return -(-m).Fraction(numerator, denominator)
+	}
+	high, low := bits.Mul64(uint64(m), uint64(numerator))
+	quotient, _ := bits.Div64(high, low, uint64(denominator))
+	return Money(quotient)
+}
+
+// Abs returns the amount without its sign.
+func (m Money) Abs() Money { return max(m, -m) }
 
 // MarshalText makes money a decimal string in JSON, so that no reader rounds it to a float.
 func (m Money) MarshalText() ([]byte, error) { return []byte(m.String()), nil }
+
+// UnmarshalText is the inverse of MarshalText.
+func (m *Money) UnmarshalText(text []byte) error {
+	digits, negative := strings.CutPrefix(string(text), "-")
+	amount, err := ParseMoney(digits)
+	if negative {
+		amount = -amount
+	}
+	*m = amount
+	return err
+}
 
 // Rate is a price per hour. No real price is zero, so the zero Rate means unpriced.
 type Rate Money

@@ -36,6 +36,8 @@ type Options struct {
 	// Ledger is from accrual.OpenForManager, and Accrual says when running instances are booked in it.
 	Ledger  *accrual.Ledger
 	Accrual cron.Schedule
+	// Bills says when the providers' bills are read. With nil they never are.
+	Bills cron.Schedule
 	// TailDir is a folder for the last output of ended containers.
 	TailDir string
 	// CostLabels are the keys of the labels that each run is attributed by.

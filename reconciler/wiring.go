@@ -80,7 +80,8 @@ func wire(ctx context.Context, mgr manager.Manager, live client.Client, options 
 	}
 	// Spending comes first, as the pools, the Budgets and the claims subscribe to its checks. Volumes and placement read the pollers of the claims.
 	steps := []func(context.Context) error{
-		w.addSpending, w.addPools, w.addBudgets, w.addClaims, w.addVolumes, w.addPlacement, w.addVirtualNodes, w.addServing, w.addGit, w.addStatus,
+		w.addSpending, w.addPools, w.addBudgets, w.addClaims, w.addVolumes, w.addPlacement, w.addVirtualNodes, w.addServing,
+		w.addBills, w.addGit, w.addStatus,
 	}
 	for _, add := range steps {
 		if err := add(ctx); err != nil {
@@ -171,7 +172,7 @@ func (w *wiring) addGit(context.Context) error {
 	if err := reviewer.Setup(w.mgr); err != nil {
 		return err
 	}
-	if err := report.NewReporter(w.live, forges, w.Ledger, w.Clock).Setup(w.mgr); err != nil {
+	if err := report.NewReporter(w.live, fetcher, forges, w.Ledger, w.Clock).Setup(w.mgr); err != nil {
 		return err
 	}
 	refresher := prices.NewRefresher(w.live, fetcher, forges, planner)

@@ -4,7 +4,10 @@ import (
 	"context"
 
 	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
 
+	"github.com/nebula-gitops/nebula/providers"
+	"github.com/nebula-gitops/nebula/reconciler/internal/billing"
 	"github.com/nebula-gitops/nebula/reconciler/internal/budget"
 	"github.com/nebula-gitops/nebula/reconciler/internal/pool"
 	"github.com/nebula-gitops/nebula/reconciler/internal/quota"
@@ -42,6 +45,29 @@ func (w *wiring) addSpending(ctx context.Context) error {
 	}
 	w.quota = &quota.Controller{Tracker: w.tracker, Pools: w.cached}
 	return w.quota.SetupWithManager(w.mgr)
+}
+
+// addBills adds a reader for each provider that has a bill, and the search for leaks.
+func (w *wiring) addBills(context.Context) error {
+	metrics := billing.NewMetrics(w.Metrics)
+	loops := []manager.Runnable{&billing.LeakWatcher{Ledger: w.Ledger, Leaks: metrics.Leaks, Clock: w.Clock, Recheck: w.Timing.Recheck}}
+	for name, provider := range w.providers {
+		biller, bills := provider.(providers.Biller)
+		if !bills || w.Bills == nil {
+			continue
+		}
+		loops = append(loops, &billing.Reader{
+			Provider: name,
+			Biller:   biller,
+			Install:  w.installID,
+			Ledger:   w.Ledger,
+			Cluster:  w.live,
+			Schedule: w.Bills,
+			LastRead: metrics.LastRead,
+			Clock:    w.Clock,
+		})
+	}
+	return w.start(loops...)
 }
 
 func (w *wiring) addPools(context.Context) error {

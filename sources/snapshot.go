@@ -40,6 +40,15 @@ func (s Snapshot) ReasonToKeep(removed Object) string {
 	}
 }
 
+// Find returns the object with an ID.
+func (s Snapshot) Find(id string) (Object, bool) {
+	at := slices.IndexFunc(s.Objects, func(object Object) bool { return object.ID() == id })
+	if at < 0 {
+		return Object{}, false
+	}
+	return s.Objects[at], true
+}
+
 // Pools returns the snapshot's NodePools by name.
 func (s Snapshot) Pools() map[string]*v1alpha1.NodePool {
 	pools := map[string]*v1alpha1.NodePool{}

@@ -75,6 +75,10 @@ type CostReportSpec struct {
 	// +kubebuilder:validation:XValidation:rule="!(self in ['provider', 'region', 'capacityType', 'accelerator', 'workload', 'pod', 'outcome', 'day', 'week', 'month'])",message="must be a cost label, namespace or pool"
 	StatementsBy string `json:"statementsBy,omitempty"`
 
+	// ProposeSavings opens a pull request for each edit to a pool that would have cost less,
+	// and for each price that the bill keeps contradicting. At most three are open at a time.
+	ProposeSavings bool `json:"proposeSavings,omitempty"`
+
 	// Reviewers are asked to review each pull request: logins, or teams as in acme/finance.
 	// +kubebuilder:validation:MaxItems=15
 	// +kubebuilder:validation:items:MinLength=1
@@ -102,6 +106,17 @@ type CostReportStatus struct {
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
 	// LastReport is the latest closed period that has a pull request.
 	LastReport *PublishedReport `json:"lastReport,omitempty"`
+	// Savings is set while spec.proposeSavings is.
+	Savings *ProposedSavings `json:"savings,omitempty"`
+}
+
+// ProposedSavings is the outcome of the last look for savings.
+type ProposedSavings struct {
+	// URLs are those of the pull requests that are open.
+	// +listType=atomic
+	URLs []string `json:"urls,omitempty"`
+	// Error says why they could not be brought up to date.
+	Error string `json:"error,omitempty"`
 }
 
 // PublishedReport is a period and its pull request.

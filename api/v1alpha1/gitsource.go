@@ -6,6 +6,7 @@ import (
 
 	"github.com/fluxcd/pkg/apis/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
 )
 
 // GitSource keeps the cluster's NodePools, Budgets, CostReports and catalog overrides
@@ -168,6 +169,13 @@ type Forge struct {
 
 	// PublishSpend lets plans and cost reports show spend although the repository is public.
 	PublishSpend bool `json:"publishSpend,omitempty"`
+
+	// FailPlanAbove fails the plan of a change that would have made the last 7 days dearer by more than
+	// this. It is dollars, as in 500, or a percentage, as in 10%. For kubectl, quote it if it has a point.
+	// +kubebuilder:validation:XIntOrString
+	// +kubebuilder:validation:Pattern=`^(\$?[0-9]{1,9}(\.[0-9]{1,9})?|[0-9]{1,9}(\.[0-9]{1,9})?%)$`
+	// +kubebuilder:validation:XValidation:rule="type(self) == string || self >= 0 && self <= 999999999",message="must be from 0 to 999999999"
+	FailPlanAbove *intstr.IntOrString `json:"failPlanAbove,omitempty"`
 }
 
 // GitSourceStatus is the outcome of the last sync.

@@ -75,7 +75,7 @@ func printFindings(out io.Writer, output *outputFormat, findings doctorResult) e
 
 	failed := 0
 	for _, finding := range findings {
-		if !finding.OK {
+		if !finding.OK && !finding.Warning {
 			failed++
 		}
 	}
@@ -98,7 +98,11 @@ func (r doctorResult) print(out io.Writer, output *outputFormat) error {
 			fmt.Fprintf(out, "ok    %s\n", finding.Check)
 			continue
 		}
-		fmt.Fprintf(out, "FAIL  %s: %s\n", finding.Check, finding.Fault)
+		verdict := "FAIL"
+		if finding.Warning {
+			verdict = "warn"
+		}
+		fmt.Fprintf(out, "%s  %s: %s\n", verdict, finding.Check, finding.Fault)
 		fmt.Fprintf(out, "      fix: %s\n", finding.Fix)
 	}
 	return nil

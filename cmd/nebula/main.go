@@ -70,6 +70,7 @@ func rootCommand(clock clock.PassiveClock) *cobra.Command {
 		validateCommand(),
 		planCommand(clock),
 		costCommand(cluster),
+		billCommand(cluster),
 		ledgerCommand(cluster),
 		priceCommand(clock),
 		catalogCommand(cluster),

@@ -25,6 +25,7 @@ type planFlags struct {
 	path       string
 	dataDir    string
 	allowEmpty bool
+	failAbove  string
 	output     *outputFormat
 }
 
@@ -44,11 +45,16 @@ func planCommand(clock clock.PassiveClock) *cobra.Command {
 	flags.StringVar(&f.path, "path", ".", "the fleet folder, inside each side")
 	flags.StringVar(&f.dataDir, "data-dir", "", "the manager's folder, to replay the last 7 days of its ledger")
 	flags.BoolVar(&f.allowEmpty, "allow-empty", false, "accept an AFTER with no NodePool, as spec.allowEmpty does")
+	flags.StringVar(&f.failAbove, "fail-above", "", "fail if the last 7 days would have cost more by over this, as in 500 (dollars) or 10%; needs --data-dir")
 	f.output = outputFlag(cmd, formatMarkdown)
 	return cmd
 }
 
 func (f *planFlags) run(cmd *cobra.Command, args []string, clock clock.PassiveClock) error {
+	guardrail, err := f.guardrail(cmd)
+	if err != nil {
+		return err
+	}
 	beforeName := args[0]
 	afterName := "."
 	if len(args) > 1 {
@@ -76,7 +82,29 @@ func (f *planFlags) run(cmd *cobra.Command, args []string, clock clock.PassiveCl
 	if err != nil {
 		return err
 	}
-	return planResult{Summary: changes.Summary(), Plan: changes}.print(cmd.OutOrStdout(), f.output)
+	result := planResult{Summary: changes.Summary(), Plan: changes}
+	if guardrail != nil {
+		result.Breach = guardrail.Breach(changes.Replay)
+	}
+	if err := result.print(cmd.OutOrStdout(), f.output); err != nil || result.Breach == "" {
+		return err
+	}
+	return errors.New("--fail-above: " + result.Breach)
+}
+
+// guardrail is nil without --fail-above.
+func (f *planFlags) guardrail(cmd *cobra.Command) (*plan.Guardrail, error) {
+	if !cmd.Flags().Changed("fail-above") {
+		return nil, nil
+	}
+	guardrail, err := plan.ParseGuardrail(f.failAbove)
+	if err != nil {
+		return nil, fmt.Errorf("--fail-above: %w", err)
+	}
+	if f.dataDir == "" {
+		return nil, errors.New("--fail-above needs --data-dir, as only the ledger knows what a change costs: `nebula ledger backup DIR/ledger.db` gets a copy")
+	}
+	return &guardrail, nil
 }
 
 // isFaults reports whether the files were found, and their content was refused.
@@ -170,6 +198,8 @@ func (f *planFlags) compare(ctx context.Context, before, after sources.Snapshot,
 // planResult is the output of `nebula plan`.
 type planResult struct {
 	Summary string `json:"summary"`
+	// Breach says why the change fails --fail-above.
+	Breach string `json:"breach,omitempty"`
 	plan.Plan
 }
 

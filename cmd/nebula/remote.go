@@ -44,6 +44,11 @@ func (f *ledgerFlags) isRemote() bool { return f.dataDir == "" }
 
 // forward runs a command in the manager's Pod, with the flags that it was given here. A flag among the arguments takes the place of such a one.
 func (f *ledgerFlags) forward(cmd *cobra.Command, stdout io.Writer, args ...string) error {
+	return f.forwardWithInput(cmd, nil, stdout, args...)
+}
+
+// forwardWithInput is forward with a standard input, which may be nil.
+func (f *ledgerFlags) forwardWithInput(cmd *cobra.Command, stdin io.Reader, stdout io.Writer, args ...string) error {
 	command := []string{"nebula"}
 	for parent := cmd; parent.HasParent(); parent = parent.Parent() {
 		command = slices.Insert(command, 1, parent.Name())
@@ -55,7 +60,8 @@ func (f *ledgerFlags) forward(cmd *cobra.Command, stdout io.Writer, args ...stri
 		}
 	})
 
-	err := f.cluster.execInManager(cmd.Context(), append(command, args...), stdout, cmd.ErrOrStderr())
+	streams := remotecommand.StreamOptions{Stdin: stdin, Stdout: stdout, Stderr: cmd.ErrOrStderr()}
+	err := f.cluster.execInManager(cmd.Context(), append(command, args...), streams)
 	if exit, exited := errors.AsType[exec.CodeExitError](err); exited && exit.Code == 1 {
 		return errReported
 	}
@@ -83,7 +89,7 @@ func asArguments(flag *pflag.Flag) []string {
 }
 
 // execInManager is kubectl exec.
-func (f clusterFlags) execInManager(ctx context.Context, command []string, stdout, stderr io.Writer) error {
+func (f clusterFlags) execInManager(ctx context.Context, command []string, streams remotecommand.StreamOptions) error {
 	config, err := f.config()
 	if err != nil {
 		return err
@@ -97,7 +103,7 @@ func (f clusterFlags) execInManager(ctx context.Context, command []string, stdou
 		return err
 	}
 
-	options := &corev1.PodExecOptions{Container: "manager", Command: command, Stdout: true, Stderr: true}
+	options := &corev1.PodExecOptions{Container: "manager", Command: command, Stdin: streams.Stdin != nil, Stdout: true, Stderr: true}
 	address := core.RESTClient().Post().Namespace(v1alpha1.Namespace).Resource("pods").Name(pod).SubResource("exec").
 		VersionedParams(options, scheme.ParameterCodec).URL()
 	overWebSocket, webSocketErr := remotecommand.NewWebSocketExecutor(config, http.MethodGet, address.String())
@@ -109,7 +115,7 @@ func (f clusterFlags) execInManager(ctx context.Context, command []string, stdou
 	if err != nil {
 		return err
 	}
-	return executor.StreamWithContext(ctx, remotecommand.StreamOptions{Stdout: stdout, Stderr: stderr})
+	return executor.StreamWithContext(ctx, streams)
 }
 
 // findManager returns the name of the manager's Pod.

@@ -82,13 +82,25 @@ func (f *reportFlags) report(ctx context.Context, out io.Writer, names []string,
 		return err
 	}
 
-	reporter := report.NewReporter(cluster, forge.NewConnector(newFetcher(cluster)), ledger, clock.RealClock{})
+	fetcher := newFetcher(cluster)
+	reporter := report.NewReporter(cluster, fetcher, forge.NewConnector(fetcher), ledger, clock.RealClock{})
 	return forEach(ctx, cluster, &v1alpha1.CostReportList{}, "CostReport", names, func(costReport *v1alpha1.CostReport) error {
 		if f.outDir != "" {
 			return f.saveFiles(ctx, reporter, costReport, save)
 		}
-		return f.publish(ctx, out, reporter, costReport)
+		if err := f.publish(ctx, out, reporter, costReport); err != nil {
+			return err
+		}
+		return proposeSavings(ctx, out, reporter, costReport)
 	})
+}
+
+func proposeSavings(ctx context.Context, out io.Writer, reporter *report.Reporter, costReport *v1alpha1.CostReport) error {
+	results, err := reporter.ProposeSavings(ctx, costReport)
+	for _, result := range results {
+		fmt.Fprintf(out, "%s %q: %s %s\n", costReport.Name, result.Title, result.Action, inert.Message(result.URL))
+	}
+	return err
 }
 
 // publish opens the pull request for the chosen period, or else for every period that has ended.

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"github.com/robfig/cron/v3"
 	"github.com/spf13/cobra"
 	"k8s.io/client-go/rest"
 	"k8s.io/utils/clock"
@@ -35,6 +36,7 @@ type runFlags struct {
 	costLabels      []string
 	dataDir         string
 	accrualSchedule string
+	billSchedule    string
 	image           string
 }
 
@@ -57,6 +59,7 @@ func runCommand(cluster clusterFlags) *cobra.Command {
 		"the image for relays, and for the agent of local if that is not beside this program; in the cluster, the manager's own by default")
 	flags.StringSliceVar(&f.costLabels, "cost-labels", nil, "labels of the Pod, or else of its workload or its namespace, to attribute each run to")
 	flags.StringVar(&f.accrualSchedule, "accrual-schedule", "@every 1m", "the cron schedule on which running instances are booked")
+	flags.StringVar(&f.billSchedule, "bill-schedule", "0 6 * * *", "the cron schedule, in UTC, on which the providers' bills are read; empty for never")
 	flags.IPVar(&f.addresses.NodeIP, "node-ip", nil, "where the API server reaches the kubelet port; with --standalone, loopback by default")
 	flags.StringVar(&f.addresses.Kubelet, "kubelet-bind-address", "127.0.0.1:0", "where to serve logs and exec; port 0 is any free one")
 	flags.StringVar(&f.addresses.Hook, "hook-bind-address", "127.0.0.1:0", "where to serve POST /hook")
@@ -91,6 +94,14 @@ func (f *runFlags) check() error {
 	return nil
 }
 
+// parseBillSchedule returns nil for never.
+func (f *runFlags) parseBillSchedule() (cron.Schedule, error) {
+	if f.billSchedule == "" {
+		return nil, nil
+	}
+	return schedule.Parse(f.billSchedule)
+}
+
 func (f *runFlags) run(ctx context.Context) error {
 	err := f.manage(ctx)
 	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
@@ -103,8 +114,9 @@ func (f *runFlags) run(ctx context.Context) error {
 func (f *runFlags) manage(ctx context.Context) error {
 	flagsErr := f.check()
 	accrualSchedule, scheduleErr := schedule.Parse(f.accrualSchedule)
+	billSchedule, billsErr := f.parseBillSchedule()
 	nodes, nodesErr := f.nodes.options()
-	if err := errors.Join(flagsErr, scheduleErr, nodesErr); err != nil {
+	if err := errors.Join(flagsErr, scheduleErr, billsErr, nodesErr); err != nil {
 		return err
 	}
 	admin, config, err := f.connect(ctx)
@@ -118,6 +130,7 @@ func (f *runFlags) manage(ctx context.Context) error {
 
 	options := reconciler.Options{
 		Accrual:    accrualSchedule,
+		Bills:      billSchedule,
 		TailDir:    filepath.Join(f.dataDir, "tails"),
 		CostLabels: f.costLabels,
 		Image:      f.image,

@@ -126,6 +126,7 @@ type PullRequest struct {
 	Number int64
 	URL    string
 	Open   bool
+	Merged bool
 	// Fork means that its author may have no write access to the repository.
 	Fork   bool
 	Title  string

@@ -357,6 +357,7 @@ func giteaPull(found *sdk.PullRequest) *PullRequest {
 		Number: found.Index,
 		URL:    found.HTMLURL,
 		Open:   found.State == sdk.StateOpen,
+		Merged: found.HasMerged,
 		Fork:   true,
 		Title:  found.Title,
 		Body:   found.Body,

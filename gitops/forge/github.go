@@ -327,6 +327,8 @@ func githubPull(found *sdk.PullRequest) *PullRequest {
 		Number: int64(found.GetNumber()),
 		URL:    found.GetHTMLURL(),
 		Open:   found.GetState() == "open",
+		// A list has only the time of the merge.
+		Merged: found.MergedAt != nil,
 		Fork:   head.GetRepo().GetID() != base.GetRepo().GetID(),
 		Title:  found.GetTitle(),
 		Body:   found.GetBody(),

@@ -12,7 +12,8 @@ type Proposal struct {
 	Branch string
 	Title  string
 	Body   string
-	Files  []File
+	// Files is empty to change only the text of a pull request that exists.
+	Files []File
 	// Parent is the commit that the files were made from, if they depend on one.
 	Parent *Commit
 }
@@ -29,6 +30,8 @@ const (
 	LeftClosed Action = "left closed"
 	// LeftEdited means that the branch has a person's commit, and was not written to.
 	LeftEdited Action = "left as someone edited it"
+	// Withdrawn means that Nebula has closed the pull request.
+	Withdrawn Action = "closed"
 )
 
 // Propose brings a branch and its one pull request up to date. Each step starts from
@@ -49,7 +52,7 @@ func (r *Remote) Propose(ctx context.Context, proposal Proposal) (*PullRequest, 
 	if err != nil {
 		return nil, "", err
 	}
-	if !tip.ByPerson() {
+	if !tip.ByPerson() && len(proposal.Files) > 0 {
 		if err := r.commitProposal(ctx, proposal, tip); err != nil {
 			return nil, "", err
 		}

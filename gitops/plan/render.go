@@ -49,7 +49,7 @@ func (r *Replay) costSummary() string {
 	if r.ChangeUSD > 0 {
 		direction = "more"
 	}
-	amount := r.precision().Dollars(format.Abs(r.ChangeUSD))
+	amount := r.precision().Dollars(r.ChangeUSD.Abs())
 	return fmt.Sprintf("The last 7 days would have cost %s %s (%s).", amount, direction, format.Growth(r.BeforeUSD, r.AfterUSD))
 }
 

@@ -31,6 +31,9 @@ type Replay struct {
 	Moved []Move `json:"moved"`
 	// Unfit has the runs that would have no offer.
 	Unfit []Move `json:"unfit"`
+
+	// losePrice counts the runs that had a price, and would go to an offer with none.
+	losePrice int
 }
 
 // Move sums the runs of a workload that a change affects in the same way.
@@ -131,6 +134,9 @@ func (r *replayer) add(charge accrual.Charge) {
 		r.unpriced++
 	}
 
+	if from.Rate.Priced() && to.Offer != "" && !to.Rate.Priced() {
+		r.sums.losePrice++
+	}
 	if from.Offer != to.Offer {
 		r.addMove(charge, from, to)
 	}
@@ -182,7 +188,7 @@ func (r *replayer) result() *Replay {
 
 func largestChangeFirst(a, b Move) int {
 	return cmp.Or(
-		cmp.Compare(format.Abs(b.AfterUSD-b.BeforeUSD), format.Abs(a.AfterUSD-a.BeforeUSD)),
+		cmp.Compare((b.AfterUSD-b.BeforeUSD).Abs(), (a.AfterUSD-a.BeforeUSD).Abs()),
 		cmp.Compare(a.Workload, b.Workload),
 		cmp.Compare(a.Pool, b.Pool),
 		cmp.Compare(a.From, b.From),

@@ -80,7 +80,7 @@ func (r *Refresher) propose(ctx context.Context, source *v1alpha1.GitSource) (Re
 	if err != nil {
 		return Result{}, fmt.Errorf("read %s: %w", repo.Base, err)
 	}
-	earlier, err := openPricePulls(ctx, repo, source)
+	earlier, err := repo.OwnOpenPulls(ctx, branchPrefix(source))
 	if err != nil {
 		return Result{}, err
 	}

@@ -70,7 +70,7 @@ func (f *figures) writeMovers(page *markdown.Page) {
 	}
 	workloads := changed.UnsortedList()
 	slices.SortFunc(workloads, func(a, b string) int {
-		return cmp.Or(cmp.Compare(format.Abs(change(b)), format.Abs(change(a))), cmp.Compare(a, b))
+		return cmp.Or(cmp.Compare(change(b).Abs(), change(a).Abs()), cmp.Compare(a, b))
 	})
 
 	page.Heading("Biggest movers")

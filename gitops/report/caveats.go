@@ -106,5 +106,5 @@ func (f *figures) writeCaveats(page *markdown.Page, csvName, unpricedName string
 	if sources := largest(sums.byPriceSource, 3); len(sources) > 0 {
 		page.Item("Most prices are from: %s.", markdown.Escape(format.Truncate(strings.Join(sources, "; "), 400)))
 	}
-	page.Item("Every priced run is in %s, in FOCUS 1.2 columns, and adds up to the total.", markdown.Escape(csvName))
+	page.Item("Every priced run is in %s, in FOCUS 1.2 columns, and adds up to the total. Its column `x_BillStatus` says which rows are billed.", markdown.Escape(csvName))
 }

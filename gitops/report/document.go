@@ -27,6 +27,8 @@ type document struct {
 	Unpriced string `json:"unpriced,omitempty"`
 	// Statements has one for each owner, if the report asks for them.
 	Statements []statementDocument `json:"statements,omitempty"`
+	// Billed has what the report has said so far of each period's bill, by the period's name. The next period goes on from it.
+	Billed map[string]reportedBill `json:"billed,omitempty"`
 }
 
 // statementDocument is one owner's statement, rendered.
@@ -47,7 +49,7 @@ func render(f *figures, view accrual.View, booked accrual.Statement) (document, 
 	}
 
 	statements := f.statements()
-	doc := document{Title: f.title(), Markdown: f.markdown(statements), CSV: priced, Unpriced: unpriced}
+	doc := document{Title: f.title(), Markdown: f.markdown(statements), CSV: priced, Unpriced: unpriced, Billed: f.bill.reported}
 	for _, statement := range statements {
 		rendered, err := statement.render()
 		if err != nil {
@@ -62,8 +64,8 @@ func render(f *figures, view accrual.View, booked accrual.Statement) (document, 
 // The second is empty if there are none.
 func (f *figures) focusFiles() (string, string, error) {
 	var priced, unpriced strings.Builder
-	pricedRows := accrual.NewFOCUS(&priced, f.report.Spec.BillingAccounts)
-	unpricedRows := accrual.NewFOCUS(&unpriced, f.report.Spec.BillingAccounts)
+	pricedRows := accrual.NewFOCUS(&priced, f.report.Spec.BillingAccounts, f.bill.StatusOf)
+	unpricedRows := accrual.NewFOCUS(&unpriced, f.report.Spec.BillingAccounts, f.bill.StatusOf)
 	for _, charge := range f.charges {
 		if !charge.Started {
 			continue
@@ -130,7 +132,10 @@ func (d document) madeInert() (document, error) {
 	priced, pricedErr := inertCSV(d.CSV)
 	unpriced, unpricedErr := inertCSV(d.Unpriced)
 
-	shown := document{Title: d.Title, Markdown: strings.Join(lines, "\n"), CSV: priced, Unpriced: unpriced, Statements: d.Statements}
+	shown := d
+	shown.Markdown = strings.Join(lines, "\n")
+	shown.CSV = priced
+	shown.Unpriced = unpriced
 	return shown, errors.Join(pricedErr, unpricedErr)
 }
 

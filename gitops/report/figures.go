@@ -25,6 +25,8 @@ type figures struct {
 	until time.Time
 	// policy is the cluster's, as it is when the report is made.
 	policy *replay.Policy
+	// obstacles says, by a saving's key, why it gets no pull request.
+	obstacles map[string]string
 
 	// The fields below are set by gather.
 
@@ -38,6 +40,7 @@ type figures struct {
 	gaps     []accrual.Gap
 	unused   accrual.Unused
 	budgets  []budget
+	bill     bill
 	usd      format.Precision
 
 	// chargedToOthers is set only in an owner's statement. It was spent in that owner's namespaces, under another's label.
@@ -66,6 +69,9 @@ func (f *figures) gather(view accrual.View, booked accrual.Statement) error {
 	}
 	f.unused, err = view.Unused(f.period.Span)
 	if err != nil {
+		return err
+	}
+	if err := f.gatherBill(view); err != nil {
 		return err
 	}
 	return f.gatherBudgets(view)

@@ -10,6 +10,7 @@ import (
 	"github.com/nebula-gitops/nebula/catalog"
 	"github.com/nebula-gitops/nebula/gitops/internal/format"
 	"github.com/nebula-gitops/nebula/gitops/internal/markdown"
+	"github.com/nebula-gitops/nebula/gitops/savings"
 )
 
 // topRows bounds each breakdown and the budget warnings, and with them the pull request's body.
@@ -30,19 +31,21 @@ func (f *figures) periodTitle() string {
 func (f *figures) markdown(statements []statement) string {
 	waste := f.waste()
 	unused := f.unusedVolumes()
-	savings := f.savings()
+	found := f.savings()
 
 	page := &markdown.Page{}
-	f.writeSummary(page, waste, unused, savings)
+	f.writeSummary(page, waste, unused, found)
+	f.writeBillSummary(page)
 	f.writeChart(page)
 	f.writeMovers(page)
 	f.writeBudgets(page)
+	f.writeBill(page)
 	f.writeIdleGPUs(page)
 	f.writeUntouchedGPUs(page)
 	f.writeWaste(page, waste)
 	f.writeUnusedVolumes(page, unused)
 	f.writeFailover(page)
-	f.writeSavings(page, savings)
+	f.writeSavings(page, found)
 	f.writeVolumes(page)
 
 	written := sets.New[string]()
@@ -60,11 +63,11 @@ func (f *figures) markdown(statements []statement) string {
 }
 
 // writeSummary writes the top of a report or of a statement.
-func (f *figures) writeSummary(page *markdown.Page, waste []waste, unused []unusedVolume, savings []saving) {
+func (f *figures) writeSummary(page *markdown.Page, waste []waste, unused []unusedVolume, found []savings.Saving) {
 	f.writeHeadline(page)
 	f.writeComparison(page)
 	f.writeBudgetWarnings(page)
-	f.writeAvoidableSpend(page, waste, unused, savings)
+	f.writeAvoidableSpend(page, waste, unused, found)
 	f.writeIdleSummary(page)
 }
 
@@ -111,7 +114,7 @@ func (f *figures) writeComparison(page *markdown.Page) {
 }
 
 // writeAvoidableSpend writes the sum of the waste, and the largest saving.
-func (f *figures) writeAvoidableSpend(page *markdown.Page, waste []waste, unused []unusedVolume, savings []saving) {
+func (f *figures) writeAvoidableSpend(page *markdown.Page, waste []waste, unused []unusedVolume, found []savings.Saving) {
 	wasted := costOfUnused(unused)
 	for _, kind := range waste {
 		wasted += kind.cost
@@ -121,8 +124,8 @@ func (f *figures) writeAvoidableSpend(page *markdown.Page, waste []waste, unused
 	}
 
 	var saved catalog.Money
-	for _, saving := range savings {
-		saved = max(saved, saving.amount)
+	for _, saving := range found {
+		saved = max(saved, saving.Amount)
 	}
 	if saved > 0 {
 		page.Item("**%s** could have been saved by one NodePool edit.", f.usd.Dollars(saved))

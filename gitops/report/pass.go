@@ -17,17 +17,20 @@ import (
 	"github.com/nebula-gitops/nebula/internal/outcome"
 	"github.com/nebula-gitops/nebula/internal/schedule"
 	"github.com/nebula-gitops/nebula/internal/scopes"
+	"github.com/nebula-gitops/nebula/sources"
 )
 
 // pass is the work on one CostReport at one moment, with all that its spec refers to.
 type pass struct {
 	cluster  client.Client
+	fetcher  *sources.Client
 	ledger   *accrual.Ledger
 	report   *v1alpha1.CostReport
 	calendar calendar
 
-	// repo is nil in a pass that does not publish.
-	repo *forge.Remote
+	// source and repo are nil in a pass that does not publish.
+	source *v1alpha1.GitSource
+	repo   *forge.Remote
 }
 
 // newPass returns a pass that can make documents, but not publish them.
@@ -61,7 +64,7 @@ func (r *Reporter) newPass(ctx context.Context, report *v1alpha1.CostReport) (*p
 	if err != nil {
 		return nil, ledgerFailure(err)
 	}
-	return &pass{cluster: r.cluster, ledger: r.ledger, report: report, calendar: calendar}, nil
+	return &pass{cluster: r.cluster, fetcher: r.fetcher, ledger: r.ledger, report: report, calendar: calendar}, nil
 }
 
 func (r *Reporter) checkDimensions(ctx context.Context, field string, names ...string) error {
@@ -86,6 +89,7 @@ func (p *pass) connect(ctx context.Context, forges *forge.Connector) error {
 		return publishFailure(err)
 	}
 
+	p.source = &source
 	p.repo, err = forges.ConnectForPulls(ctx, &source)
 	if err != nil {
 		return publishFailure(err)
@@ -211,7 +215,9 @@ func (p *pass) newFigures(ctx context.Context, period accrual.Period, until time
 	if err != nil {
 		return nil, err
 	}
-	return &figures{report: p.report, period: period, until: until, policy: policy}, nil
+	made := &figures{report: p.report, period: period, until: until, policy: policy}
+	made.obstacles = p.findObstacles(ctx, made)
+	return made, nil
 }
 
 // currentPolicy reads the cluster's pools, Budgets, prices and providers.

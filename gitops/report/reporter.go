@@ -13,6 +13,7 @@ import (
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
 	"github.com/nebula-gitops/nebula/gitops/forge"
 	"github.com/nebula-gitops/nebula/internal/outcome"
+	"github.com/nebula-gitops/nebula/sources"
 )
 
 // ToDate names the period that is still open. Its report is provisional, and closes nothing.
@@ -21,9 +22,13 @@ const ToDate = "to-date"
 // Reporter makes and publishes cost reports, for a command or as a controller.
 type Reporter struct {
 	cluster client.Client
+	fetcher *sources.Client
 	forges  *forge.Connector
 	ledger  *accrual.Ledger
 	clock   clock.PassiveClock
+
+	// lastLooks goes by the report's name. Only the controller's one worker uses it.
+	lastLooks map[string]look
 }
 
 // Publication is a period's pull request, and what a pass did about it.
@@ -36,8 +41,8 @@ type Publication struct {
 }
 
 // NewReporter returns a Reporter. The cluster's client must not cache.
-func NewReporter(cluster client.Client, forges *forge.Connector, ledger *accrual.Ledger, clock clock.PassiveClock) *Reporter {
-	return &Reporter{cluster: cluster, forges: forges, ledger: ledger, clock: clock}
+func NewReporter(cluster client.Client, fetcher *sources.Client, forges *forge.Connector, ledger *accrual.Ledger, clock clock.PassiveClock) *Reporter {
+	return &Reporter{cluster: cluster, fetcher: fetcher, forges: forges, ledger: ledger, clock: clock, lastLooks: map[string]look{}}
 }
 
 // PublishEnded closes and publishes every period that has ended since the last report, oldest first,

@@ -77,7 +77,7 @@ func (f *figures) statements() []statement {
 
 // part returns an owner's statement, with no charges yet.
 func (f *figures) part(owner string) statement {
-	part := &figures{report: f.report, period: f.period, until: f.until, policy: f.policy, gaps: f.gaps, unused: f.unused, usd: f.usd}
+	part := &figures{report: f.report, period: f.period, until: f.until, policy: f.policy, gaps: f.gaps, unused: f.unused, bill: f.bill, usd: f.usd}
 	for _, budget := range f.budgets {
 		if budget.isOnlyFor(f.report.Spec.StatementsBy, owner) {
 			part.budgets = append(part.budgets, budget)

@@ -33,6 +33,8 @@ type verdict struct {
 	// summary is plain text for the commit status, and details is Markdown for the comment.
 	summary string
 	details string
+	// retry is set if the review must be made again, though the pull request stays as it is.
+	retry error
 }
 
 // review sets a pull request's status, and keeps its one comment up to date. Every
@@ -71,9 +73,9 @@ func (r reviewer) review(ctx context.Context, pull *forge.PullRequest) error {
 	body := fmt.Sprintf("%s\n## Nebula plan for %s\n\n%s\n<sub>For %.7s, against %.7s where it branched off.</sub>",
 		r.marker(), markdown.Escape(r.source.Name), markdown.Fit(verdict.details), pull.Head, mergeBase)
 	if comment.Body == body {
-		return nil
+		return verdict.retry
 	}
-	return r.repo.PutComment(ctx, pull.Number, forge.Comment{ID: comment.ID, Body: body})
+	return errors.Join(verdict.retry, r.repo.PutComment(ctx, pull.Number, forge.Comment{ID: comment.ID, Body: body}))
 }
 
 // marker begins the source's comment. The forge does not show it.
@@ -148,14 +150,53 @@ func (r reviewer) judge(ctx context.Context, pull *forge.PullRequest, mergeBase 
 
 	result, err := planner.Plan(ctx, before, after)
 	if err != nil {
-		// The change can still be checked, and a broken ledger must not block its merge.
+		// The change can still be checked. Only a guardrail lets a broken ledger block its merge.
 		notes = append(notes, "The ledger cannot be read, so the cost of this change is unknown.")
 	}
 	details := result.Markdown()
 	for _, note := range notes {
 		details += "\n" + markdown.Escape(note) + "\n"
 	}
-	return verdict{passed: true, summary: result.Summary(), details: details}, nil
+	planned := verdict{passed: true, summary: result.Summary(), details: details}
+	return r.guard(ctx, planned, result.Replay, before, after)
+}
+
+// guard fails a change that breaches the source's failPlanAbove. The replay is nil if the plan shows no spend.
+func (r reviewer) guard(ctx context.Context, planned verdict, replay *plan.Replay, before, after sources.Snapshot) (verdict, error) {
+	limit := r.source.Spec.Forge.FailPlanAbove
+	if limit == nil {
+		return planned, nil
+	}
+	guardrail, err := plan.ParseGuardrail(limit.String())
+	if err != nil {
+		return verdict{}, err
+	}
+	if replay != nil {
+		return planned.failedFor(guardrail.Breach(replay)), nil
+	}
+
+	// A fork must not get past the limit, so its change is priced too, and the figures are kept back.
+	hidden, err := r.planner.Plan(ctx, before, after)
+	switch {
+	case len(hidden.Objects) == 0 && len(hidden.Prices) == 0:
+		return planned, nil
+	case hidden.Replay == nil:
+		planned.retry = err
+		return planned.failedFor("The ledger cannot be read, so forge.failPlanAbove cannot be checked yet."), nil
+	case guardrail.Breach(hidden.Replay) != "":
+		return planned.failedFor("Costs more than forge.failPlanAbove allows. The amount is not shown here."), nil
+	default:
+		return planned, nil
+	}
+}
+
+// failedFor returns the verdict as it is if there is no reason.
+func (v verdict) failedFor(reason string) verdict {
+	if reason == "" {
+		return v
+	}
+	details := "> **Stopped by the guardrail.** " + markdown.Escape(reason) + "\n\n" + v.details
+	return verdict{summary: reason, details: details, retry: v.retry}
 }
 
 func refusal(faults sources.Faults) verdict {

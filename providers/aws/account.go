@@ -34,6 +34,7 @@ const (
 	keyProfile    = "NEBULA_AWS_INSTANCE_PROFILE"
 	keyDisk       = "NEBULA_AWS_DISK_GIB"
 	keyAgentCIDRs = "NEBULA_AWS_AGENT_CIDRS"
+	keyBillExport = "NEBULA_AWS_BILL_EXPORT"
 )
 
 const (
@@ -57,6 +58,7 @@ type account struct {
 	diskGiB        int32
 	download       settings.Download
 	agentCallers   callers
+	billExport     string
 
 	// clients caches a *region by its name.
 	clients sync.Map
@@ -96,7 +98,7 @@ func (p *provider) signIn(ctx context.Context, values settings.Values) (*account
 // newAccount reads and validates the settings. It makes no call to AWS.
 func (p *provider) newAccount(values settings.Values) (*account, error) {
 	err := values.Check(keyID, keySecret, keyToken, keyHomeRegion, keyRegions, keySubnets, keyGroups, keyImages, keyProfile, keyDisk,
-		keyAgentCIDRs, providers.AgentURLSetting)
+		keyAgentCIDRs, keyBillExport, providers.AgentURLSetting)
 	if err != nil {
 		return nil, err
 	}
@@ -126,6 +128,7 @@ func (p *provider) newAccount(values settings.Values) (*account, error) {
 		diskGiB:        diskGiB,
 		download:       values.AgentDownload(p.program),
 		agentCallers:   agentCallers,
+		billExport:     values.Text(keyBillExport),
 	}, nil
 }
 

@@ -28,7 +28,7 @@ const (
 	callTimeout  = time.Minute
 )
 
-// provider implements providers.Provider, Keeper, Pricer, Logger, AgentChecker, VolumeStore and VolumeAttacher on EC2.
+// provider implements providers.Provider, Keeper, Pricer, Biller, Logger, AgentChecker, VolumeStore and VolumeAttacher on EC2.
 type provider struct {
 	account settings.Session[*account]
 	program providers.AgentProgram

@@ -24,9 +24,10 @@ const (
 	maxSearchedApps = 5
 )
 
-// apps knows the Apps that have had Nebula's name in one environment. To stop an App ends its
+// apps knows the Apps that have had one name in one environment. To stop an App ends its
 // sandboxes and frees its name, so the App that now has the name says nothing of what ran earlier.
 type apps struct {
+	name        string
 	api         pb.ModalClientClient
 	environment string
 	clock       clock.PassiveClock
@@ -39,14 +40,15 @@ type apps struct {
 	liveCreatedAt time.Time
 	// stopped has the time by which each earlier App had stopped, by its id.
 	stopped map[string]time.Time
-	// listed means that Modal's list of Apps has been read.
-	listed bool
+	// lookedUp means that Modal has said which App has the name, and listed that its list of Apps has been read.
+	lookedUp bool
+	listed   bool
 	// unlistedBefore is the time by which any App that is missing from that list had stopped. It is zero if none can be.
 	unlistedBefore time.Time
 }
 
-func newApps(api pb.ModalClientClient, environment string, clock clock.PassiveClock) *apps {
-	return &apps{api: api, environment: environment, clock: clock, watchedSince: clock.Now(), stopped: map[string]time.Time{}}
+func newApps(s *session, name string) *apps {
+	return &apps{name: name, api: s.api, environment: s.environment, clock: s.clock, watchedSince: s.began, stopped: map[string]time.Time{}}
 }
 
 // live returns the id of the App at the last look-up, which is empty if there was none.
@@ -74,8 +76,19 @@ func (a *apps) lookUp(ctx context.Context) (string, error) {
 	return id, err
 }
 
+func (a *apps) lookUpOnce(ctx context.Context) error {
+	a.mu.Lock()
+	lookedUp := a.lookedUp
+	a.mu.Unlock()
+	if lookedUp {
+		return nil
+	}
+	_, err := a.lookUp(ctx)
+	return err
+}
+
 func (a *apps) getOrCreate(ctx context.Context, creation pb.ObjectCreationType) (string, error) {
-	request := pb.AppGetOrCreateRequest_builder{AppName: appName, EnvironmentName: a.environment, ObjectCreationType: creation}
+	request := pb.AppGetOrCreateRequest_builder{AppName: a.name, EnvironmentName: a.environment, ObjectCreationType: creation}
 	app, err := a.api.AppGetOrCreate(ctx, request.Build())
 	if err != nil {
 		return "", classify(err)
@@ -92,6 +105,7 @@ func (a *apps) setLive(id string, createdAt time.Time) {
 	}
 	// This also mends a late reply that took a new App for a stopped one.
 	delete(a.stopped, id)
+	a.lookedUp = true
 	a.liveID = id
 	a.liveCreatedAt = createdAt
 }
@@ -129,8 +143,7 @@ func (a *apps) takeList(items []*pb.AppListResponse_AppListItem) {
 		if !stoppedAt.IsZero() {
 			stops = append(stops, stoppedAt)
 		}
-		over := !stoppedAt.IsZero() || item.GetState() == pb.AppState_APP_STATE_STOPPING
-		if over && cmp.Or(item.GetName(), item.GetDescription()) == appName {
+		if isOver(item) && nameOf(item) == a.name {
 			a.stopped[item.GetAppId()] = cmp.Or(stoppedAt, a.clock.Now())
 		}
 	}
@@ -138,6 +151,14 @@ func (a *apps) takeList(items []*pb.AppListResponse_AppListItem) {
 	if len(stops) >= fullAppList {
 		a.unlistedBefore = slices.MinFunc(append(stops, a.watchedSince), time.Time.Compare)
 	}
+}
+
+func nameOf(item *pb.AppListResponse_AppListItem) string {
+	return cmp.Or(item.GetName(), item.GetDescription())
+}
+
+func isOver(item *pb.AppListResponse_AppListItem) bool {
+	return item.GetStoppedAt() > 0 || item.GetState() == pb.AppState_APP_STATE_STOPPING
 }
 
 // recent returns the ids of the live App, if there is one, and of those that were stopped last.
@@ -152,31 +173,22 @@ func (a *apps) recent() []string {
 	return slices.Insert(ids, 0, a.liveID)
 }
 
-// refresh catches up with any stop.
-func (a *apps) refresh(ctx context.Context) error {
-	if err := a.listOnce(ctx); err != nil {
-		return err
-	}
-	_, err := a.lookUp(ctx)
-	return err
-}
-
-// notFound returns the error for a sandbox that no list shows. Modal does not
-// promise to list the sandboxes of a stopped App, so one that is older than a stop may have run.
-func (a *apps) notFound() error {
+// createdAt is that of the live App. It is zero if there is none.
+func (a *apps) createdAt() time.Time {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	before := a.unlistedBefore
-	if !a.liveCreatedAt.IsZero() && a.liveCreatedAt.Before(before) {
-		before = a.liveCreatedAt
-	}
+	return a.liveCreatedAt
+}
+
+// lostBefore returns the time by which the last of the earlier Apps had stopped. It is zero if there was none.
+func (a *apps) lostBefore() time.Time {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	before := earliest(a.unlistedBefore, a.liveCreatedAt)
 	for _, stoppedAt := range a.stopped {
 		if stoppedAt.After(before) {
 			before = stoppedAt
 		}
 	}
-	if before.IsZero() {
-		return providers.ErrNotFound
-	}
-	return providers.RecordsLost{Before: before}
+	return before
 }

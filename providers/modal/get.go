@@ -27,7 +27,7 @@ func (p *provider) Get(ctx context.Context, ref providers.Ref) (providers.Instan
 
 	instance, err := s.get(ctx, ref)
 	if errors.Is(err, providers.ErrNotFound) {
-		return providers.Instance{}, s.apps.notFound()
+		return providers.Instance{}, s.appsOf(ref.Install).notFound()
 	}
 	if err != nil {
 		return providers.Instance{}, err
@@ -60,7 +60,8 @@ func (s *session) get(ctx context.Context, ref providers.Ref) (providers.Instanc
 
 // findSandbox returns a claim's entry in the list of the App that it is in, or nil.
 func (s *session) findSandbox(ctx context.Context, ref providers.Ref) (*pb.SandboxInfo, error) {
-	searched := s.apps.live()
+	apps := s.appsOf(ref.Install)
+	searched := apps.own.live()
 	if searched != "" {
 		info, err := s.search(ctx, ref, searched)
 		if info != nil || err != nil {
@@ -68,10 +69,10 @@ func (s *session) findSandbox(ctx context.Context, ref providers.Ref) (*pb.Sandb
 		}
 	}
 
-	if err := s.apps.refresh(ctx); err != nil {
+	if err := apps.refresh(ctx); err != nil {
 		return nil, err
 	}
-	others := slices.DeleteFunc(s.apps.recent(), func(id string) bool { return id == searched })
+	others := slices.DeleteFunc(apps.recent(), func(id string) bool { return id == searched })
 	return s.search(ctx, ref, others...)
 }
 
@@ -148,7 +149,7 @@ func (s *session) getQueued(ctx context.Context, queued providers.Instance, appI
 		return providers.Instance{}, err
 	}
 	if final == nil {
-		if err := s.apps.refresh(ctx); err != nil {
+		if err := s.appsOf(queued.Install).refresh(ctx); err != nil {
 			return providers.Instance{}, err
 		}
 		return s.getUnlisted(ctx, queued.Ref)

@@ -32,7 +32,7 @@ func (p *provider) Launch(ctx context.Context, ref providers.Ref, workload provi
 	if err != nil {
 		return providers.Instance{}, definite(err)
 	}
-	appID, err := s.apps.liveOrNew(ctx)
+	appID, err := s.appsOf(ref.Install).own.liveOrNew(ctx)
 	if err != nil {
 		return providers.Instance{}, definite(err)
 	}
@@ -40,14 +40,14 @@ func (p *provider) Launch(ctx context.Context, ref providers.Ref, workload provi
 	instance, err := p.launchIn(ctx, s, appID, ref, workload)
 	// Modal has no error of its own for a stopped App, which must not count against the Pod or the offer.
 	blamed := providers.Refused(err, providers.BadWorkload) || providers.Refused(err, providers.NoCapacity)
-	if blamed && s.wasStopped(ctx, appID) {
+	if blamed && s.wasStopped(ctx, ref.Install, appID) {
 		return providers.Instance{}, errAppStopped
 	}
 	return instance, err
 }
 
-func (s *session) wasStopped(ctx context.Context, appID string) bool {
-	liveID, err := s.apps.lookUp(ctx)
+func (s *session) wasStopped(ctx context.Context, install, appID string) bool {
+	liveID, err := s.appsOf(install).own.lookUp(ctx)
 	return err == nil && liveID != appID
 }
 
@@ -60,10 +60,11 @@ func (p *provider) launchIn(
 	}
 
 	// A name keeps a twin out only while its sandbox runs, and only in one App.
-	if err := s.apps.listOnce(ctx); err != nil {
+	apps := s.appsOf(ref.Install)
+	if err := apps.listOnce(ctx); err != nil {
 		return providers.Instance{}, definite(err)
 	}
-	earlier, err := s.search(ctx, ref, s.apps.recent()...)
+	earlier, err := s.search(ctx, ref, apps.recent()...)
 	if err != nil {
 		return providers.Instance{}, definite(err)
 	}
@@ -96,7 +97,7 @@ func (p *provider) create(
 		// A sandbox is named after its claim, so the one that exists is this claim's.
 		return p.adopt(ctx, ref)
 	case codes.NotFound:
-		if s.wasStopped(ctx, request.GetAppId()) {
+		if s.wasStopped(ctx, ref.Install, request.GetAppId()) {
 			return providers.Instance{}, errAppStopped
 		}
 		// The image or the mount is gone, so the next try makes it again. If a volume is, the next try says so.

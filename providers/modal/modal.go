@@ -21,9 +21,6 @@ import (
 const Name = "modal"
 
 const (
-	// appName is the Modal App that holds the sandboxes of every install.
-	appName = "nebula"
-
 	installTag = "nebula-install"
 	claimTag   = "nebula-claim"
 	podTag     = "nebula-pod"
@@ -37,7 +34,7 @@ const (
 	createsPerSecond = 4
 )
 
-// provider implements providers.Provider, Logger, Executor, EgressExplainer, AgentChecker and VolumeStore on Modal.
+// provider implements providers.Provider, Biller, Logger, Executor, EgressExplainer, AgentChecker and VolumeStore on Modal.
 type provider struct {
 	session       settings.Session[*session]
 	clock         clock.Clock

@@ -35,9 +35,12 @@ type session struct {
 	account string
 	// environment is the name of that environment, or empty for the workspace's default.
 	environment string
-	apps        *apps
+	clock       clock.PassiveClock
+	began       time.Time
 
 	mu sync.Mutex
+	// apps goes by their name.
+	apps map[string]*apps
 	// builds goes by an imageKey or a mountKey.
 	builds map[any]*imageBuild
 	// endpoints caches the tunnel URLs by sandbox id.
@@ -68,6 +71,9 @@ func signIn(ctx context.Context, values settings.Values, clock clock.PassiveCloc
 
 	s := &session{
 		sdk:       client,
+		clock:     clock,
+		began:     clock.Now(),
+		apps:      map[string]*apps{},
 		builds:    map[any]*imageBuild{},
 		endpoints: map[string]string{},
 	}
@@ -79,7 +85,6 @@ func signIn(ctx context.Context, values settings.Values, clock clock.PassiveCloc
 		s.close()
 		return nil, err
 	}
-	s.apps = newApps(s.api, s.environment, clock)
 	return s, nil
 }
 
@@ -125,7 +130,7 @@ func isCreate(request any) bool {
 
 // connect makes a first call through the SDK, and builds the stubs on the connection that it used.
 func (s *session) connect(ctx context.Context, calls *interceptor) error {
-	_, err := s.sdk.Apps.FromName(ctx, appName, nil)
+	_, err := s.sdk.Apps.FromName(ctx, sharedAppName, nil)
 	err = classify(err)
 	connection := calls.connection.Load()
 	if connection == nil && ctx.Err() == nil {

@@ -28,6 +28,8 @@ const (
 	forLogs
 	// canWait is for launches, and for calls that only tidy up.
 	canWait
+	// forBills is for reading the bill, which must not take a launch's place.
+	forBills
 )
 
 const (

@@ -21,7 +21,7 @@ import (
 // Name is the provider's name in a NodePool.
 const Name = "runpod"
 
-// provider implements providers.Provider, Keeper, Pricer, Logger, AgentChecker and VolumeStore on RunPod.
+// provider implements providers.Provider, Keeper, Pricer, Biller, Logger, AgentChecker and VolumeStore on RunPod.
 type provider struct {
 	api        settings.Session[*api]
 	clock      clock.Clock

@@ -102,6 +102,11 @@ spec:
                 - Weekly
                 - Monthly
                 type: string
+              proposeSavings:
+                description: |-
+                  ProposeSavings opens a pull request for each edit to a pool that would have cost less,
+                  and for each price that the bill keeps contradicting. At most three are open at a time.
+                type: boolean
               reviewers:
                 description: 'Reviewers are asked to review each pull request: logins,
                   or teams as in acme/finance.'
@@ -238,6 +243,19 @@ spec:
               observedGeneration:
                 format: int64
                 type: integer
+              savings:
+                description: Savings is set while spec.proposeSavings is.
+                properties:
+                  error:
+                    description: Error says why they could not be brought up to date.
+                    type: string
+                  urls:
+                    description: URLs are those of the pull requests that are open.
+                    items:
+                      type: string
+                    type: array
+                    x-kubernetes-list-type: atomic
+                type: object
             type: object
         required:
         - spec

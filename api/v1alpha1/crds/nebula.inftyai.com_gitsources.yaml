@@ -77,6 +77,18 @@ spec:
                     maxLength: 2048
                     pattern: ^https?://[^@]+$
                     type: string
+                  failPlanAbove:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    description: |-
+                      FailPlanAbove fails the plan of a change that would have made the last 7 days dearer by more than
+                      this. It is dollars, as in 500, or a percentage, as in 10%. For kubectl, quote it if it has a point.
+                    pattern: ^(\$?[0-9]{1,9}(\.[0-9]{1,9})?|[0-9]{1,9}(\.[0-9]{1,9})?%)$
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be from 0 to 999999999
+                      rule: type(self) == string || self >= 0 && self <= 999999999
                   publishSpend:
                     description: PublishSpend lets plans and cost reports show spend
                       although the repository is public.

@@ -39,6 +39,13 @@ spec:
       annotations:
         summary: "The ledger was lost or restored, and nothing is launched under a budget."
         runbook_url: https://github.com/nebula-gitops/nebula/blob/main/docs/alerts.md#nebulaledgergap
+    - alert: NebulaBillLeak
+      expr: max by (provider, resource) (nebula_bill_leak_usd) > 0
+      for: 10m
+      labels: {severity: critical}
+      annotations:
+        summary: "{{ $labels.provider }} has billed {{ $labels.resource }}, which is ours, with no run."
+        runbook_url: https://github.com/nebula-gitops/nebula/blob/main/docs/alerts.md#nebulabillleak
     - alert: NebulaSyncStale
       expr: min by (name) (nebula_resource_ready{kind="GitSource"}) == 0
       for: 15m

@@ -78,11 +78,6 @@ func (p Precision) lastDigit() catalog.Money {
 	return catalog.Dollar / catalog.Money(math.Pow10(int(p)))
 }
 
-// Abs returns an amount without its sign.
-func Abs(amount catalog.Money) catalog.Money {
-	return max(amount, -amount)
-}
-
 // Hours writes a number of hours, with more decimals if it is less than one.
 func Hours(hours float64) string {
 	if hours > 0 && hours < 1 {

@@ -56,15 +56,22 @@ func (r request) place() ranking.Place {
 
 // Placement is a run's first choice of offer, or the reason why it has none.
 type Placement struct {
-	Offer     string
-	Rate      catalog.Rate
-	Rejection string
+	Offer        string
+	Provider     string
+	CapacityType v1alpha1.CapacityType
+	Rate         catalog.Rate
+	Rejection    string
 }
 
 // WithOnly returns a copy of the policy that has this pool and no other.
 func (p *Policy) WithOnly(pool *v1alpha1.NodePool) *Policy {
+	return p.WithPools(map[string]*v1alpha1.NodePool{pool.Name: pool})
+}
+
+// WithPools returns a copy of the policy that has these pools and no others.
+func (p *Policy) WithPools(pools map[string]*v1alpha1.NodePool) *Policy {
 	other := *p
-	other.Pools = map[string]*v1alpha1.NodePool{pool.Name: pool}
+	other.Pools = pools
 	other.cache = nil
 	return &other
 }
@@ -133,7 +140,7 @@ func (p *Policy) firstChoice(pool *v1alpha1.NodePool, run request) Placement {
 		}
 		return Placement{Rejection: nearest.String() + ": " + nearest.Rejection}
 	}
-	return Placement{Offer: first.String(), Rate: first.Rate}
+	return Placement{Offer: first.String(), Provider: first.Provider, CapacityType: first.CapacityType, Rate: first.Rate}
 }
 
 // rank stays with the type of GPU that was bought, as the run's length holds for no other.

@@ -32,9 +32,10 @@ func (d *Doctor) checkCredentials(ctx context.Context) {
 		fix := fmt.Sprintf("kubectl -n nebula-system create secret generic nebula-%s %s", provider, literals)
 		fault := d.credentialsFault(ctx, provider)
 		d.record("the credentials for "+provider, fault, fix)
-		// A manager that cannot sign in shows nothing of the agent.
+		// A manager that cannot sign in shows nothing of the agent or of the bill.
 		if fault == nil {
 			d.checkAgent(ctx, &node)
+			d.checkBill(ctx, provider)
 		}
 	}
 }

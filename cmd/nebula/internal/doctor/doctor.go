@@ -36,8 +36,10 @@ type Doctor struct {
 type Finding struct {
 	Check string `json:"check"`
 	OK    bool   `json:"ok"`
-	Fault string `json:"fault,omitempty"`
-	Fix   string `json:"fix,omitempty"`
+	// Warning means that it failed, and that Nebula works all the same.
+	Warning bool   `json:"warning,omitempty"`
+	Fault   string `json:"fault,omitempty"`
+	Fix     string `json:"fix,omitempty"`
 }
 
 // Examine runs the checks. It stops early if the cluster or the CRDs have a fault, because the other checks need both.
@@ -75,4 +77,10 @@ func (d *Doctor) record(check string, fault error, fix string) {
 		finding.Fix = fix
 	}
 	d.findings = append(d.findings, finding)
+}
+
+// warn is record for a check that need not pass.
+func (d *Doctor) warn(check string, fault error, fix string) {
+	d.record(check, fault, fix)
+	d.findings[len(d.findings)-1].Warning = fault != nil
 }
