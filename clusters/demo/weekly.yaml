@@ -10,4 +10,5 @@ spec:
   timeZone: UTC
   groupBy: [team]
   statementsBy: team
+  proposeSavings: true
   labels: [cost-report, made-up data]

@@ -260,8 +260,8 @@ func TestListCallsGrowByThePage(t *testing.T) {
 	f.OK(err)
 	before := f.cloud.Calls("")
 	list, err := f.List(t.Context(), "ours")
-	// The App, three pages, and the empty one.
-	if calls := f.cloud.Calls("") - before; err != nil || len(list) != 7 || calls != 5 {
+	// The install's App and the shared one, three pages, and the empty one.
+	if calls := f.cloud.Calls("") - before; err != nil || len(list) != 7 || calls != 6 {
 		t.Fatalf("%d calls listed %d: %v", calls, len(list), err)
 	}
 	if want := "https://p80.modal.invalid,https://p8000.modal.invalid"; list[0].Endpoint != want {

@@ -33,6 +33,7 @@ type deeds struct {
 type evidence struct {
 	deeds
 	volumeEvidence
+	billEvidence
 	machines []machine
 	journal  []entry
 	runs     []accrual.Run
@@ -128,6 +129,7 @@ func (e evidence) audit() []string {
 	a.checkOnce()
 	a.checkResults()
 	a.checkVolumes()
+	a.checkBills()
 	for _, err := range e.stuck {
 		a.must(false, stuck, "%v", err)
 	}

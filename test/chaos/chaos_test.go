@@ -36,7 +36,7 @@ func TestChaos(t *testing.T) {
 		w.live()
 	}
 	found := w.settle()
-	t.Logf("done: %v\nfound: %s\n%s", w.done, found.summary(), found.volumeSummary())
+	t.Logf("done: %v\nfound: %s\n%s\n%s", w.done, found.summary(), found.volumeSummary(), found.billSummary())
 	if breaches := found.audit(); len(breaches) > 0 {
 		t.Fatalf("with the seed %d:\n%s", *seed, strings.Join(breaches, "\n"))
 	}
@@ -44,6 +44,7 @@ func TestChaos(t *testing.T) {
 	w.checkVolumesWereHit(found.volumeEvidence)
 	t.Run("each check can fail", func(t *testing.T) { forge(t, found) })
 	t.Run("each check of volumes can fail", func(t *testing.T) { forgeVolumes(t, found) })
+	t.Run("each check of bills can fail", func(t *testing.T) { forgeBills(t, found) })
 }
 
 // checkAgentsWereHit fails a run that says nothing of the agent. Only a long one is sure to draw each fault on each cloud.

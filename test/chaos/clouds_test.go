@@ -59,6 +59,7 @@ type machine struct {
 
 func startClouds(t *testing.T, agent string) clouds {
 	c := clouds{modal: modal.Start(t), runpod: runpod.Start(t), ec2: ec2.Start(t), fake: fake.New(clock.RealClock{})}
+	c.ec2.Set(setEC2Prices)
 	c.agent = agent
 	c.agentURL = host.Publish(t, agent).URL
 	c.toFake = newProxy(t, http.HandlerFunc(c.serveFake))
@@ -89,7 +90,7 @@ func (c clouds) env() map[string]string {
 	maps.Copy(env, c.ec2.Env())
 	maps.Copy(env, map[string]string{
 		"MODAL_TOKEN_ID": modal.TokenID, "MODAL_TOKEN_SECRET": modal.TokenSecret, "RUNPOD_API_KEY": runpod.Key, "AWS_ACCESS_KEY_ID": ec2.KeyID, "AWS_SECRET_ACCESS_KEY": ec2.KeySecret,
-		agentVariable: c.agent, providers.AgentURLSetting: c.agentURL,
+		agentVariable: c.agent, providers.AgentURLSetting: c.agentURL, "NEBULA_AWS_BILL_EXPORT": ec2.Export,
 	})
 	return env
 }

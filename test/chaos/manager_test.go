@@ -38,9 +38,9 @@ func hastyManager() rig.Manager {
 	}
 }
 
-// hasten keeps an adapter's volumes. Only one that attaches them may seem to, as the manager goes by the type.
+// hasten keeps an adapter's volumes and its bill. Only one that attaches volumes may seem to, as the manager goes by the type.
 func hasten(adapter providers.Provider) providers.Provider {
-	store := hastyStore{hasty{adapter}, adapter.(providers.VolumeStore)}
+	store := hastyStore{hasty{adapter}, adapter.(providers.VolumeStore), adapter.(providers.Biller)}
 	if attacher, attaches := adapter.(providers.VolumeAttacher); attaches {
 		return hastyAttacher{store, attacher}
 	}
@@ -50,6 +50,7 @@ func hasten(adapter providers.Provider) providers.Provider {
 type hastyStore struct {
 	hasty
 	providers.VolumeStore
+	providers.Biller
 }
 
 type hastyAttacher struct {

@@ -151,6 +151,7 @@ func (w *world) settle() evidence {
 	})
 
 	w.kill()
+	e.readBills(w)
 	e.volumeEvidence = w.gatherVolumes()
 	e.machines, e.branches = w.clouds.machines(), w.branches()
 	text, err := os.ReadFile(w.journal)

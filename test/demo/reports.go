@@ -34,6 +34,8 @@ func (s *story) reportSampleWeeks(ctx context.Context) (string, error) {
 		"### Statements",
 		"| orphans |",
 		"### Savings",
+		"### Against the bill",
+		"| billed with no run | a leak | sample-stray |",
 		"adjustments to earlier periods",
 	)
 	if err != nil {

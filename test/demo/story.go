@@ -18,6 +18,8 @@ type story struct {
 	fleet   *stack.Repository
 	// spotChange is the pull request that makes the training pool prefer Spot.
 	spotChange *gitea.PullRequest
+	// saving is the one that Nebula offers for the serving pool.
+	saving *gitea.PullRequest
 
 	sampleReportURL  string
 	currentReportURL string
@@ -34,8 +36,10 @@ func (s *story) steps() []step {
 		s.proposeSpot,
 		s.mergeSpot,
 		s.runJob(demoJob{name: "finetune", team: "speech", wantCapacityType: v1alpha1.Spot, wantRate: "14.8"}),
+		s.importSampleBill,
 		s.reportSampleWeeks,
 		s.reportCurrentWeek,
+		s.showSaving,
 	}
 }
 
@@ -88,6 +92,7 @@ func (s *story) printAddresses() {
 	fmt.Printf("Sample week   %s\n", s.sampleReportURL)
 	fmt.Printf("This week     %s\n", s.currentReportURL)
 	fmt.Printf("Plan          %s\n", s.spotChange.HTMLURL)
+	fmt.Printf("Saving        %s\n", s.saving.HTMLURL)
 	fmt.Printf("Login         %s / %s\n", s.fleet.User, s.fleet.Password)
 	fmt.Printf("Cluster       export KUBECONFIG=%s\n", s.Kubeconfig)
 	fmt.Printf("kubectl       %s\n", s.Tool("kubectl"))

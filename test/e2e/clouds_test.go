@@ -36,14 +36,14 @@ type clouds struct {
 
 const h100 = "NVIDIA H100 80GB HBM3"
 
-func onThreeClouds(t *testing.T) clouds {
+func onThreeClouds(t *testing.T, flags ...string) clouds {
 	t.Parallel()
 	c := clouds{modal: modal.Start(t), runpod: runpod.Start(t), ec2: ec2.Start(t)}
 	e := alone(t, stack.Flags{})
 	e.Env = c.modal.Env()
 	maps.Copy(e.Env, c.runpod.Env())
 	maps.Copy(e.Env, c.ec2.Env())
-	own, err := e.StartNebula(t.Context(), "--providers=modal,runpod,aws", "--cost-labels=team")
+	own, err := e.StartNebula(t.Context(), append(flags, "--providers=modal,runpod,aws", "--cost-labels=team")...)
 	e.OK(err)
 	t.Cleanup(func() {
 		if t.Failed() {

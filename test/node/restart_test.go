@@ -195,6 +195,13 @@ func (u *user) checkCommandsFromAKubeconfig() {
 	u.OK(err)
 	u.Contains(string(page), "Job/hello")
 
+	const bill = "printf 'ResourceId,ChargePeriodStart,ChargePeriodEnd,BilledCost,BillingCurrency\\ni-1,2026-12-01,2026-12-02,7.5,%s\\n' "
+	u.shell(bill + "USD | gzip >" + dir + "/bill.csv.gz")
+	u.Contains(u.shell(bill+"USD | nebula bill import --provider fake -o json - "+dir+"/bill.csv.gz"), `"rows": 2`, `"billedUSD": "15"`)
+	_, err = u.tryShell(bill + "EUR | nebula bill import --provider fake -")
+	u.Refused(err, "exit status 1", `standard input: line 2: column BillingCurrency: the currency is "EUR"`)
+	u.Contains(u.shell("nebula bill"), "default/Job/hello", "not billed yet")
+
 	_, err = u.tryShell("nebula cost --by taem")
 	u.Refused(err, "exit status 1", `"taem" is no cost label`)
 	check.Equal(u.T, "the messages", strings.Count(err.Error(), "nebula: "), 1)

@@ -63,6 +63,7 @@ type flags struct {
 	hookAddress    string
 	metricsAddress string
 	accrueEvery    time.Duration
+	billsEvery     time.Duration
 	proxy          string
 	image          string
 	gpuSample      time.Duration
@@ -76,6 +77,7 @@ func parseFlags(args []string) flags {
 	set.StringVar(&f.hookAddress, "hook-bind-address", "", "the address for Git webhooks")
 	set.StringVar(&f.metricsAddress, "metrics-bind-address", "", "the address for metrics and probes")
 	set.DurationVar(&f.accrueEvery, "accrue", time.Hour, "the time between two accrual passes")
+	set.DurationVar(&f.billsEvery, "bills", 0, "the time between two reads of the bills; 0 is never")
 	set.StringVar(&f.proxy, "proxy", "", "the URL of a proxy for the API server; the test then registers the admission webhook")
 	set.StringVar(&f.image, "image", "", "the image for relays")
 	set.DurationVar(&f.gpuSample, "gpu-sample", 0, "the time between an agent's looks at its GPUs")
@@ -120,6 +122,10 @@ func (m Manager) run(ctx context.Context, f flags) error {
 		}
 	}
 
+	var bills cron.Schedule
+	if f.billsEvery > 0 {
+		bills = cron.Every(f.billsEvery)
+	}
 	m.Timing.GPUSample = f.gpuSample
 	mgr, err := reconciler.NewManager(ctx, restConfig, reconciler.Options{
 		Providers:  slices.Concat(m.Providers, remotes),
@@ -132,6 +138,7 @@ func (m Manager) run(ctx context.Context, f flags) error {
 		Clock:      clock.RealClock{},
 		Timing:     m.Timing,
 		Accrual:    cron.Every(f.accrueEvery),
+		Bills:      bills,
 	})
 	if err != nil {
 		return err

@@ -42,6 +42,10 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		panic(http.ErrAbortHandler)
 	}
 	c := parseCall(r.Header, body)
+	if c.service == "s3" {
+		s.serveS3(w, r, c)
+		return
+	}
 
 	// Calls take turns, as moto is not safe for concurrent use.
 	s.mu.Lock()

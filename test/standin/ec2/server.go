@@ -1,6 +1,6 @@
 // Package ec2 is a stand-in for an AWS account on loopback: moto, behind a proxy for
 // what moto lacks. That is client tokens, faults, lag, rate limits, quotas, prices,
-// the console, data volumes, the manual's IAM actions, and machines that run their user data.
+// the console, data volumes, the bill, the manual's IAM actions, and machines that run their user data.
 // Their containers are plain processes, or run under runc.
 //
 // It was never compared with the service. Like everything under test, it is no part of Nebula's API.
@@ -55,6 +55,7 @@ type Server struct {
 	throttled int
 	machines  []*Machine
 	volumes   []*Volume
+	hasBucket bool
 	// stopping counts the machines whose container may still run.
 	stopping sync.WaitGroup
 }
@@ -103,6 +104,8 @@ type Settings struct {
 	OnDemand map[string]string
 	// Spot has prices by "type zone".
 	Spot map[string]string
+	// ActiveTags are the keys that the bill shows.
+	ActiveTags []string
 }
 
 // Fault replaces the answer to one call. With no Code, the connection is dropped.
@@ -130,7 +133,7 @@ func Start(t testing.TB) *Server {
 		buckets: map[string]*rate.Limiter{},
 	}
 	s.allowed = map[string][]string{
-		KeyID: append(s.policy("manager"), "sts:GetCallerIdentity"),
+		KeyID: slices.Concat(s.policy("manager"), s.policy("bill"), []string{"sts:GetCallerIdentity"}),
 		// The manual offers AWS's own policy for ECR as an option.
 		roleKeyID: append(s.policy("instance"), "ecr:GetAuthorizationToken"),
 	}

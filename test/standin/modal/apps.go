@@ -109,18 +109,36 @@ func (s *Server) AppList(_ context.Context, r *pb.AppListRequest) (*pb.AppListRe
 }
 
 // StopApp does what `modal app stop` would, to every App.
-func (s *Server) StopApp() {
+func (s *Server) StopApp() { s.StopAppNamed("") }
+
+// StopAppNamed is StopApp for one App, or for all if the name is empty.
+func (s *Server) StopAppNamed(name string) {
 	s.mu.Lock()
 	defer s.unlockAndNotify()
+	isMeant := func(a *app) bool { return name == "" || a.name == name }
 	for _, sandbox := range s.sandboxes {
-		s.finish(sandbox, pb.GenericResult_GENERIC_STATUS_TERMINATED, 0)
+		if isMeant(sandbox.app) {
+			s.finish(sandbox, pb.GenericResult_GENERIC_STATUS_TERMINATED, 0)
+		}
 	}
 	for _, a := range s.apps {
-		if a.stopped.IsZero() {
+		if isMeant(a) && a.stopped.IsZero() {
 			a.stopped = time.Now()
 		}
 	}
 }
+
+// RenameApps gives every App a name, as if an earlier release had made it.
+func (s *Server) RenameApps(name string) {
+	s.mu.Lock()
+	defer s.unlockAndNotify()
+	for _, a := range s.apps {
+		a.name = name
+	}
+}
+
+// AppName returns that of the App which the sandbox is in.
+func (sb Sandbox) AppName() string { return sb.app.name }
 
 // RunOtherApps adds Apps that stop at once, as each `modal run` in the default environment does.
 func (s *Server) RunOtherApps(count int) {

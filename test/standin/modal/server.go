@@ -89,6 +89,8 @@ type Settings struct {
 	NoTunnels bool
 	// SpendLimited refuses new sandboxes and images, as Modal does once the workspace has reached its spend limit.
 	SpendLimited bool
+	// StarterPlan refuses the billing report.
+	StarterPlan bool
 	// StoppedApps is what remains of the sandboxes of a stopped App.
 	StoppedApps Remains
 	// BuilderVersion is the workspace's image builder.

@@ -14,13 +14,15 @@ import (
 	"google.golang.org/grpc/status"
 )
 
-// signedIn reports whether a call has the API token, and the auth token that every method but AuthTokenGet needs too.
-func signedIn(ctx context.Context, method string) bool {
+// hasToken reports whether a call has the API token, which is all that the SDK sends with a stream.
+func hasToken(ctx context.Context) bool {
 	header := func(name string) []string { return metadata.ValueFromIncomingContext(ctx, name) }
-	if !slices.Contains(header("x-modal-token-id"), TokenID) || !slices.Contains(header("x-modal-token-secret"), TokenSecret) {
-		return false
-	}
-	return method == "AuthTokenGet" || len(header("x-modal-auth-token")) > 0
+	return slices.Contains(header("x-modal-token-id"), TokenID) && slices.Contains(header("x-modal-token-secret"), TokenSecret)
+}
+
+// signedIn reports whether a unary call also has the auth token, which every method but AuthTokenGet needs.
+func signedIn(ctx context.Context, method string) bool {
+	return hasToken(ctx) && (method == "AuthTokenGet" || len(metadata.ValueFromIncomingContext(ctx, "x-modal-auth-token")) > 0)
 }
 
 // unsignedJWT returns a token that expires in an hour.
@@ -37,6 +39,8 @@ func (*Server) AuthTokenGet(context.Context, *pb.AuthTokenGetRequest) (*pb.AuthT
 // environmentOf returns the environment that a request means. The workspace has one of every name.
 func environmentOf(name string) string { return cmp.Or(name, "main") }
 
+func (s *Server) environmentID(name string) string { return "en-" + name + "-" + s.address }
+
 // EnvironmentGetOrCreate implements Modal's API.
 func (s *Server) EnvironmentGetOrCreate(
 	_ context.Context,
@@ -47,7 +51,7 @@ func (s *Server) EnvironmentGetOrCreate(
 	name := environmentOf(r.GetDeploymentName())
 	settings := pb.EnvironmentSettings_builder{ImageBuilderVersion: s.settings.BuilderVersion}.Build()
 	return pb.EnvironmentGetOrCreateResponse_builder{
-		EnvironmentId: "en-" + name + "-" + s.address,
+		EnvironmentId: s.environmentID(name),
 		Metadata:      pb.EnvironmentMetadata_builder{Name: name, Settings: settings}.Build(),
 	}.Build(), nil
 }

@@ -30,6 +30,8 @@ func (s *Server) routes() *http.ServeMux {
 		"GET /pods/{id}":               s.getPod,
 		"DELETE /pods/{id}":            s.deletePod,
 		"GET /account":                 s.account,
+		"GET /billing/pods":            s.billPods,
+		"GET /billing/network-volumes": s.billVolumes,
 		"GET /catalog/gpus":            s.gpus,
 		"GET /catalog/datacenters":     listDataCenters,
 		"GET /catalog/gpus/{id}":       s.getGPU,

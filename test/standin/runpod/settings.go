@@ -49,6 +49,11 @@ type Settings struct {
 	// NoRuntime leaves out a running pod's runtime, as RunPod does when its host is slow.
 	NoRuntime bool
 
+	// BillingForbidden keeps the key from reading the bill.
+	BillingForbidden bool
+	// LostRecords is how many a bill leaves out, though it counts them.
+	LostRecords int
+
 	// LogAccess is what the key may do with logs.
 	LogAccess LogAccess
 	// StoppedLog is what remains of a stopped pod's log.
