@@ -14,6 +14,8 @@ type Billing struct {
 	Through time.Time
 	// Minimum is the least length that is billed. It falls due at Start.
 	Minimum time.Duration
+	// Prepaid is the time from Start that the Minimum of an earlier run on the same machine has paid for.
+	Prepaid time.Duration
 }
 
 // billedBefore returns the length that is charged for before a moment, in the ledger's whole milliseconds.
@@ -24,7 +26,7 @@ func (b Billing) billedBefore(moment time.Time) time.Duration {
 	}
 	end := min(moment.UnixMilli(), b.Through.UnixMilli())
 	elapsed := time.Duration(max(end-start, 0)) * time.Millisecond
-	return max(elapsed, b.Minimum)
+	return max(elapsed-b.Prepaid, b.Minimum)
 }
 
 // CostIn returns the cost that falls in a span. It prices both ends of the span from the

@@ -189,6 +189,18 @@ func TestAnOrphanGoesOnFromItsClaimsRunAtItsPrice(t *testing.T) {
 	equal(t, "the breaches", l.breaches(), nil)
 }
 
+func TestAnOrphanDoesNotPayAgainForItsClaimsMinimum(t *testing.T) {
+	for length, want := range map[time.Duration]string{30 * time.Second: "1", 90 * time.Second: "1.5"} {
+		l := newLedger(t)
+		claim := running("a", "60", at(0))
+		claim.Spec.MinimumSeconds = 60
+		l.book(at(0).Add(10*time.Second), claim)
+		billing := accrual.Billing{Start: at(0), Through: at(0).Add(length)}
+		ok(t, l.BookOrphan(t.Context(), accrual.Run{Claim: "a", Provider: "modal", InstanceID: "a", Billing: billing, Outcome: v1alpha1.ReasonOrphan}))
+		l.costs(want)
+	}
+}
+
 func TestAClosedPeriodNeverChangesAndTheNextAdjustsForIt(t *testing.T) {
 	l := newLedger(t)
 	claim := running("a", "10", at(166))

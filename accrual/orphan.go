@@ -44,6 +44,7 @@ func (v View) bookOrphan(observed Run) error {
 		// The claim's run has paid for the time so far, and for the billing minimum.
 		orphan.Start = claimRun.Through
 		orphan.Minimum = 0
+		orphan.Prepaid = max(claimRun.Minimum-claimRun.Through.Sub(claimRun.Start), 0)
 		if !alreadyBooked && orphan.Through.UnixMilli() <= orphan.Start.UnixMilli() {
 			return nil
 		}

@@ -133,13 +133,13 @@ func newTallyPass(accounts []Account, last Tally) *tallyPass {
 // A tally reads few columns, as a quarter can have a million runs.
 const (
 	ownerColumn    = "json_array(pool, namespace, labels, namespace_labels)"
-	billingColumns = "rate, started_at, through, minimum"
+	billingColumns = "rate, started_at, through, minimum, prepaid"
 	isFinal        = "outcome NOT IN ('', 'Vanished')"
 )
 
 // fields returns a pointer for each of billingColumns.
 func (b *Billing) fields() []any {
-	return []any{(*int64)(&b.Rate), (*unixMillis)(&b.Start), (*unixMillis)(&b.Through), (*durationMillis)(&b.Minimum)}
+	return []any{(*int64)(&b.Rate), (*unixMillis)(&b.Start), (*unixMillis)(&b.Through), (*durationMillis)(&b.Minimum), (*durationMillis)(&b.Prepaid)}
 }
 
 // readNewAccounts adds up the final runs of all new accounts, in one read of the time that they cover.

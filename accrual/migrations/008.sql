@@ -47,3 +47,6 @@ CREATE INDEX runs_by_latest ON runs (latest) WHERE latest > 0;
 -- Modal bills by App. These runs were in the one that all installs shared, whose bill is no single install's.
 ALTER TABLE runs ADD COLUMN shared_app INTEGER NOT NULL DEFAULT 0;
 UPDATE runs SET shared_app = 1 WHERE provider = 'modal' AND kind = 'machine';
+
+-- The first part of an orphan's time that the billing minimum of its claim's run has paid for.
+ALTER TABLE runs ADD COLUMN prepaid INTEGER NOT NULL DEFAULT 0;

@@ -107,7 +107,7 @@ func TestJSONStaysJSON(t *testing.T) {
 func TestUnderAnOverlayTheFileThatSetsTheFieldIsEditedOrNone(t *testing.T) {
 	const base = poolHead + "spec:\n  providers: [{name: modal}]\n  capacityTypes: [OnDemand]\n"
 	const onBase = "resources: [../base/pool.yaml]\n"
-	const inline = "patches:\n- target: {kind: NodePool}\n  patch: '[{op: replace, path: /spec/capacityTypes, value: [OnDemand]}]'\n"
+	const inline = "patches:\n- target: {kind: NodePool}\n  patch: '- {op: replace, path: /spec/capacityTypes, value: [OnDemand]}'\n"
 	const twoPools = "{apiVersion: v1, kind: List, items: [\n" +
 		"{apiVersion: nebula.inftyai.com/v1alpha1, kind: NodePool, metadata: {name: training}, spec: &spec {providers: [{name: modal}], capacityTypes: [OnDemand]}},\n" +
 		"{apiVersion: nebula.inftyai.com/v1alpha1, kind: NodePool, metadata: {name: serving}, spec: *spec}]}"

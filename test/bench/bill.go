@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"bytes"
 	"compress/gzip"
 	"context"
 	"encoding/json"
@@ -9,7 +10,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"syscall"
 	"time"
 
 	"github.com/nebula-gitops/nebula/accrual"
@@ -61,8 +61,12 @@ func measureBill(ctx context.Context) (err error) {
 	}
 
 	for _, name := range []string{"a bill of 5 million rows: import", "the same bill again: import"} {
+		output, err := measureImport(ctx, programs, name, bill)
+		if err != nil {
+			return err
+		}
 		var imported struct{ Rows, OurRows int }
-		if err := measureCommand(ctx, programs, name, &imported, "bill", "import", "--provider=fake", bill); err != nil {
+		if err := json.Unmarshal(output, &imported); err != nil {
 			return err
 		}
 		if imported.Rows != billRows || imported.OurRows != billRows/ourShare {
@@ -72,20 +76,31 @@ func measureBill(ctx context.Context) (err error) {
 	return nil
 }
 
-func measureCommand(ctx context.Context, programs *stack.Stack, name string, result any, args ...string) error {
-	command := programs.Command(ctx, programs.Nebula(), append(args, "--data-dir", programs.DataDir(), "-o=json")...)
+// measureImport returns what the command has printed.
+func measureImport(ctx context.Context, programs *stack.Stack, name, bill string) ([]byte, error) {
+	var output bytes.Buffer
+	command := programs.Command(ctx, programs.Nebula(), "bill", "import", "--provider=fake", "--data-dir", programs.DataDir(), "-o=json", bill)
+	command.Stdout = &output
 	command.Stderr = os.Stderr
 	began := time.Now()
-	output, err := command.Output()
-	if err != nil {
-		return err
+	if err := command.Start(); err != nil {
+		return nil, err
 	}
-	took := time.Since(began)
+	ended := make(chan error)
+	go func() { ended <- command.Wait() }()
 
-	peakKiB := command.ProcessState.SysUsage().(*syscall.Rusage).Maxrss
-	show(figure{name: name, value: took.Seconds(), unit: "s", target: 60, note: fmt.Sprintf("%d rows are ours", billRows/ourShare)})
-	show(figure{name: name + ", peak memory", value: float64(peakKiB) / 1024, unit: "MiB", target: 200})
-	return json.Unmarshal(output, result)
+	// The peak that the kernel reports at the exit would include this process's own, from before the exec.
+	var peakMiB float64
+	for {
+		select {
+		case <-time.After(20 * time.Millisecond):
+			peakMiB = max(peakMiB, stack.MiB(command.Process.Pid, "VmHWM"))
+		case err := <-ended:
+			show(figure{name: name, value: time.Since(began).Seconds(), unit: "s", target: 60, note: fmt.Sprintf("%d rows are ours", billRows/ourShare)})
+			show(figure{name: name + ", peak memory", value: peakMiB, unit: "MiB", target: 200})
+			return output.Bytes(), err
+		}
+	}
 }
 
 func writeBill(path string) error {

@@ -117,8 +117,8 @@ func (e evidence) estimates() map[string]*estimate {
 	return byID
 }
 
-// checkBills holds each cloud's runs with an exact end within 1% of their bill, and the others within their bounds.
-// A single run may be a second off instead, as the runs here last only a few.
+// checkBills holds the runs with an exact end within 1% of their bill, and the others within their bounds. The runs here last
+// only seconds, so a single one may be a second off instead. For the same reason, only a long run holds each cloud to the 1% by itself.
 func (a *auditor) checkBills() {
 	exact := map[string]catalog.Money{}
 	billed := map[string]catalog.Money{}
@@ -129,13 +129,17 @@ func (a *auditor) checkBills() {
 		slack := max(a.billed[id]/100, booked.second)
 		inBounds := a.billed[id] >= booked.cost-slack && a.billed[id] <= booked.cost+booked.doubt+slack
 		a.must(inBounds, offTheBill, "%s of %s is billed $%s, and booked at $%s, or up to $%s more", id, booked.cloud, a.billed[id], booked.cost, booked.doubt)
+		group := "all clouds"
+		if *kills >= longRun {
+			group = booked.cloud
+		}
 		if booked.doubt == 0 {
-			exact[booked.cloud] += booked.cost
-			billed[booked.cloud] += a.billed[id]
+			exact[group] += booked.cost
+			billed[group] += a.billed[id]
 		}
 	}
-	for cloud, cost := range exact {
-		a.must((billed[cloud]-cost).Abs() <= billed[cloud]/100, offTheBill, "the exact runs of %s are billed $%s, and booked at $%s", cloud, billed[cloud], cost)
+	for group, cost := range exact {
+		a.must((billed[group]-cost).Abs() <= billed[group]/100, offTheBill, "the exact runs of %s are billed $%s, and booked at $%s", group, billed[group], cost)
 	}
 
 	for _, row := range a.rows {

@@ -132,7 +132,7 @@ func TestSavingsHaveRenovatesManners(t *testing.T) {
 func TestAnImportedBillRaisesALeakAndCorrectsAPrice(t *testing.T) {
 	h := onForge(t, (*hosted).onGitea)
 	h.push(files{"pool.yaml": poolYAML(h.Namespace, "capacityTypes: [OnDemand]"), "overlay/kustomization.yaml": "resources: [pool.yaml]\nnameSuffix: -b\n" +
-		"patches: [{target: {kind: NodePool}, patch: '[{op: add, path: /spec/capacityTypes, value: [OnDemand]}]'}]", "overlay/pool.yaml": poolYAML(h.Namespace, "")})
+		"patches: [{target: {kind: NodePool}, patch: '- {op: add, path: /spec/capacityTypes, value: [OnDemand]}'}]", "overlay/pool.yaml": poolYAML(h.Namespace, "")})
 	h.resync()
 	h.bookIn("-b", "H100:8", "32", 0, 100)
 	install := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "kube-system"}}

@@ -111,8 +111,11 @@ func (p *Process) PID() int {
 }
 
 // MiB returns a field of the process's /proc/PID/status, such as VmHWM.
-func (p *Process) MiB(field string) float64 {
-	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.PID()))
+func (p *Process) MiB(field string) float64 { return MiB(p.PID(), field) }
+
+// MiB is Process.MiB for any process. It is 0 for one that has ended.
+func MiB(pid int, field string) float64 {
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
 	return Sum(strings.ReplaceAll(string(status), " kB", ""), field+":") / 1024
 }
 
