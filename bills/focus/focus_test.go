@@ -76,6 +76,7 @@ func TestAFileReadsTheSameHoweverItWasSaved(t *testing.T) {
 		"other names":           strings.NewReplacer("BilledCost", "Billed Cost", "ResourceId", " resource_id").Replace(clean),
 		"nulls":                 strings.ReplaceAll(clean, ",,,\n", ",NULL,NULL,\"\"\n"),
 		"money formats":         strings.NewReplacer("1.006", "$1.006", "-1234.5", `"($1,234.50)"`).Replace(clean),
+		"a minus behind":        strings.ReplaceAll(clean, "-1234.5", "1234.5-"),
 		"exponents":             strings.NewReplacer("1.006", "1.006E+00", "0.5", "5E-1").Replace(clean),
 		"times with no zone":    withTimes(time.DateTime),
 		"times of BigQuery":     withTimes("2006-01-02 15:04:05.000000 UTC"),

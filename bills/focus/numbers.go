@@ -60,7 +60,7 @@ func (n *numbers) parse(cell string, line int) (bills.Amount, error) {
 	return bills.ParseAmount(strings.Replace(text, ",", ".", 1))
 }
 
-// undecorated also writes a minus sign, or the brackets that accountants put in its place, as a dash.
+// undecorated also writes a negative number with a dash in front, where accountants have brackets or a minus behind.
 func undecorated(cell string) string {
 	text := cell
 	if strings.ContainsFunc(text, func(char rune) bool { return !strings.ContainsRune("0123456789,-", char) }) {
@@ -68,6 +68,9 @@ func undecorated(cell string) string {
 	}
 	if strings.HasPrefix(text, "(") && strings.HasSuffix(text, ")") {
 		return "-" + text[1:len(text)-1]
+	}
+	if digits, minusLast := strings.CutSuffix(text, "-"); minusLast {
+		return "-" + digits
 	}
 	return text
 }
