@@ -51,48 +51,6 @@ func (v View) BillDays() ([]BillDay, error) {
 	return days, err
 }
 
-// BillLines calls visit once for each resource that a provider has billed in a span, with its lines by their start.
-// The lines are valid only during the call.
-func (v View) BillLines(provider string, span Span, visit func([]BillLine)) error {
-	const query = `
-		SELECT resource, recorded, claim_uid, kind, start_at, end_at, length, per_gpu, billed, effective FROM bill_lines
-		WHERE bill_day IN (SELECT id FROM bill_days WHERE state = 'current' AND provider = :provider AND day < :to AND last_end > :from)
-		AND start_at < :to AND end_at > :from
-		ORDER BY resource, start_at, kind, end_at, billed`
-
-	var lines []BillLine
-	scan := func(rows *sql.Rows) error {
-		var line BillLine
-		err := rows.Scan(&line.Resource, &line.Recorded, &line.Claim, &line.Kind, (*unixMillis)(&line.From), (*unixMillis)(&line.To),
-			(*durationMillis)(&line.Length), &line.PerGPU, &line.Billed, &line.Effective)
-		if err != nil {
-			return err
-		}
-		if len(lines) > 0 && lines[0].Resource != line.Resource {
-			visit(lines)
-			lines = lines[:0]
-		}
-		lines = append(lines, line)
-		return nil
-	}
-	err := v.eachRow(scan, query, append(spanArguments(span), sql.Named("provider", provider))...)
-	if err == nil && len(lines) > 0 {
-		visit(lines)
-	}
-	return err
-}
-
-// BillableRuns calls visit with each run that may have been billed in a span, oldest first. Those include
-// the runs that are open, and those whose end is unknown. An empty provider stands for all.
-func (v View) BillableRuns(provider string, span Span, visit func(Run)) error {
-	const where = `id IN (
-		SELECT id FROM runs WHERE through >= :from
-		UNION SELECT id FROM runs WHERE latest > 0 AND latest >= :from
-		UNION SELECT id FROM runs WHERE outcome = ''
-	) AND started_at < :to AND :provider IN ('', provider) ORDER BY started_at, id`
-	return v.eachShownRun(visit, where, append(spanArguments(span), sql.Named("provider", provider))...)
-}
-
 // LastBillRead returns when the manager last read all of a provider's trailing window. It is zero if it never has.
 func (v View) LastBillRead(provider string) (time.Time, error) {
 	var at time.Time

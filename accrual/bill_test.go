@@ -65,8 +65,8 @@ func (b billed) has(want string) {
 	b.Helper()
 	var kept []string
 	ok(b.T, b.Read(b.Context(), func(view accrual.View) error {
-		return view.BillLines("aws", accrual.AllTime(), func(lines []accrual.BillLine) {
-			for _, line := range lines {
+		return view.Resources("aws", accrual.AllTime(), accrual.AllTime(), func(found accrual.Resource) {
+			for _, line := range found.Lines {
 				kept = append(kept, fmt.Sprintf("%d:$%s", line.From.Day(), line.Billed))
 			}
 		})

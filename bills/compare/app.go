@@ -10,12 +10,18 @@ import (
 	"github.com/nebula-gitops/nebula/catalog"
 )
 
-// leakFactor tells a leak from a wrong rate. An hour's GPUs that cost more than this many times its estimate are a leak.
-const leakFactor = 2
+// An hour's GPUs are a leak, and no wrong rate, if they cost more than leakFactor times the estimate.
+// Each run near the hour adds startMargin of its time to that, as Modal may bill a sandbox from before its start.
+const (
+	leakFactor  = 2
+	startMargin = 5 * time.Minute
+)
 
 // app compares all the machines of an install with the one sum that Modal bills for each hour.
 type app struct {
 	span accrual.Span
+	// bookedAt is how far the ledger has all runs. It is zero if that is unknown.
+	bookedAt time.Time
 	// lastHour is the start of the latest line, and id is that line's. An App that was stopped comes back under another id.
 	lastHour time.Time
 	id       string
@@ -36,6 +42,7 @@ type appHour struct {
 	before   catalog.Money
 	within   catalog.Money
 	leeway   catalog.Money
+	margin   catalog.Money
 	// nearRun is also set by a run just outside the hour, for which Modal may have built an image.
 	nearRun bool
 	// runsOn means that a run lasted beyond the hour.
@@ -46,12 +53,11 @@ type appHour struct {
 	inDoubt bool
 }
 
-func (a *app) addLines(lines []accrual.BillLine) {
+// newApp takes the lines by their start.
+func newApp(span accrual.Span, bookedAt time.Time, lines []accrual.BillLine) *app {
+	last := lines[len(lines)-1]
+	a := &app{span: span, bookedAt: bookedAt, lastHour: last.From, id: last.Resource, hours: map[int64]*appHour{}}
 	for _, line := range lines {
-		if !line.From.Before(a.lastHour) {
-			a.id = line.Resource
-			a.lastHour = line.From
-		}
 		hour := a.hours[line.From.Unix()]
 		if hour == nil {
 			hour = &appHour{Span: line.Span, gpuTime: map[catalog.Machine]time.Duration{}}
@@ -63,6 +69,7 @@ func (a *app) addLines(lines []accrual.BillLine) {
 		}
 		hour.gpus += line.Billed
 	}
+	return a
 }
 
 // hoursNear returns the billed hours in which a run may have cost anything.
@@ -88,13 +95,14 @@ func (a *app) addRuns(runs []run) {
 
 func (h *appHour) addRun(booked run, span accrual.Span) {
 	h.nearRun = true
+	h.leeway += booked.leeway(h.Span)
+	h.margin += booked.Rate.For(startMargin)
 	if !booked.life().Overlaps(h.Span) {
 		return
 	}
 	h.estimate += booked.costIn(mainPart, h.Span)
 	h.before += booked.costIn(mainPart, accrual.Span{From: h.From, To: span.From})
 	h.within += booked.costIn(mainPart, h.Within(span))
-	h.leeway += booked.leeway(h.Span)
 	h.runsOn = h.runsOn || booked.life().To.After(h.To)
 	h.inDoubt = h.inDoubt || booked.latest.After(booked.Through) || !booked.Rate.Priced()
 
@@ -115,19 +123,25 @@ func (h *appHour) billedIn(span accrual.Span) catalog.Money {
 }
 
 // cause is that of the hour's whole difference, as the bill says nothing of single machines.
-func (h *appHour) cause(isLast bool) Cause {
+func (a *app) cause(h *appHour) Cause {
 	difference := h.gpus + h.cpu - h.estimate
+	ledgerIsBehind := !a.bookedAt.IsZero() && h.To.After(a.bookedAt)
+	// With no CPU, the bill does not tell the GPUs apart.
+	tooManyGPUs := h.cpu > 0 && !h.inDoubt && h.gpus > leakFactor*(h.estimate+h.leeway)+h.margin
+
 	switch {
-	case !h.nearRun:
+	case difference > 0 && ledgerIsBehind:
+		return Length
+	case !h.nearRun, tooManyGPUs:
 		return NoRun
 	case h.estimate == 0 && h.gpus == 0:
 		return Extra
 	case difference.Abs() <= h.leeway:
 		return Length
-	case difference < 0 && isLast && h.runsOn:
+	case difference < 0 && h.runsOn && h.From.Equal(a.lastHour):
 		return NotBilled
-	case h.gpus > leakFactor*(h.estimate+h.leeway) && !h.inDoubt && h.cpu > 0:
-		return NoRun
+	case h.estimate == 0 && !h.inDoubt:
+		return Length
 	default:
 		return Rate
 	}
@@ -142,7 +156,7 @@ func (a *app) settle(provider string) Row {
 		row.Causes[NotBilled] += hour.within
 
 		difference := billed - hour.within
-		cause := hour.cause(hour.From.Equal(a.lastHour))
+		cause := a.cause(hour)
 		if cause == NoRun {
 			row.addLeak(hour.Within(a.span), difference, difference)
 			continue

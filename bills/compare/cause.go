@@ -9,28 +9,47 @@ import (
 )
 
 // Cause is why a bill differs from the ledger.
-type Cause string
+type Cause int
 
 // The causes.
 const (
+	// None is for no difference.
+	None Cause = iota
 	// Rate means another price for the same time, and Length another time at the same price.
-	Rate   Cause = "rate"
-	Length Cause = "length"
+	Rate
+	Length
 	// Extra is a difference in all that is billed beside the machine, such as its disk or its transfer.
-	Extra Cause = "extra"
+	Extra
 	// Commitment means that the time was paid for elsewhere, as by a Savings Plan.
-	Commitment Cause = "commitment"
-	Waived     Cause = "waived"
-	NotBilled  Cause = "not billed yet"
+	Commitment
+	Waived
+	NotBilled
 	// NoRun is a leak.
-	NoRun Cause = "billed with no run"
+	NoRun
+
+	causeCount
 )
 
-// AllCauses returns each of them once.
+var causeNames = [causeCount]string{
+	Rate:       "rate",
+	Length:     "length",
+	Extra:      "extra",
+	Commitment: "commitment",
+	Waived:     "waived",
+	NotBilled:  "not billed yet",
+	NoRun:      "billed with no run",
+}
+
+func (c Cause) String() string { return causeNames[c] }
+
+// MarshalText gives the cause's name.
+func (c Cause) MarshalText() ([]byte, error) { return []byte(c.String()), nil }
+
+// AllCauses returns each but None.
 func AllCauses() []Cause { return []Cause{Rate, Length, Extra, Commitment, Waived, NotBilled, NoRun} }
 
 // Causes has by how much each cause makes the bill higher than the ledger.
-type Causes map[Cause]catalog.Money
+type Causes [causeCount]catalog.Money
 
 // Share is one cause's part of a difference.
 type Share struct {
@@ -38,31 +57,22 @@ type Share struct {
 	USD   catalog.Money `json:"usd"`
 }
 
-func (c Causes) add(other Causes) {
-	for cause, amount := range other {
-		c[cause] += amount
-	}
-}
-
 // Shares returns the causes that make a difference, the largest first.
 func (c Causes) Shares() []Share {
 	shares := []Share{}
 	for cause, amount := range c {
 		if amount != 0 {
-			shares = append(shares, Share{Cause: cause, USD: amount})
+			shares = append(shares, Share{Cause: Cause(cause), USD: amount})
 		}
 	}
-	slices.SortFunc(shares, func(a, b Share) int {
-		return cmp.Or(cmp.Compare(b.USD.Abs(), a.USD.Abs()), cmp.Compare(a.Cause, b.Cause))
-	})
+	slices.SortStableFunc(shares, func(a, b Share) int { return cmp.Compare(b.USD.Abs(), a.USD.Abs()) })
 	return shares
 }
 
-// Largest is empty if there is no difference.
-func (c Causes) Largest() Cause {
+func (c Causes) largest() Cause {
 	shares := c.Shares()
 	if len(shares) == 0 {
-		return ""
+		return None
 	}
 	return shares[0].Cause
 }

@@ -4,7 +4,6 @@ package compare
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"time"
 
@@ -26,10 +25,9 @@ func (t *Totals) add(other Totals) {
 	t.LedgerUSD += other.LedgerUSD
 	t.BilledUSD += other.BilledUSD
 	t.EffectiveUSD += other.EffectiveUSD
-	if t.Causes == nil {
-		t.Causes = Causes{}
+	for cause, amount := range other.Causes {
+		t.Causes[cause] += amount
 	}
-	t.Causes.add(other.Causes)
 }
 
 // Difference is how much higher the bill is.
@@ -45,7 +43,7 @@ type Row struct {
 	// Workload is empty for an App, and for what has no run.
 	Workload string `json:"workload,omitempty"`
 	Totals
-	// Cause is the largest of the causes, or empty if there is no difference.
+	// Cause is the largest of the causes.
 	Cause Cause `json:"cause"`
 	// Leak is nil unless some time was billed with no run.
 	Leak *Leak `json:"leak,omitempty"`
@@ -59,76 +57,48 @@ type Leak struct {
 	USD catalog.Money `json:"usd"`
 }
 
-// Comparison is the ledger against the bill, over a span.
+// Query says what to compare, and which details to keep. Each of those takes memory for every resource.
+type Query struct {
+	// Provider is empty for all.
+	Provider string
+	Span     accrual.Span
+
+	Rows     bool
+	Statuses bool
+	Rates    bool
+}
+
+// Comparison is the ledger against the bill, over a span. Those of adjacent spans add up.
 type Comparison struct {
 	Totals
+	ByProvider map[string]*Totals
+	// Leaks has the rows with one, the latest first.
+	Leaks []Row
+
 	// Rows has the largest difference first.
 	Rows []Row
 	// Rates are those that the bill shows beyond doubt.
 	Rates []RateSample
+	// statuses leaves out what is not billed.
+	statuses map[accrual.ResourceKey]accrual.BillStatus
 
-	statuses map[resourceKey]accrual.BillStatus
+	query Query
 }
 
-// resourceKey names a machine or a volume.
-type resourceKey struct {
-	provider string
-	id       string
-}
-
-// keyOf stands in the claim for an id that is unknown, as after a launch whose reply was lost.
-func keyOf(run accrual.Run) resourceKey {
-	return resourceKey{provider: run.Provider, id: cmp.Or(run.InstanceID, string(run.Claim))}
-}
-
-// Span compares what falls in a span. Adjacent spans add up. An empty provider stands for all.
-func Span(view accrual.View, provider string, span accrual.Span) (*Comparison, error) {
-	days, err := view.BillDays()
+// Run makes the comparison.
+func (q Query) Run(view accrual.View) (*Comparison, error) {
+	comparison := &Comparison{ByProvider: map[string]*Totals{}, Rows: []Row{}, statuses: map[accrual.ResourceKey]accrual.BillStatus{}, query: q}
+	joined, err := newJoin(view, comparison)
 	if err != nil {
 		return nil, err
 	}
-	accounts := map[string]*account{}
-	accountOf := func(name string) *account {
-		if accounts[name] == nil {
-			accounts[name] = newAccount(name, span)
-		}
-		return accounts[name]
-	}
-
-	// A line may reach out of the span, and be for a run that lies outside it.
-	reach := span
-	for _, day := range days {
-		if provider != "" && day.Provider != provider {
-			continue
-		}
-		accountOf(day.Provider).addDay(day)
-		if day.Overlaps(span) {
-			reach = reach.Around(day.Span)
-		}
-	}
-	err = view.BillableRuns(provider, widened(reach), func(run accrual.Run) { accountOf(run.Provider).addRun(run) })
-	if err != nil {
+	if err := joined.run(); err != nil {
 		return nil, err
 	}
 
-	comparison := &Comparison{Totals: Totals{Causes: Causes{}}, Rows: []Row{}, statuses: map[resourceKey]accrual.BillStatus{}}
-	for _, name := range slices.Sorted(maps.Keys(accounts)) {
-		if err := view.BillLines(name, span, accounts[name].addLines); err != nil {
-			return nil, err
-		}
-		accounts[name].settle(comparison)
-	}
-	slices.SortFunc(comparison.Rows, largestDifferenceFirst)
+	slices.SortStableFunc(comparison.Rows, func(a, b Row) int { return cmp.Compare(b.Difference().Abs(), a.Difference().Abs()) })
+	slices.SortStableFunc(comparison.Leaks, func(a, b Row) int { return b.Leak.To.Compare(a.Leak.To) })
 	return comparison, nil
-}
-
-func largestDifferenceFirst(a, b Row) int {
-	return cmp.Or(
-		cmp.Compare(b.Difference().Abs(), a.Difference().Abs()),
-		cmp.Compare(a.Provider, b.Provider),
-		cmp.Compare(a.ResourceID, b.ResourceID),
-		cmp.Compare(a.Workload, b.Workload),
-	)
 }
 
 func (c *Comparison) addRow(row Row) {
@@ -139,39 +109,35 @@ func (c *Comparison) addRow(row Row) {
 	if row.Difference() == 0 && row.Leak == nil {
 		row.Causes = Causes{}
 	}
-	row.Cause = row.Causes.Largest()
+	row.Cause = row.Causes.largest()
 	if row.Leak != nil {
 		row.Cause = cmp.Or(row.Cause, NoRun)
+		c.Leaks = append(c.Leaks, row)
 	}
-	c.Rows = append(c.Rows, row)
+
 	c.add(row.Totals)
+	if c.ByProvider[row.Provider] == nil {
+		c.ByProvider[row.Provider] = &Totals{}
+	}
+	c.ByProvider[row.Provider].add(row.Totals)
+	if c.query.Rows {
+		c.Rows = append(c.Rows, row)
+	}
 }
 
-// StatusOf says whether the bill has a run's time in the span. It is empty for a run that lies outside the span.
+func (c *Comparison) addRates(samples []RateSample) {
+	if c.query.Rates {
+		c.Rates = append(c.Rates, samples...)
+	}
+}
+
+func (c *Comparison) setStatus(key accrual.ResourceKey, status accrual.BillStatus) {
+	if c.query.Statuses && status != accrual.NotBilled {
+		c.statuses[key] = status
+	}
+}
+
+// StatusOf says whether the bill has a run's time in the span.
 func (c *Comparison) StatusOf(run accrual.Run) accrual.BillStatus {
-	return c.statuses[keyOf(run)]
-}
-
-// Leaks returns the rows that have one, the latest first.
-func (c *Comparison) Leaks() []Row {
-	var leaks []Row
-	for _, row := range c.Rows {
-		if row.Leak != nil {
-			leaks = append(leaks, row)
-		}
-	}
-	slices.SortStableFunc(leaks, func(a, b Row) int { return b.Leak.To.Compare(a.Leak.To) })
-	return leaks
-}
-
-// ByProvider returns the totals of each provider.
-func (c *Comparison) ByProvider() map[string]*Totals {
-	totals := map[string]*Totals{}
-	for _, row := range c.Rows {
-		if totals[row.Provider] == nil {
-			totals[row.Provider] = &Totals{}
-		}
-		totals[row.Provider].add(row.Totals)
-	}
-	return totals
+	return cmp.Or(c.statuses[run.ResourceKey()], accrual.NotBilled)
 }

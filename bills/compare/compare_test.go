@@ -3,6 +3,7 @@ package compare_test
 import (
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"testing"
 
 	"github.com/nebula-gitops/nebula/accrual"
@@ -97,6 +98,38 @@ func TestModalsAppIsHeldAgainstAllItsRuns(t *testing.T) {
 		if got := comparison.StatusOf(accrual.Run{Provider: "modal", InstanceID: id}); got != want {
 			t.Errorf("%s is %s", id, got)
 		}
+	}
+}
+
+func TestNeitherAnEarlyStartNorALateBookingIsALeakOnModal(t *testing.T) {
+	f := newFixture(t)
+	// The open run is booked up to hour 3.
+	claims := []v1alpha1.NodeClaim{claim("modal", "sb-1", -9, -8.999), claim("modal", "sb-2", 2, 0, stillRuns)}
+	f.store(claims, "modal", slices.Concat(appLines(-10, 0.2), appLines(-9, 0.5), appLines(2, 9), appLines(3, 9), appLines(4, 9)))
+	if comparison := f.compare(accrual.AllTime()); len(comparison.Leaks) > 0 {
+		t.Error(describe(comparison))
+	}
+}
+
+func TestTheBillShowsARateOnlyWhereTheLengthIsSure(t *testing.T) {
+	f := newFixture(t)
+	machine := func(id string, hour, usd float64) bills.Line { return line(id, bills.Machine, hour, usd) }
+	f.store([]v1alpha1.NodeClaim{
+		claim("aws", "measured", 0, 0.1), claim("aws", "filled", 0.5, 2.5), claim("aws", "whole", 0, 0.75),
+		claim("aws", "short", 0, 0.1), claim("aws", "unsure", 0, 0.9, lastSeenAt(0.75)), claim("aws", "planned", 0, 1),
+	}, "aws", []bills.Line{
+		measured("measured", 0, 3, 0.25), machine("filled", 0, 9), machine("filled", 1, 12), machine("filled", 2, 9), machine("whole", 0, 9),
+		machine("short", 0, 9), machine("unsure", 0, 9), covered(measured("planned", 0, 5, 1)),
+	})
+	f.store([]v1alpha1.NodeClaim{claim("modal", "sb-1", 0, 2)}, "modal", slices.Concat(appLines(0, 12), appLines(1, 5)))
+
+	var got []string
+	for _, sample := range f.compare(accrual.AllTime()).Rates {
+		got = append(got, fmt.Sprintf("%s for %s, not %s", sample.Billed, sample.Length, sample.Estimate))
+	}
+	// Modal's is for each GPU, and leaves out the last hour.
+	if want := "[12 for 1h0m0s, not 10 3 for 15m0s, not 2.5 9 for 45m0s, not 7.5 12 for 2h0m0s, not 9]"; fmt.Sprint(got) != want {
+		t.Errorf("got %q", got)
 	}
 }
 

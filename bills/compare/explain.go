@@ -3,6 +3,7 @@ package compare
 import (
 	"time"
 
+	"github.com/nebula-gitops/nebula/accrual"
 	"github.com/nebula-gitops/nebula/bills"
 	"github.com/nebula-gitops/nebula/catalog"
 )
@@ -43,7 +44,7 @@ func specialCause(current charge) (Cause, bool) {
 	case current.Billed == 0:
 		return Waived, true
 	default:
-		return "", false
+		return None, false
 	}
 }
 
@@ -114,7 +115,7 @@ func (r *resource) explainUnmeasured(charges []charge) {
 		byRate = catalog.Money(float64(all.amount) * float64(filled.difference()) / float64(filled.amount))
 	default:
 		r.addRateOfWholeRun(charges[0], all)
-		if all.difference().Abs() > r.leeway() {
+		if all.difference().Abs() > r.leeway(accrual.Span{From: charges[0].From, To: charges[len(charges)-1].To}) {
 			byRate = all.difference()
 		}
 	}
@@ -126,10 +127,10 @@ func (r *resource) explainUnmeasured(charges []charge) {
 	r.row.Causes[Length] += all.difference() - byRate
 }
 
-func (r *resource) leeway() catalog.Money {
+func (r *resource) leeway(billed accrual.Span) catalog.Money {
 	var leeway catalog.Money
 	for _, booked := range r.runs {
-		leeway += booked.leeway(r.span)
+		leeway += booked.leeway(billed)
 		if r.isVolume {
 			// A cloud may round a volume's first and last hour up.
 			leeway += booked.Rate.For(2 * time.Hour)

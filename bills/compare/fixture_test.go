@@ -141,7 +141,7 @@ func (f fixture) compare(span accrual.Span) *compare.Comparison {
 	var booked accrual.Total
 	f.ok(f.ledger.Read(f.Context(), func(view accrual.View) error {
 		var err error
-		comparison, err = compare.Span(view, "", span)
+		comparison, err = compare.Query{Span: span, Rows: true, Statuses: true, Rates: true}.Run(view)
 		f.ok(err)
 		return view.Charges(span, booked.Add)
 	}))
@@ -149,12 +149,12 @@ func (f fixture) compare(span accrual.Span) *compare.Comparison {
 		f.Errorf("the estimate is %s, and the ledger has %s", comparison.LedgerUSD, booked.Cost)
 	}
 
-	for _, row := range append(comparison.Rows, compare.Row{Totals: comparison.Totals, Cause: "any"}) {
+	for _, row := range append(comparison.Rows, compare.Row{Totals: comparison.Totals, Cause: compare.Rate}) {
 		var explained catalog.Money
 		for _, share := range row.Causes.Shares() {
 			explained += share.USD
 		}
-		if explained != row.Difference() || (explained != 0 && row.Cause == "") {
+		if explained != row.Difference() || (explained != 0 && row.Cause == compare.None) {
 			f.Errorf("the causes add up to %s, in %+v", explained, row)
 		}
 	}

@@ -15,11 +15,10 @@ import (
 // What no line covers gets its cause in settle. So nothing is left over.
 type resource struct {
 	span  accrual.Span
-	reach *reach
+	reach reach
 	// runs is empty if the ledger has none near the lines. There can be several, such as a claim's and then an orphan's.
-	runs        []run
-	isVolume    bool
-	inSharedApp bool
+	runs     []run
+	isVolume bool
 	// besideMachine means that it has no run of its own, and seems to be the disk or the address of one.
 	besideMachine bool
 
@@ -132,19 +131,12 @@ func (row *Row) addLeak(span accrual.Span, billed, effective catalog.Money) {
 
 func (r *resource) hasMainLine() bool { return !r.coveredTo[mainPart].IsZero() }
 
-func (r *resource) mayBeInApp() bool {
-	return len(r.runs) > 0 && !r.isVolume && !r.inSharedApp && r.row.BilledUSD == 0 && !r.hasMainLine()
-}
-
 // settle gives a cause to the time that no line covers.
 func (r *resource) settle() accrual.BillStatus {
 	for which := range partCount {
 		estimate := r.costIn(which, r.span)
 		r.row.LedgerUSD += estimate
 		r.row.Causes[NotBilled] -= estimate - r.covered[which]
-	}
-	if len(r.runs) == 0 {
-		return ""
 	}
 
 	uncovered := r.costIn(mainPart, r.span) - r.covered[mainPart]

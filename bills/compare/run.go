@@ -103,9 +103,9 @@ func (r run) costBefore(which part, moment time.Time) catalog.Money {
 	}
 }
 
-// leeway is how much of a difference within a span the run's length alone can account for.
+// leeway is how much of a difference the run's length alone can account for, within a span that has been billed.
 func (r run) leeway(span accrual.Span) catalog.Money {
-	unknown := accrual.Span{From: r.Through, To: r.latest}.Within(span)
+	unknown := accrual.Span{From: r.Through, To: r.life().To}.Within(span)
 	return r.mainRate().For(max(unknown.Length(), 0) + clockMargin)
 }
 

@@ -71,7 +71,7 @@ func (f *billFlags) run(cmd *cobra.Command) error {
 		if err != nil {
 			return err
 		}
-		comparison, err = compare.Span(view, f.provider, span)
+		comparison, err = compare.Query{Provider: f.provider, Span: span, Rows: true}.Run(view)
 		return err
 	})
 	if err != nil {
@@ -81,7 +81,7 @@ func (f *billFlags) run(cmd *cobra.Command) error {
 	for _, gap := range gaps {
 		cmd.PrintErrln("warning:", gap)
 	}
-	if leaks := comparison.Leaks(); len(leaks) > 0 {
+	if leaks := comparison.Leaks; len(leaks) > 0 {
 		cmd.PrintErrf("warning: resources that were billed with no run, and may still run: %d; `nebula instances` lists what does\n", len(leaks))
 	}
 	return newBillResult(comparison).print(cmd.OutOrStdout(), f.output)
@@ -110,7 +110,7 @@ func (r billResult) print(out io.Writer, output *outputFormat) error {
 
 	rows := [][]string{{"cause", "difference_usd"}}
 	for _, share := range shares {
-		rows = append(rows, []string{string(share.Cause), share.USD.Round(4)})
+		rows = append(rows, []string{share.Cause.String(), share.USD.Round(4)})
 	}
 	fmt.Fprintln(out)
 	return printTable(out, rows)
@@ -142,10 +142,10 @@ func (r billResult) rows(format string) [][]string {
 
 // describeCauses names the largest cause, and each other that shows in the table's four decimals.
 func describeCauses(row compare.Row) string {
-	causes := []string{string(row.Cause)}
+	causes := []string{row.Cause.String()}
 	for _, share := range row.Causes.Shares() {
 		if share.Cause != row.Cause && share.USD.Abs() >= catalog.Dollar/10_000 {
-			causes = append(causes, string(share.Cause))
+			causes = append(causes, share.Cause.String())
 		}
 	}
 	return strings.Join(causes, ", ")
@@ -155,12 +155,12 @@ func describeCauses(row compare.Row) string {
 func (r billResult) csvRows() [][]string {
 	header := []string{"provider", "resource_id", "workload", "ledger_usd", "billed_usd", "effective_usd", "cause"}
 	for _, cause := range compare.AllCauses() {
-		header = append(header, strings.ReplaceAll(string(cause), " ", "_")+"_usd")
+		header = append(header, strings.ReplaceAll(cause.String(), " ", "_")+"_usd")
 	}
 
 	rows := [][]string{header}
 	for _, row := range r.Rows {
-		cells := []string{row.Provider, row.ResourceID, row.Workload, row.LedgerUSD.String(), row.BilledUSD.String(), row.EffectiveUSD.String(), string(row.Cause)}
+		cells := []string{row.Provider, row.ResourceID, row.Workload, row.LedgerUSD.String(), row.BilledUSD.String(), row.EffectiveUSD.String(), row.Cause.String()}
 		for _, cause := range compare.AllCauses() {
 			cells = append(cells, row.Causes[cause].String())
 		}

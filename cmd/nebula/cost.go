@@ -101,7 +101,7 @@ func (f *costFlags) run(cmd *cobra.Command) error {
 
 // writeFOCUS writes each charge that passes the filter, and adds it to the breakdown.
 func writeFOCUS(out io.Writer, view accrual.View, span accrual.Span, filter accrual.Filter, breakdown *accrual.Breakdown) error {
-	comparison, err := compare.Span(view, "", span)
+	comparison, err := compare.Query{Span: span, Statuses: true}.Run(view)
 	if err != nil {
 		return err
 	}

@@ -40,7 +40,7 @@ func (f *figures) gatherBill(view accrual.View) error {
 	if err != nil {
 		return err
 	}
-	f.bill.Comparison, err = compare.Span(view, "", f.period.Span)
+	f.bill.Comparison, err = compare.Query{Span: f.period.Span, Rows: true, Statuses: true, Rates: true}.Run(view)
 	if err != nil {
 		return err
 	}
@@ -84,7 +84,7 @@ func (b *bill) addIfLate(view accrual.View, period accrual.Closed, stamp accrual
 	if stamp == before.Stamp {
 		return nil
 	}
-	comparison, err := compare.Span(view, "", period.Span)
+	comparison, err := compare.Query{Span: period.Span}.Run(view)
 	if err != nil {
 		return err
 	}
@@ -101,16 +101,16 @@ func reportOn(comparison *compare.Comparison, stamp accrual.BillStamp) reportedB
 	return reportedBill{Stamp: stamp, Billed: comparison.BilledUSD, Confirmed: comparison.Confirmed()}
 }
 
-// leaks returns those of the period, and then those of the late bills.
-func (b *bill) leaks() []compare.Row {
-	leaks := b.Leaks()
+// allLeaks returns those of the period, and then those of the late bills.
+func (b *bill) allLeaks() []compare.Row {
+	leaks := slices.Clone(b.Leaks)
 	for _, late := range b.late {
-		leaks = append(leaks, late.Leaks()...)
+		leaks = append(leaks, late.Leaks...)
 	}
 	return leaks
 }
 
 // hasCome reports whether any provider's bill has anything of the period.
 func (b *bill) hasCome() bool {
-	return b.BilledUSD != 0 || b.Confirmed() != 0 || len(b.Leaks()) > 0
+	return b.BilledUSD != 0 || b.Confirmed() != 0 || len(b.Leaks) > 0
 }

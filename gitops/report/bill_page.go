@@ -34,7 +34,7 @@ func confirmedShare(totals compare.Totals) string {
 // writeBillSummary adds to the list at the top of the report.
 func (f *figures) writeBillSummary(page *markdown.Page) {
 	var leaked catalog.Money
-	for _, row := range f.bill.leaks() {
+	for _, row := range f.bill.allLeaks() {
 		leaked += row.Leak.USD
 	}
 	if leaked > 0 {
@@ -72,7 +72,7 @@ func (f *figures) writeBillTotals(page *markdown.Page) {
 	row := func(name string, totals compare.Totals) {
 		page.Row(name, f.usd.Dollars(totals.LedgerUSD), f.usd.Dollars(totals.BilledUSD), f.usd.Signed(totals.Difference()), confirmedShare(totals))
 	}
-	byProvider := f.bill.ByProvider()
+	byProvider := f.bill.ByProvider
 	for _, provider := range slices.Sorted(maps.Keys(byProvider)) {
 		row(provider, *byProvider[provider])
 	}
@@ -96,7 +96,7 @@ func (f *figures) writeCauses(page *markdown.Page) {
 	for i, rounded := range f.usd.Apportion(exact) {
 		cause := shares[i].Cause
 		if rounded != 0 {
-			page.Row(string(cause), causeMeanings[cause], f.bill.mostAffectedBy(cause), f.usd.Signed(rounded))
+			page.Row(cause.String(), causeMeanings[cause], f.bill.mostAffectedBy(cause), f.usd.Signed(rounded))
 		}
 	}
 }
@@ -115,7 +115,7 @@ func (b *bill) mostAffectedBy(cause compare.Cause) string {
 }
 
 func (f *figures) writeLeaks(page *markdown.Page) {
-	leaks := f.bill.leaks()
+	leaks := f.bill.allLeaks()
 	if len(leaks) == 0 {
 		return
 	}
@@ -143,7 +143,7 @@ func (f *figures) writeLateBills(page *markdown.Page) {
 	for _, period := range late[max(len(late)-markdown.MaxRows, 0):] {
 		var causes []string
 		for _, share := range period.Causes.Shares() {
-			causes = append(causes, string(share.Cause)+" "+f.usd.Signed(share.USD))
+			causes = append(causes, share.Cause.String()+" "+f.usd.Signed(share.USD))
 		}
 		page.Row(period.period, strings.Join(causes, ", "),
 			f.usd.Dollars(period.LedgerUSD), f.usd.Dollars(period.before.Billed), f.usd.Dollars(period.BilledUSD), confirmedShare(period.Totals))

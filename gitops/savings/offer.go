@@ -67,7 +67,7 @@ func (p *Proposer) findOffers(ctx context.Context, basis Basis, commit string, s
 			return err
 		}
 		ofPrices, err := p.priceOffers(view, basis, snapshot)
-		offers = append(ofPools, ofPrices...)
+		offers = slices.Concat(ofPools, ofPrices)
 		return err
 	})
 	slices.SortStableFunc(offers, func(a, b offer) int { return cmp.Compare(b.weekly, a.weekly) })
@@ -129,7 +129,7 @@ func (p *Proposer) priceOffers(view accrual.View, basis Basis, snapshot sources.
 	if err != nil || accrual.StampOf(days, window).Lines == 0 {
 		return nil, err
 	}
-	comparison, err := compare.Span(view, "", window)
+	comparison, err := compare.Query{Span: window, Rates: true}.Run(view)
 	if err != nil {
 		return nil, err
 	}

@@ -63,10 +63,12 @@ func (e *evidence) readBills(w *world) {
 	defer ledger.Close()
 	e.billed = map[string]catalog.Money{}
 	w.OK(ledger.Read(w.Context(), func(view accrual.View) error {
-		for _, cloud := range volumeClouds {
-			w.OK(view.BillLines(cloud, accrual.AllTime(), e.addBilled))
-		}
-		comparison, err := compare.Span(view, "", accrual.AllTime())
+		always := accrual.AllTime()
+		w.OK(view.Resources("", always, always, func(found accrual.Resource) { e.addBilled(found.Lines) }))
+		appLines, err := view.AppLines("modal", always)
+		w.OK(err)
+		e.addBilled(appLines["modal"])
+		comparison, err := compare.Query{Span: always, Rows: true}.Run(view)
 		w.OK(err)
 		e.rows = comparison.Rows
 		return nil
@@ -153,7 +155,7 @@ func (a *auditor) checkCauses(row compare.Row) {
 	for _, share := range row.Causes.Shares() {
 		sum += share.USD
 	}
-	a.must(sum == row.Difference() && (sum == 0 || row.Cause != ""), unexplained, "%+v", row)
+	a.must(sum == row.Difference() && (sum == 0 || row.Cause != compare.None), unexplained, "%+v", row)
 	a.must(row.Leak == nil, unexplained, "a leak: %+v", row)
 
 	isBilledMachine := strings.HasPrefix(row.ResourceID, "ap-") || slices.ContainsFunc(a.machines, func(m machine) bool {

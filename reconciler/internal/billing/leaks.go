@@ -89,11 +89,11 @@ func (w *LeakWatcher) check(ctx context.Context, view accrual.View) error {
 		return nil
 	}
 
-	comparison, err := compare.Span(view, "", window)
+	comparison, err := compare.Query{Span: window}.Run(view)
 	if err != nil {
 		return err
 	}
-	leaks := comparison.Leaks()
+	leaks := comparison.Leaks
 	w.show(ctx, leaks[:min(len(leaks), maxLeaks)])
 	w.stamp = stamp
 	w.checkedAt = now

@@ -154,7 +154,7 @@ func upTo(now time.Time, reading bills.Reading) bills.Reading {
 func (r *Reader) report(ctx context.Context, readErr error) error {
 	status := billstatus.Of(readErr)
 	if ctx.Err() != nil || (r.status != nil && *r.status == status) {
-		return nil
+		return ctx.Err()
 	}
 	if readErr != nil {
 		log.FromContext(ctx).Info("The bill cannot be read, which stops nothing else", "cause", status.Error)
