@@ -1,6 +1,7 @@
 package accrual
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -24,7 +25,9 @@ const (
 // BillFile is a part of a bill, with the name that errors call it by.
 type BillFile struct {
 	Name string
-	Read bills.Reading
+	// Window has the days that it speaks for, even if it has no line in them. It is zero if only its lines tell.
+	Window Span
+	Read   bills.Reading
 }
 
 // BillChange says what a bill had, and what it replaced.
@@ -65,26 +68,37 @@ type billIntake struct {
 	ledger   *Ledger
 	provider string
 	now      time.Time
-	// install and recorded say which lines are ours.
-	install  string
-	recorded sets.Set[string]
+	owner    *billOwner
 
+	// names has that of each file so far, and window all that they speak for.
+	names  []string
+	window Span
 	change BillChange
 	days   map[dayKey]*billDay
-	// ourMonths has the invoices that have a line of ours.
-	ourMonths sets.Set[int64]
-	batch     []stagedLine
+	// ourMonths has the invoices that have a line of ours. Those in creditMonths have only credits that name no invoice.
+	ourMonths    sets.Set[int64]
+	creditMonths sets.Set[int64]
+	batch        []stagedLine
 }
 
-// ReplaceBill keeps our lines of a provider's bill, and only counts the others. In each month's invoice, they replace all
-// that the ledger had for the days from the bill's first line to its last. An invoice with no line of ours replaces nothing,
-// and neither does a bill of which any file cannot be read to its end.
+// ReplaceBill keeps our lines of a provider's bill, and only counts the others. In each month's invoice, they replace all that
+// the ledger had for the days from the bill's first line to its last, and all of an earlier bill that began on the same day.
+// An invoice with no line of ours replaces nothing, and neither does a bill of which any file cannot be read to its end.
 func (l *Ledger) ReplaceBill(ctx context.Context, provider string, now time.Time, files ...BillFile) (BillChange, error) {
-	intake := &billIntake{ledger: l, provider: provider, now: now, days: map[dayKey]*billDay{}, ourMonths: sets.New[int64]()}
-	if err := l.Read(ctx, intake.readOwnership); err != nil {
+	owner := &billOwner{provider: provider, recorded: map[string]string{}}
+	if err := l.Read(ctx, owner.read); err != nil {
 		return BillChange{}, err
 	}
 
+	intake := &billIntake{
+		ledger:       l,
+		provider:     provider,
+		now:          now,
+		owner:        owner,
+		days:         map[dayKey]*billDay{},
+		ourMonths:    sets.New[int64](),
+		creditMonths: sets.New[int64](),
+	}
 	err := intake.replace(ctx, files)
 	if err != nil {
 		return BillChange{}, errors.Join(err, intake.abandon(context.WithoutCancel(ctx)))
@@ -92,24 +106,17 @@ func (l *Ledger) ReplaceBill(ctx context.Context, provider string, now time.Time
 	return intake.change, nil
 }
 
-func (in *billIntake) readOwnership(v View) error {
-	if err := v.queryRow("SELECT cluster FROM ledger").Scan(&in.install); err != nil {
-		return err
-	}
-	ids, err := queryColumn[string](v, "SELECT instance_id FROM runs WHERE provider = ? AND instance_id != ''", in.provider)
-	in.recorded = sets.New(ids...)
-	return err
-}
-
 func (in *billIntake) replace(ctx context.Context, files []BillFile) error {
-	for number, file := range files {
-		err := file.Read(ctx, func(line bills.Line) error { return in.add(ctx, number, line) })
-		if err != nil && file.Name != "" {
-			return fmt.Errorf("%s: %w", file.Name, err)
-		}
-		if err != nil {
+	for _, file := range files {
+		if err := in.read(ctx, file); err != nil {
 			return err
 		}
+	}
+	if err := in.owner.checkProvider(); err != nil {
+		return err
+	}
+	if in.creditMonths.Len() > 0 {
+		return errors.New("a month has only credits of ours, and there is no BillingPeriodStart to tell a later correction from that month's whole bill")
 	}
 	if in.ourMonths.Len() == 0 {
 		return nil
@@ -118,18 +125,47 @@ func (in *billIntake) replace(ctx context.Context, files []BillFile) error {
 	if err := in.stageBatch(ctx); err != nil {
 		return err
 	}
-	if len(files) > 1 {
-		if err := in.checkVersions(ctx, files); err != nil {
+	if len(in.names) > 1 {
+		if err := in.checkVersions(ctx); err != nil {
 			return err
 		}
 	}
 	return in.commit(ctx)
 }
 
-func (in *billIntake) add(ctx context.Context, file int, line bills.Line) error {
-	resource, recorded := in.findRecorded(line.Resource)
-	tagged := line.Install != "" && line.Install == in.install
-	ours := recorded || tagged
+func (in *billIntake) read(ctx context.Context, file BillFile) error {
+	if !file.Window.To.IsZero() {
+		in.window = in.window.Around(file.Window)
+	}
+	in.names = append(in.names, file.Name)
+	joined := 0
+	err := file.Read(ctx, func(line bills.Line) error {
+		if line.Joined > joined {
+			joined = line.Joined
+			in.names = append(in.names, fmt.Sprintf("what follows header %d of %s", joined+1, file.Name))
+		}
+		return in.add(ctx, line)
+	})
+	if err != nil && file.Name != "" {
+		return fmt.Errorf("%s: %w", file.Name, err)
+	}
+	return err
+}
+
+// addMonth notes that an invoice has a line of ours.
+func (in *billIntake) addMonth(month int64, line bills.Line) {
+	mayBeCorrection := line.Invoiced.IsZero() && line.Billed.Money() < 0
+	switch {
+	case !mayBeCorrection:
+		in.creditMonths.Delete(month)
+	case !in.ourMonths.Has(month):
+		in.creditMonths.Insert(month)
+	}
+	in.ourMonths.Insert(month)
+}
+
+func (in *billIntake) add(ctx context.Context, line bills.Line) error {
+	ours, recorded := in.owner.identify(&line)
 	if err := in.change.Add(line, ours); err != nil {
 		return err
 	}
@@ -142,11 +178,11 @@ func (in *billIntake) add(ctx context.Context, file int, line bills.Line) error 
 		return nil
 	}
 
-	in.ourMonths.Insert(day.month)
+	in.addMonth(day.month, line)
 	if line.Kind.IsMachine() && !line.End.After(line.Start) {
 		return errors.New("the charge ends as it starts: a spreadsheet may have dropped the time of day")
 	}
-	kept := newBillLine(line, resource, recorded)
+	kept := newBillLine(line, recorded)
 	// Most of an instance's rows are for transfer that costs nothing.
 	if kept.Kind == bills.Extra && kept.Billed == 0 && kept.Effective == 0 {
 		return nil
@@ -155,23 +191,15 @@ func (in *billIntake) add(ctx context.Context, file int, line bills.Line) error 
 	day.lastEnd = later(day.lastEnd, kept.To)
 	day.lines++
 	day.billed += kept.Billed
-	in.batch = append(in.batch, stagedLine{BillLine: kept, day: day, file: file})
+	in.batch = append(in.batch, stagedLine{BillLine: kept, day: day, file: len(in.names) - 1})
 	if len(in.batch) < linesPerWrite {
 		return nil
 	}
 	return in.stageBatch(ctx)
 }
 
-// findRecorded returns a resource's id as the ledger has it, which a bill may give as the end of an ARN.
-func (in *billIntake) findRecorded(resource string) (string, bool) {
-	if id := resource[strings.LastIndexByte(resource, '/')+1:]; in.recorded.Has(id) {
-		return id, true
-	}
-	return resource, in.recorded.Has(resource)
-}
-
 func (in *billIntake) dayOf(line bills.Line) (*billDay, error) {
-	year, month, _ := line.Invoiced.UTC().Date()
+	year, month, _ := cmp.Or(line.Invoiced, line.Start).UTC().Date()
 	key := dayKey{
 		month: time.Date(year, month, 1, 0, 0, 0, 0, time.UTC).UnixMilli(),
 		day:   line.Start.Truncate(day).UnixMilli(),
@@ -187,9 +215,9 @@ func (in *billIntake) dayOf(line bills.Line) (*billDay, error) {
 }
 
 // newBillLine copies each text, as that would otherwise keep its whole row in memory.
-func newBillLine(line bills.Line, resource string, recorded bool) BillLine {
+func newBillLine(line bills.Line, recorded bool) BillLine {
 	kept := BillLine{
-		Resource:  strings.Clone(inert.Name(resource)),
+		Resource:  strings.Clone(inert.Name(line.Resource)),
 		Recorded:  recorded,
 		Kind:      line.Kind,
 		Span:      Span{From: line.Start, To: later(line.End, line.Start.Add(time.Millisecond))},

@@ -163,6 +163,14 @@ func (v View) HadMachine(provider string, startedBy, until time.Time) (bool, err
 	return had, err
 }
 
+// FirstClaimTag returns the start of the first line in a span that has a claim's tag. It is zero if none has.
+func (v View) FirstClaimTag(span Span) (time.Time, error) {
+	const query = "SELECT IFNULL(MIN(start_at), 0) FROM (SELECT" + linesInSpan + " AND claim_uid != '')"
+	var start time.Time
+	err := v.queryRow(query, append(spanArguments(span), sql.Named("provider", ""))...).Scan((*unixMillis)(&start))
+	return start, err
+}
+
 // BookedAt returns the time of the last accrual pass that booked every claim. It is zero if there has been none.
 func (v View) BookedAt() (time.Time, error) {
 	var at time.Time

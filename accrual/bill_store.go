@@ -79,10 +79,10 @@ func (in *billIntake) stagedIDs() []int64 {
 }
 
 // checkVersions refuses two files that bill one machine for the same time, as two versions of one bill do.
-func (in *billIntake) checkVersions(ctx context.Context, files []BillFile) error {
+func (in *billIntake) checkVersions(ctx context.Context) error {
 	const query = `
 		SELECT resource, start_at, MIN(file), MAX(file) FROM bill_lines
-		WHERE bill_day = ? AND kind IN ('machine', 'covered')
+		WHERE bill_day = ? AND (kind = 'covered' OR kind = 'machine' AND billed > 0)
 		GROUP BY resource, kind, start_at HAVING MIN(file) < MAX(file) LIMIT 1`
 
 	var twice error
@@ -94,7 +94,7 @@ func (in *billIntake) checkVersions(ctx context.Context, files []BillFile) error
 			return err
 		}
 		twice = fmt.Errorf("%s and %s both bill %s from %s, so they look like two versions of one bill: import only the newer",
-			files[first].Name, files[second].Name, resource, formatTime(start))
+			in.names[first], in.names[second], resource, formatTime(start))
 		return nil
 	}
 	err := in.ledger.Read(ctx, func(v View) error {
@@ -137,32 +137,46 @@ func (in *billIntake) commitMonth(v View, month int64) error {
 		}
 	}
 
-	const drop = `
-		UPDATE bill_days SET state = 'dropped'
-		WHERE state = 'current' AND provider = ? AND month = ? AND day >= ? AND day < ? RETURNING billed`
-	replaced, err := queryColumn[catalog.Money](v, drop, in.provider, month, unixMillis(covered.From), unixMillis(covered.To))
-	if err != nil {
+	if !in.window.To.IsZero() {
+		covered = covered.Around(in.window)
+	}
+	if err := in.dropReplaced(v, month, covered); err != nil {
 		return err
 	}
-	for _, billed := range replaced {
-		in.change.Before += billed
-	}
-	in.change.Days = in.change.Days.Around(covered)
 
 	// This finds no row, and so fails, if the day was taken for abandoned.
 	const publish = `
-		UPDATE bill_days SET state = 'current', last_start = ?, last_end = ?, lines = ?, billed = ?
+		UPDATE bill_days SET state = 'current', first_day = ?, last_start = ?, last_end = ?, lines = ?, billed = ?
 		WHERE id = ? AND state = 'staged' RETURNING id`
 	for _, day := range days {
 		if err := in.stageDay(v, day); err != nil {
 			return err
 		}
-		err := v.queryRow(publish, unixMillis(day.lastStart), unixMillis(day.lastEnd), day.lines, day.billed, day.id).Scan(&day.id)
+		err := v.queryRow(publish, unixMillis(covered.From), unixMillis(day.lastStart), unixMillis(day.lastEnd), day.lines, day.billed, day.id).Scan(&day.id)
 		if err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// dropReplaced also takes the later days of a bill that began on the same day, as its restatement may end sooner.
+func (in *billIntake) dropReplaced(v View, month int64, covered Span) error {
+	const drop = `
+		UPDATE bill_days SET state = 'dropped'
+		WHERE state = 'current' AND provider = :provider AND month = :month AND (day >= :from AND day < :to OR first_day = :from)
+		RETURNING day, billed`
+
+	in.change.Days = in.change.Days.Around(covered)
+	scan := func(rows *sql.Rows) error {
+		var start time.Time
+		var billed catalog.Money
+		err := rows.Scan((*unixMillis)(&start), &billed)
+		in.change.Days = in.change.Days.Around(Span{From: start, To: start.Add(day)})
+		in.change.Before += billed
+		return err
+	}
+	return v.eachRow(scan, drop, append(spanArguments(covered), sql.Named("provider", in.provider), sql.Named("month", month))...)
 }
 
 // abandon deletes what was staged.

@@ -88,6 +88,19 @@ func TestABillReplacesTheDaysThatItCovers(t *testing.T) {
 	b.replace(billLine("i-1", 1, 7), billLine("i-theirs", 4, 50))
 	b.has("1:$7 10:$10")
 
+	t.Log("one that begins on the same day restates all of it, though it ends sooner")
+	b.replace(billLine("i-1", 1, 7), billLine("i-1", 8, 8))
+	b.replace(billLine("i-1", 1, 7))
+	b.has("1:$7 10:$10")
+
+	t.Log("a provider's window is replaced whole")
+	b.replace(billLine("i-1", 20, 20))
+	window := billFile("", nil, billLine("i-1", 10, 10))
+	window.Window = accrual.Span{From: decemberDay(9), To: decemberDay(21)}
+	_, err := b.ReplaceBill(t.Context(), "aws", decemberDay(31), window)
+	ok(t, err)
+	b.has("1:$7 10:$10")
+
 	t.Log("nothing, and a bill with nothing of ours, replace nothing")
 	b.replace()
 	b.replace(billLine("i-theirs", 1, 50), billLine("i-theirs", 10, 50))
@@ -111,10 +124,16 @@ func TestABillThatFailsLateChangesNothing(t *testing.T) {
 	}
 	timeless := billLine("i-1", 2, 1)
 	timeless.End = timeless.Start
+	joined := billLine("i-1", 1, 5)
+	joined.Joined = 1
+	credit := billLine("i-1", 1, -1)
+	credit.Invoiced = time.Time{}
 
 	for want, files := range map[string][]accrual.BillFile{
 		"second: it broke":                  {billFile("first", nil, many...), billFile("second", errors.New("it broke"))},
 		"old and new both bill i-1":         {billFile("old", nil, many[:2]...), billFile("new", nil, many[1:3]...)},
+		"a and what follows header 2 of a":  {billFile("a", nil, many[0], joined)},
+		"there is no BillingPeriodStart":    {billFile("January", nil, credit, billLine("i-1", 40, 1))},
 		"may have dropped the time of day":  {billFile("saved", nil, timeless)},
 		"more than the limit of a billion ": {billFile("huge", nil, billLine("i-1", 1, 2e9))},
 	} {
@@ -124,4 +143,10 @@ func TestABillThatFailsLateChangesNothing(t *testing.T) {
 		}
 		b.has("1:$1")
 	}
+}
+
+func TestABillUnderAnotherProvidersNameIsRefused(t *testing.T) {
+	b := newBilled(t)
+	_, err := b.ReplaceBill(t.Context(), "runpod", decemberDay(31), billFile("bill", nil, billLine("i-1", 1, 1)))
+	equal(t, "the error", fmt.Sprint(err), "this looks like the bill of aws, which has i-1, and not that of runpod")
 }

@@ -44,10 +44,12 @@ type Line struct {
 	Claim   string
 	Service string
 	Kind    Kind
+	// Joined counts the earlier files of a stream that has several, one after the other.
+	Joined int
 
 	Start time.Time
 	End   time.Time
-	// Invoiced is a time in the month whose invoice has the line. A correction is invoiced later than its Start.
+	// Invoiced is a time in the month whose invoice has the line. A correction is invoiced later than its Start. It is zero if the bill does not say.
 	Invoiced time.Time
 
 	// Billed is what is invoiced. Effective has the commitments spread over their use.

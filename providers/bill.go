@@ -9,13 +9,19 @@ import (
 
 // Biller is a Provider that can read its cloud's bill.
 type Biller interface {
-	// Bill returns readings that together cover at least the time from one UTC midnight up to now, the latest first.
-	// Each has whole days, and replaces those in the ledger. An Unauthorized refusal, from Bill or from a
-	// reading, means that a right, a plan or a setting is missing. It must not keep the provider from launching.
-	Bill(ctx context.Context, install string, from, now time.Time) ([]bills.Reading, error)
+	// Bill returns parts that together cover at least the time from one UTC midnight up to now, the latest first.
+	// An Unauthorized refusal, from Bill or from reading a part, means that a right, a plan or a setting is missing.
+	// That must not keep the provider from launching.
+	Bill(ctx context.Context, install string, from, now time.Time) ([]BillPart, error)
 }
 
-// BillWindow is a time that one reading covers.
+// BillPart is read and stored as a whole. It replaces the days of its window in the ledger.
+type BillPart struct {
+	BillWindow
+	Read bills.Reading
+}
+
+// BillWindow starts at a UTC midnight.
 type BillWindow struct {
 	From time.Time
 	To   time.Time

@@ -9,6 +9,7 @@ CREATE TABLE bill_days (
     day        INTEGER NOT NULL,
     state      TEXT NOT NULL,
     staged_at  INTEGER NOT NULL,
+    first_day  INTEGER NOT NULL DEFAULT 0,    -- of those that came with it
     last_start INTEGER NOT NULL DEFAULT 0,    -- of any of the day's lines, ours or not
     last_end   INTEGER NOT NULL DEFAULT 0,    -- of the lines that are kept, as are the next two
     lines      INTEGER NOT NULL DEFAULT 0,

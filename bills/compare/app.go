@@ -49,8 +49,9 @@ type appHour struct {
 	runsOn bool
 	// gpuTime is summed over the GPUs of the runs, by a machine with one such GPU.
 	gpuTime map[catalog.Machine]time.Duration
-	// inDoubt means that a run's end or its price is unknown.
-	inDoubt bool
+	// These mean that a run's price is unknown, or its end.
+	unpriced   bool
+	endInDoubt bool
 }
 
 // newApp takes the lines by their start.
@@ -104,7 +105,8 @@ func (h *appHour) addRun(booked run, span accrual.Span) {
 	h.before += booked.costIn(mainPart, accrual.Span{From: h.From, To: span.From})
 	h.within += booked.costIn(mainPart, h.Within(span))
 	h.runsOn = h.runsOn || booked.life().To.After(h.To)
-	h.inDoubt = h.inDoubt || booked.latest.After(booked.Through) || !booked.Rate.Priced()
+	h.unpriced = h.unpriced || !booked.Rate.Priced()
+	h.endInDoubt = h.endInDoubt || booked.latest.After(booked.Through)
 
 	if oneGPU := booked.machine; oneGPU.GPUs > 0 {
 		oneGPU.GPUs = 1
@@ -127,7 +129,7 @@ func (a *app) cause(h *appHour) Cause {
 	difference := h.gpus + h.cpu - h.estimate
 	ledgerIsBehind := !a.bookedAt.IsZero() && h.To.After(a.bookedAt)
 	// With no CPU, the bill does not tell the GPUs apart.
-	tooManyGPUs := h.cpu > 0 && !h.inDoubt && h.gpus > leakFactor*(h.estimate+h.leeway)+h.margin
+	tooManyGPUs := h.cpu > 0 && !h.unpriced && h.gpus > leakFactor*(h.estimate+h.leeway)+h.margin
 
 	switch {
 	case difference > 0 && ledgerIsBehind:
@@ -140,7 +142,7 @@ func (a *app) cause(h *appHour) Cause {
 		return Length
 	case difference < 0 && h.runsOn && h.From.Equal(a.lastHour):
 		return NotBilled
-	case h.estimate == 0 && !h.inDoubt:
+	case h.estimate == 0 && !h.unpriced:
 		return Length
 	default:
 		return Rate
@@ -190,7 +192,7 @@ func (a *app) rates() []RateSample {
 	for _, start := range slices.Sorted(maps.Keys(a.hours)) {
 		hour := a.hours[start]
 		// An hour with no CPU is from a bill that does not tell the GPUs apart.
-		if len(hour.gpuTime) != 1 || hour.inDoubt || hour.cpu == 0 || hour.gpus <= 0 || hour.From.Equal(a.lastHour) {
+		if len(hour.gpuTime) != 1 || hour.endInDoubt || hour.cpu == 0 || hour.gpus <= 0 || hour.From.Equal(a.lastHour) {
 			continue
 		}
 		for machine, length := range hour.gpuTime {

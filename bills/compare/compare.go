@@ -1,5 +1,9 @@
 // Package compare holds the ledger's estimate against the providers' bills, resource by resource,
 // and gives each difference a cause. The causes add up to the whole difference exactly. It only reads.
+//
+// Take a run from 10:30 to 12:00 at $10 an hour, with one line on the bill: $8 for 40 minutes in the hour from 10:00.
+// That line covers the run's first half hour, whose estimate is $5. At the ledger's rate its 40 minutes would cost $6.67.
+// So $1.67 is length, and $1.33 is rate. No line covers the run's second hour, so its $10 are not billed yet.
 package compare
 
 import (
@@ -104,10 +108,6 @@ func (q Query) Run(view accrual.View) (*Comparison, error) {
 func (c *Comparison) addRow(row Row) {
 	if row.LedgerUSD == 0 && row.BilledUSD == 0 && row.EffectiveUSD == 0 && row.Leak == nil {
 		return
-	}
-	// Causes that cancel out have no difference to explain. They come from a bill that puts the disk in the machine's line.
-	if row.Difference() == 0 && row.Leak == nil {
-		row.Causes = Causes{}
 	}
 	row.Cause = row.Causes.largest()
 	if row.Leak != nil {

@@ -37,6 +37,10 @@ func TestEachDifferenceGetsItsCause(t *testing.T) {
 		{"no price", aws(0, 1, func(c *v1alpha1.NodeClaim) { c.Spec.PriceUSDPerHour = "" }), []bills.Line{measured("i-1", 0, 7, 1)}, "i-1: rate 7"},
 		{"transfer", aws(0, 1), []bills.Line{measured("i-1", 0, 10, 1), line("i-1", bills.Extra, 0, 3)}, "i-1: extra 3"},
 		{"a Savings Plan for half an hour", aws(0, 1), []bills.Line{covered(measured("i-1", 0, 3, 0.5)), measured("i-1", 0, 5, 0.5)}, "i-1: commitment -5"},
+		{"a correction", aws(0, 1), []bills.Line{measured("i-1", 0, 12, 1), machine(0, -1)}, "i-1: rate 1"},
+		{"a free row beside the paid one", aws(0, 1), []bills.Line{measured("i-1", 0, 12, 1), measured("i-1", 0, 0, 1)}, "i-1: rate 2"},
+		{"the disk in the machine's row", aws(0, 1, withDisk), []bills.Line{measured("i-1", 0, 10, 1)}, "i-1:"},
+		{"causes that tie", aws(0, 2), []bills.Line{measured("i-1", 0, 10, 1), line("i-1", bills.Extra, 0, 10)}, "i-1: extra 10, not billed yet -10"},
 		{"a free hour", aws(0, 1), []bills.Line{measured("i-1", 0, 0, 1)}, "i-1: waived -10"},
 		{"a late credit", aws(0, 1), []bills.Line{measured("i-1", 0, 10, 1), line("i-1", bills.Credit, 200, -4)}, "i-1: waived -4"},
 		{"an early interruption", aws(0, 0.5, interrupted), []bills.Line{line("i-1", bills.Extra, 0, 1)}, "i-1: waived -5, extra 1"},
@@ -59,7 +63,10 @@ func TestEachDifferenceGetsItsCause(t *testing.T) {
 		{"a stray machine", aws(0, 1), []bills.Line{measured("i-1", 0, 10, 1), tagged(measured("i-2", 0, 8, 1), "")}, "i-2: billed with no run 8, leaked 8; i-1:"},
 		{"a claim's second machine", aws(0, 1), []bills.Line{measured("i-1", 0, 10, 1), tagged(measured("i-2", 0, 8, 1), "claim-i-1")}, "i-2: billed with no run 8, leaked 8; i-1:"},
 		{"a stray under a Savings Plan", aws(0, 1), []bills.Line{measured("i-1", 0, 10, 1), tagged(covered(measured("i-2", 0, 8, 1)), "")}, "i-1:; i-2: leaked 8"},
-		{"a machine that outlived its run", aws(0, 1), []bills.Line{machine(0, 10), measured("i-1", 1, 10, 1), measured("i-1", 2, 10, 1)}, "i-1: billed with no run 10, length 10, leaked 10"},
+		{"a machine that outlived its run", aws(0, 1), []bills.Line{machine(0, 10), measured("i-1", 1, 10, 1), measured("i-1", 2, 10, 1)}, "i-1: length 10, billed with no run 10, leaked 10"},
+		{"a volume beside disks that have their claim's tag", aws(0, 1, withDisk), []bills.Line{
+			measured("i-1", 0, 9, 1), tagged(line("vol-1", bills.Storage, 0, 1), "claim-i-1"), tagged(line("vol-2", bills.Storage, 0, 3), ""),
+		}, "vol-2: billed with no run 3, leaked 3; i-1:"},
 		{"a disk that outlived every machine", aws(0, 1), []bills.Line{
 			measured("i-1", 0, 10, 1), tagged(line("vol-1", bills.Storage, 0, 1), ""), tagged(line("vol-1", bills.Storage, 9, 1), ""),
 		}, "vol-1: billed with no run 2, leaked 2; i-1:"},
@@ -82,7 +89,7 @@ func appLines(hour, gpus float64) []bills.Line {
 func TestModalsAppIsHeldAgainstAllItsRuns(t *testing.T) {
 	f := newFixture(t)
 	claims := []v1alpha1.NodeClaim{
-		claim("modal", "sb-1", 0, 1), claim("modal", "sb-2", 0.5, 2), claim("modal", "sb-3", 10, 10.1), claim("modal", "sb-4", 40, 41),
+		claim("modal", "sb-1", 0, 1), claim("modal", "sb-2", 0.5, 2), claim("modal", "sb-3", 10, 10.11, lastSeenAt(10.1)), claim("modal", "sb-4", 40, 41),
 	}
 	var lines []bills.Line
 	for hour, gpus := range map[float64]float64{0: 14, 1: 11, 10: 30, 20: 7} {

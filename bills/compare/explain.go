@@ -8,8 +8,12 @@ import (
 	"github.com/nebula-gitops/nebula/catalog"
 )
 
-// roundingShare is the part of an amount up to which a difference in rate is only a bill's rounding.
-const roundingShare = 2000
+const (
+	// A difference in rate up to this part of an amount is only the bill's rounding.
+	roundingShare = 2000
+	// What an inferred rate leaves over up to this part is only the error of that inference.
+	floatErrorShare = 1_000_000
+)
 
 // explainMain gives causes to the charges for a machine's or a volume's own time.
 func (r *resource) explainMain(charges []charge) {
@@ -119,8 +123,7 @@ func (r *resource) explainUnmeasured(charges []charge) {
 			byRate = all.difference()
 		}
 	}
-	// What is left may be no more than the rounding of the line above.
-	if byLength := all.difference() - byRate; byRate != 0 && byLength.Abs() <= all.amount/(roundingShare*roundingShare) {
+	if byLength := all.difference() - byRate; byRate != 0 && byLength.Abs() <= all.amount/floatErrorShare {
 		byRate = all.difference()
 	}
 	r.row.Causes[Rate] += byRate

@@ -24,6 +24,8 @@ type join struct {
 	// Both go by provider.
 	reaches map[string]reach
 	apps    map[string]*app
+	// claimTagSince has the start of the first line in the span with a claim's tag, once a stray has needed it.
+	claimTagSince *time.Time
 	// err is the first that a visit has met.
 	err error
 }
@@ -120,7 +122,12 @@ func (j *join) visit(found accrual.Resource) {
 		}
 		owner.addLines(lines)
 	}
-	j.comparison.setStatus(found.ResourceKey, owner.settle())
+	status := owner.settle()
+	// A bill that has the disk in the machine's line gives causes that cancel out, and no difference to explain.
+	if status == accrual.Billed && owner.row.Difference() == 0 && owner.row.Leak == nil {
+		owner.row.Causes = Causes{}
+	}
+	j.comparison.setStatus(found.ResourceKey, status)
 	j.comparison.addRates(owner.rates)
 	j.comparison.addRow(owner.row)
 }
@@ -137,17 +144,26 @@ func (j *join) addStray(provider string, lines []accrual.BillLine) {
 	j.comparison.addRow(stray.row)
 }
 
-// isBesideMachine reports whether lines that have only the install's tag may be for a root disk or an
-// address. Those live no longer than their machine, so one of our machines must have run for all their time.
+// isBesideMachine reports whether lines that have only the install's tag may be for a root disk or an address. Those would
+// have the claim's tag if the bill showed that. They live no longer than their machine, so one must have run for all their time.
 func (j *join) isBesideMachine(provider string, lines []accrual.BillLine) bool {
 	first := lines[0]
 	last := lines[len(lines)-1]
-	if first.Recorded || last.Claim != "" || hasMachine(lines) {
+	if first.Recorded || last.Claim != "" || hasMachine(lines) || j.showsClaimTags(last.From) {
 		return false
 	}
 	had, err := j.view.HadMachine(provider, first.To.Add(leakMargin), last.From.Add(-leakMargin))
 	j.err = cmp.Or(j.err, err)
 	return had
+}
+
+func (j *join) showsClaimTags(moment time.Time) bool {
+	if j.claimTagSince == nil {
+		since, err := j.view.FirstClaimTag(j.span)
+		j.err = cmp.Or(j.err, err)
+		j.claimTagSince = &since
+	}
+	return !j.claimTagSince.IsZero() && !moment.Before(*j.claimTagSince)
 }
 
 // byBilledID cuts sorted lines wherever the id that the bill has for them changes.

@@ -42,7 +42,7 @@ type charge struct {
 
 func (r *resource) addLines(lines []accrual.BillLine) {
 	var main []charge
-	for _, line := range lines {
+	for _, line := range merged(lines) {
 		current, hasRun := r.chargeOf(line)
 		r.row.BilledUSD += current.amount
 		r.row.EffectiveUSD += cut(line.Effective, current.spent, r.span)
@@ -65,6 +65,31 @@ func (r *resource) addLines(lines []accrual.BillLine) {
 		}
 	}
 	r.explainMain(main)
+}
+
+// merged adds up a machine's sorted lines for the same time, such as a charge and its correction.
+func merged(lines []accrual.BillLine) []accrual.BillLine {
+	var sums []accrual.BillLine
+	for _, line := range lines {
+		if len(sums) == 0 || !isSameCharge(sums[len(sums)-1], line) {
+			sums = append(sums, line)
+			continue
+		}
+		sum := &sums[len(sums)-1]
+		// A free line for as long as a paid one is for something that comes with the machine, and not for more of its time.
+		comesWith := sum.Length == line.Length && (sum.Billed == 0) != (line.Billed == 0)
+		if !comesWith {
+			sum.Length += line.Length
+		}
+		sum.PerGPU = sum.PerGPU || line.PerGPU
+		sum.Billed += line.Billed
+		sum.Effective += line.Effective
+	}
+	return sums
+}
+
+func isSameCharge(a, b accrual.BillLine) bool {
+	return a.Kind == bills.Machine && b.Kind == bills.Machine && a.From.Equal(b.From) && a.To.Equal(b.To)
 }
 
 // chargeOf reports whether any run is near the line.

@@ -20,6 +20,9 @@ type rowReader struct {
 	numbers numbers
 	times   times
 
+	// joined counts the times that the header has been repeated.
+	joined int
+
 	// cells and line are those of the current row, and fault is the first that was found in it.
 	cells []string
 	line  int
@@ -34,6 +37,10 @@ func newRowReader(header header) *rowReader {
 func (r *rowReader) read(cells []string, lineNumber int, visit func(bills.Line) error) error {
 	r.cells = cells
 	r.line = lineNumber
+	if r.repeatsHeader() {
+		r.joined++
+		return nil
+	}
 	if r.isNoCharge() {
 		return nil
 	}
@@ -54,10 +61,16 @@ func (r *rowReader) read(cells []string, lineNumber int, visit func(bills.Line) 
 	return visit(line)
 }
 
-// isNoCharge reports whether the row is blank, a comment or a total, or repeats the header as joined files do.
+func (r *rowReader) repeatsHeader() bool {
+	start := r.cell(chargePeriodStart)
+	// Most times begin with a digit, and need no folding.
+	return start != "" && start[0] > '9' && fold(start) == fold(chargePeriodStart.String())
+}
+
+// isNoCharge reports whether the row is blank, a comment or a total.
 func (r *rowReader) isNoCharge() bool {
-	if start := r.cell(chargePeriodStart); start != "" {
-		return start[0] > '9' && fold(start) == fold(chargePeriodStart.String())
+	if r.cell(chargePeriodStart) != "" {
+		return false
 	}
 	for _, cell := range r.cells {
 		if cell = strings.TrimSpace(cell); cell != "" {
@@ -88,6 +101,7 @@ func (r *rowReader) parse() bills.Line {
 		Claim:    tagValue(r.cell(tags), "claim"),
 		Service:  r.cell(serviceName),
 		Kind:     r.kind(),
+		Joined:   r.joined,
 		Start:    r.time(chargePeriodStart),
 		End:      r.time(chargePeriodEnd),
 		Billed:   r.number(billedCost),
@@ -96,7 +110,6 @@ func (r *rowReader) parse() bills.Line {
 		r.note(chargePeriodEnd, errors.New("the charge ends before it starts"))
 	}
 
-	line.Invoiced = line.Start
 	if r.cell(billingPeriodStart) != "" {
 		// A month that starts at midnight east of Greenwich starts on the day before in UTC.
 		line.Invoiced = r.time(billingPeriodStart).Add(24 * time.Hour)

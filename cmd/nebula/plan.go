@@ -86,6 +86,9 @@ func (f *planFlags) run(cmd *cobra.Command, args []string, clock clock.PassiveCl
 	if guardrail != nil {
 		result.Breach = guardrail.Breach(changes.Replay)
 	}
+	if guardrail != nil && result.Breach == "" && changes.Replay.Runs == 0 {
+		cmd.PrintErrln("warning: --fail-above has no run of the last 7 days to go by: check that the ledger is a fresh copy")
+	}
 	if err := result.print(cmd.OutOrStdout(), f.output); err != nil || result.Breach == "" {
 		return err
 	}

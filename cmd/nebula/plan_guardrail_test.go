@@ -11,6 +11,8 @@ func TestAPlanFailsAboveItsLimit(t *testing.T) {
 	createBusyLedger(t)
 	writeFile(t, "spot/pools.yaml", localPool("training", "capacityTypes: [Spot]"))
 	writeFile(t, "demand/pools.yaml", localPool("training", "capacityTypes: [OnDemand]"))
+	writeFile(t, "renamed/pools.yaml", localPool("renamed", "capacityTypes: [OnDemand]"))
+	writeFile(t, "short/pools.yaml", localPool("training", "capacityTypes: [OnDemand]", "limits: {maxLifetime: 72h}"))
 	writeFile(t, "unpriced/pools.yaml", localPool("training", "capacityTypes: [Spot]"))
 	writeFile(t, "unpriced/catalog/local.csv", "accelerator_type,capacity_type,price_per_hour\nH100,Spot,\n")
 
@@ -20,6 +22,8 @@ func TestAPlanFailsAboveItsLimit(t *testing.T) {
 		"demand spot --data-dir data --fail-above 0":       "",
 		"spot demand --data-dir data --fail-above $2000":   "Costs $2,336.00 a week more (+100%), which is $336.00 over the limit of $2000.",
 		"spot demand --data-dir data --fail-above 12.5%":   "which is $2,044.00 over the limit of 12.5%.",
+		"spot renamed --data-dir data --fail-above 2000":   "$336.00 over",
+		"spot short --data-dir data --fail-above 2000":     "$336.00 over",
 		"spot unpriced --data-dir data --fail-above 10000": "2 runs would have no price",
 		"spot demand --data-dir data --fail-above lots":    `"lots" is neither dollars a week`,
 		"spot demand --data-dir data --fail-above=":        `"" is neither dollars a week`,

@@ -6,6 +6,7 @@ import (
 	"context"
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/nebula-gitops/nebula/gitops/internal/format"
 )
@@ -127,6 +128,8 @@ type PullRequest struct {
 	URL    string
 	Open   bool
 	Merged bool
+	// ClosedAt is when it was last closed, by the forge's clock.
+	ClosedAt time.Time
 	// Fork means that its author may have no write access to the repository.
 	Fork   bool
 	Title  string

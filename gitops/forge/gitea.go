@@ -7,9 +7,11 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"time"
 
 	sdk "code.gitea.io/sdk/gitea"
 	"github.com/go-git/go-git/v5/plumbing"
+	"k8s.io/utils/ptr"
 
 	"github.com/nebula-gitops/nebula/sources"
 )
@@ -354,14 +356,15 @@ func giteaLogin(user *sdk.User) string {
 
 func giteaPull(found *sdk.PullRequest) *PullRequest {
 	pull := &PullRequest{
-		Number: found.Index,
-		URL:    found.HTMLURL,
-		Open:   found.State == sdk.StateOpen,
-		Merged: found.HasMerged,
-		Fork:   true,
-		Title:  found.Title,
-		Body:   found.Body,
-		Base:   found.MergeBase,
+		Number:   found.Index,
+		URL:      found.HTMLURL,
+		Open:     found.State == sdk.StateOpen,
+		Merged:   found.HasMerged,
+		ClosedAt: ptr.Deref(found.Closed, time.Time{}),
+		Fork:     true,
+		Title:    found.Title,
+		Body:     found.Body,
+		Base:     found.MergeBase,
 	}
 	if found.Head == nil || found.Base == nil {
 		return pull

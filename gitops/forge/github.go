@@ -328,12 +328,13 @@ func githubPull(found *sdk.PullRequest) *PullRequest {
 		URL:    found.GetHTMLURL(),
 		Open:   found.GetState() == "open",
 		// A list has only the time of the merge.
-		Merged: found.MergedAt != nil,
-		Fork:   head.GetRepo().GetID() != base.GetRepo().GetID(),
-		Title:  found.GetTitle(),
-		Body:   found.GetBody(),
-		Branch: head.GetRef(),
-		Head:   head.GetSHA(),
-		Base:   base.GetSHA(),
+		Merged:   found.MergedAt != nil,
+		ClosedAt: found.GetClosedAt().Time,
+		Fork:     head.GetRepo().GetID() != base.GetRepo().GetID(),
+		Title:    found.GetTitle(),
+		Body:     found.GetBody(),
+		Branch:   head.GetRef(),
+		Head:     head.GetSHA(),
+		Base:     base.GetSHA(),
 	}
 }

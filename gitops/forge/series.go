@@ -3,6 +3,7 @@ package forge
 import (
 	"context"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -38,14 +39,36 @@ func (r *Remote) FindLatestPull(ctx context.Context, first string, mayRepeat fun
 	}
 }
 
-// Withdraw closes a pull request with a note above its body, unless a person has pushed to it. It reports whether it did.
-// The note tells it from one that a person has closed.
-func (r *Remote) Withdraw(ctx context.Context, pull *PullRequest, note string) (bool, error) {
-	tip, err := r.Tip(ctx, pull.Branch)
+// closingStamp follows the note with which Nebula has closed a pull request, and has the forge's time of that.
+var closingStamp = regexp.MustCompile(`^.*\n<!-- closed at ([0-9]+) -->`)
+
+// Withdraw closes a pull request with a note of one line above its body, unless a person has pushed to it. It reports whether it is closed now.
+func (r *Remote) Withdraw(ctx context.Context, listed *PullRequest, note string) (bool, error) {
+	tip, err := r.Tip(ctx, listed.Branch)
 	if err != nil || tip.ByPerson() {
 		return false, err
 	}
-	pull.Body = note + "\n\n" + pull.Body
-	err = r.ClosePull(ctx, pull)
-	return err == nil, err
+	// A person may have closed it since it was listed.
+	pull, err := r.FindOwnPull(ctx, listed.Branch)
+	if err != nil || pull == nil || !pull.Open {
+		return err == nil, err
+	}
+
+	body := pull.Body
+	pull.Body = note + "\n\n" + body
+	if err := r.ClosePull(ctx, pull); err != nil {
+		return false, err
+	}
+	closed, err := r.FindOwnPull(ctx, listed.Branch)
+	if err != nil || closed == nil {
+		return true, err
+	}
+	return true, r.EditPull(ctx, pull.Number, pull.Title, fmt.Sprintf("%s\n<!-- closed at %d -->\n\n%s", note, closed.ClosedAt.Unix(), body))
+}
+
+// WasWithdrawn reports whether Withdraw closed a pull request with a note that begins so, and nobody has opened and closed it since.
+func (p *PullRequest) WasWithdrawn(beginning string) bool {
+	stamp := closingStamp.FindStringSubmatch(p.Body)
+	closedAgain := stamp != nil && stamp[1] != fmt.Sprint(p.ClosedAt.Unix())
+	return strings.HasPrefix(p.Body, beginning) && !closedAgain && !p.Merged
 }

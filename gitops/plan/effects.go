@@ -146,21 +146,34 @@ func (f *effectFinder) addLimits(change policyChange) {
 	f.add(holdsPods, "Holds the new Pods of %s: %sthere is %s.", change.after.Scope.Title(), inUse, noRoom)
 }
 
-// renames takes a pool that is removed for renamed if one is added with the same spec, or if only one of each is.
-func (c fleetChange) renames() []rename {
-	var renames []rename
+// successors has the new pool of each that is renamed, by the old name. A pool
+// that is removed counts as renamed if one is added with the same spec, or if only one of each is.
+func (c fleetChange) successors() map[string]*v1alpha1.NodePool {
+	successors := map[string]*v1alpha1.NodePool{}
 	removed := poolsOnlyIn(c.before, c.written)
 	added := poolsOnlyIn(c.written, c.before)
 	for _, old := range removed {
 		sameSpec := func(pool *v1alpha1.NodePool) bool { return reflect.DeepEqual(pool.Spec, old.Spec) }
-		successor := slices.IndexFunc(added, sameSpec)
+		at := slices.IndexFunc(added, sameSpec)
 		if len(removed) == 1 && len(added) == 1 {
-			successor = 0
+			at = 0
 		}
-		if successor >= 0 && added[successor].Spec.Budget != nil {
-			forgotten := scopes.OfPool(old)
-			forgotten.Budget = added[successor].Spec.Budget
-			renames = append(renames, rename{forgotten: forgotten, newName: added[successor].Name})
+		if at >= 0 {
+			successors[old.Name] = added[at]
+		}
+	}
+	return successors
+}
+
+// renames returns those that reset a budget.
+func (c fleetChange) renames() []rename {
+	var renames []rename
+	successors := c.successors()
+	for _, name := range slices.Sorted(maps.Keys(successors)) {
+		if successor := successors[name]; successor.Spec.Budget != nil {
+			forgotten := scopes.OfPool(c.before[name])
+			forgotten.Budget = successor.Spec.Budget
+			renames = append(renames, rename{forgotten: forgotten, newName: successor.Name})
 		}
 	}
 	return renames

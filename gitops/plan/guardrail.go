@@ -4,8 +4,10 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/nebula-gitops/nebula/accrual"
 	"github.com/nebula-gitops/nebula/catalog"
 	"github.com/nebula-gitops/nebula/gitops/internal/format"
+	"github.com/nebula-gitops/nebula/gitops/internal/replay"
 )
 
 // Guardrail is how much dearer a change may make a week.
@@ -35,20 +37,48 @@ func (g Guardrail) String() string {
 	return "$" + g.amount.String()
 }
 
+// guardedSums are a replay's sums as a guardrail has them. They include the runs of a pool that is
+// renamed, and those that a shorter maxLifetime would end, as their like would still be paid for.
+type guardedSums struct {
+	before catalog.Money
+	after  catalog.Money
+	// losePrice counts the runs that had a price, and would go to an offer with none.
+	losePrice int
+}
+
+func (r *replayer) guard(charge accrual.Charge, from replay.Placement) {
+	run := charge.Run
+	if successor := r.successors[run.Pool]; successor != nil {
+		run.Pool = successor.Name
+	}
+	to := r.after.Place(run)
+
+	switch {
+	case !from.Rate.Priced() || to.Offer == "":
+	case !to.Rate.Priced():
+		r.sums.guarded.losePrice++
+	default:
+		r.sums.guarded.before += from.Rate.For(charge.Length)
+		r.sums.guarded.after += to.Rate.For(charge.Length)
+	}
+}
+
 // Breach says why a change must not pass. It is empty if the change may.
-func (g Guardrail) Breach(replay *Replay) string {
+func (g Guardrail) Breach(replayed *Replay) string {
+	sums := replayed.guarded
 	allowed := g.amount
 	if g.isPercent {
-		allowed = g.percentOf(replay.BeforeUSD)
+		allowed = g.percentOf(sums.before)
 	}
 
-	if excess := replay.ChangeUSD - allowed; excess > 0 {
+	change := sums.after - sums.before
+	if excess := change - allowed; excess > 0 {
 		usd := format.PrecisionFor(excess)
 		return fmt.Sprintf("Costs %s a week more (%s), which is %s over the limit of %s.",
-			usd.Dollars(replay.ChangeUSD), format.Growth(replay.BeforeUSD, replay.AfterUSD), usd.Dollars(excess), g)
+			usd.Dollars(change), format.Growth(sums.before, sums.after), usd.Dollars(excess), g)
 	}
-	if replay.losePrice > 0 {
-		return fmt.Sprintf("%s would have no price, so the change may be over the limit of %s.", format.Count(replay.losePrice, "run"), g)
+	if sums.losePrice > 0 {
+		return fmt.Sprintf("%s would have no price, so the change may be over the limit of %s.", format.Count(sums.losePrice, "run"), g)
 	}
 	return ""
 }

@@ -83,6 +83,7 @@ func (p Planner) Plan(ctx context.Context, before, after sources.Snapshot) (Plan
 	oldPolicy := p.policy(change.before, change.budgetsBefore, oldPrices)
 	newPolicy := p.policy(change.applied, change.budgetsApplied, newPrices)
 	replayer := newReplayer(oldPolicy, newPolicy, change.now)
+	replayer.successors = change.successors()
 	err := p.Ledger.Read(ctx, func(view accrual.View) error {
 		var err error
 		spent, err = change.readSpend(view)

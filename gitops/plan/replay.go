@@ -32,8 +32,7 @@ type Replay struct {
 	// Unfit has the runs that would have no offer.
 	Unfit []Move `json:"unfit"`
 
-	// losePrice counts the runs that had a price, and would go to an offer with none.
-	losePrice int
+	guarded guardedSums
 }
 
 // Move sums the runs of a workload that a change affects in the same way.
@@ -70,6 +69,8 @@ func (p Planner) policy(pools map[string]*v1alpha1.NodePool, budgets []scopes.Po
 type replayer struct {
 	before *replay.Policy
 	after  *replay.Policy
+	// successors has the new pool of each that is renamed.
+	successors map[string]*v1alpha1.NodePool
 
 	sums Replay
 	// moves is keyed by a Move whose count and sums are zero.
@@ -120,6 +121,7 @@ func (r *replayer) add(charge accrual.Charge) {
 
 	from := r.before.Place(charge.Run)
 	to := r.after.Place(charge.Run)
+	r.guard(charge, from)
 	if outlives(charge, r.after.Pools[charge.Pool]) && !outlives(charge, r.before.Pools[charge.Pool]) {
 		to = replay.Placement{Rejection: "it ran for longer than limits.maxLifetime"}
 	}
@@ -134,9 +136,6 @@ func (r *replayer) add(charge accrual.Charge) {
 		r.unpriced++
 	}
 
-	if from.Rate.Priced() && to.Offer != "" && !to.Rate.Priced() {
-		r.sums.losePrice++
-	}
 	if from.Offer != to.Offer {
 		r.addMove(charge, from, to)
 	}

@@ -2,7 +2,6 @@ package prices
 
 import (
 	"context"
-	"strings"
 
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
 	"github.com/nebula-gitops/nebula/gitops/forge"
@@ -18,7 +17,7 @@ func branchPrefix(source *v1alpha1.GitSource) string {
 // proposeOnce leaves the branch's pull request as it is, if it has one. Only if Nebula itself
 // closed that one does it open another, from the same branch name with a number added.
 func proposeOnce(ctx context.Context, repo *forge.Remote, proposal forge.Proposal) (*forge.PullRequest, forge.Action, error) {
-	wasSuperseded := func(pull *forge.PullRequest) bool { return strings.HasPrefix(pull.Body, supersededNote) }
+	wasSuperseded := func(pull *forge.PullRequest) bool { return pull.WasWithdrawn(supersededNote) }
 	branch, existing, err := repo.FindLatestPull(ctx, proposal.Branch, wasSuperseded)
 	switch {
 	case err != nil:

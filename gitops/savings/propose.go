@@ -155,7 +155,7 @@ func (p *pass) tend(ctx context.Context, pull *forge.PullRequest, offers []offer
 // open makes a pull request for an offer, unless it has one, or a person has closed the last.
 func (p *pass) open(ctx context.Context, next offer) error {
 	mayRepeat := func(pull *forge.PullRequest) bool {
-		return strings.HasPrefix(pull.Body, withdrawnMark) || (pull.Merged && next.recurs)
+		return pull.WasWithdrawn(withdrawnMark) || (pull.Merged && next.recurs)
 	}
 	branch, existing, err := p.Repo.FindLatestPull(ctx, p.branchPrefix()+next.key, mayRepeat)
 	if err != nil || existing != nil {

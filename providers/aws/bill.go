@@ -28,8 +28,8 @@ const (
 var manifestKey = regexp.MustCompile(`(?i)/metadata/billing_period=([0-9]{4}-[0-9]{2})/(.+/)?[^/]*manifest\.json$`)
 
 // Bill reads a Data Export from S3. AWS restates a month as a whole, also after its
-// end, so there is a reading for each month, and one for the month before the current one.
-func (p *provider) Bill(ctx context.Context, _ string, from, now time.Time) ([]bills.Reading, error) {
+// end, so there is a part for each month, and one for the month before the current one.
+func (p *provider) Bill(ctx context.Context, _ string, from, now time.Time) ([]providers.BillPart, error) {
 	a, err := p.account.Refresh(ctx)
 	if err != nil {
 		return nil, err
@@ -44,27 +44,32 @@ func (p *provider) Bill(ctx context.Context, _ string, from, now time.Time) ([]b
 	}
 
 	manifests := manifestsByMonth(objects)
-	var readings []bills.Reading
+	var parts []providers.BillPart
 	for _, month := range monthsSince(from, now) {
-		if manifest, delivered := manifests[month]; delivered {
-			readings = append(readings, func(ctx context.Context, visit func(bills.Line) error) error {
-				return export.readMonth(ctx, sdk.ToString(manifest.Key), now, visit)
-			})
+		manifest, delivered := manifests[month.From.Format("2006-01")]
+		if !delivered {
+			continue
 		}
+		read := func(ctx context.Context, visit func(bills.Line) error) error {
+			return export.readMonth(ctx, sdk.ToString(manifest.Key), now, visit)
+		}
+		parts = append(parts, providers.BillPart{BillWindow: month, Read: read})
 	}
-	if len(readings) == 0 {
+	if len(parts) == 0 {
 		return nil, settings.Fault("%s has no manifest for this month or the last: check %s, and allow a day for the first delivery", export, keyBillExport)
 	}
-	return readings, nil
+	return parts, nil
 }
 
-// monthsSince returns them as in 2026-12, the latest first. There are at least two.
-func monthsSince(from, now time.Time) []string {
+// monthsSince returns at least two, the latest first.
+func monthsSince(from, now time.Time) []providers.BillWindow {
 	year, current, _ := now.UTC().Date()
-	var months []string
-	for end := time.Date(year, current+1, 1, 0, 0, 0, 0, time.UTC); len(months) < 2 || end.After(from); {
-		end = end.AddDate(0, -1, 0)
-		months = append(months, end.Format("2006-01"))
+	var months []providers.BillWindow
+	end := time.Date(year, current+1, 1, 0, 0, 0, 0, time.UTC)
+	for len(months) < 2 || end.After(from) {
+		start := end.AddDate(0, -1, 0)
+		months = append(months, providers.BillWindow{From: start, To: end})
+		end = start
 	}
 	return months
 }

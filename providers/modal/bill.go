@@ -23,19 +23,20 @@ import (
 const maxReportDays = 7
 
 // Bill reads the environment's billing report, which has one sum for each App and hour.
-func (p *provider) Bill(ctx context.Context, install string, from, now time.Time) ([]bills.Reading, error) {
+func (p *provider) Bill(ctx context.Context, install string, from, now time.Time) ([]providers.BillPart, error) {
 	s, err := p.session.Refresh(ctx)
 	if err != nil {
 		return nil, err
 	}
 
-	var readings []bills.Reading
+	var parts []providers.BillPart
 	for _, window := range providers.BillWindows(from, now, maxReportDays) {
-		readings = append(readings, func(ctx context.Context, visit func(bills.Line) error) error {
+		read := func(ctx context.Context, visit func(bills.Line) error) error {
 			return billError(s.readBill(ctx, install, window, visit))
-		})
+		}
+		parts = append(parts, providers.BillPart{BillWindow: window, Read: read})
 	}
-	return readings, nil
+	return parts, nil
 }
 
 func (s *session) readBill(ctx context.Context, install string, window providers.BillWindow, visit func(bills.Line) error) error {

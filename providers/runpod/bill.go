@@ -38,23 +38,24 @@ type billingRecord struct {
 	DiskAmount      bills.Amount
 }
 
-// Bill has a reading for each day, of all the account's pods and network volumes. A call for each pod would use up the rate limit.
-func (p *provider) Bill(ctx context.Context, _ string, from, now time.Time) ([]bills.Reading, error) {
+// Bill has a part for each day, of all the account's pods and network volumes. A call for each pod would use up the rate limit.
+func (p *provider) Bill(ctx context.Context, _ string, from, now time.Time) ([]providers.BillPart, error) {
 	a, err := p.api.Refresh(ctx)
 	if err != nil {
 		return nil, err
 	}
 
-	var readings []bills.Reading
+	var parts []providers.BillPart
 	for _, window := range providers.BillWindows(from, now, 1) {
-		readings = append(readings, func(ctx context.Context, visit func(bills.Line) error) error {
+		read := func(ctx context.Context, visit func(bills.Line) error) error {
 			if err := a.readBill(ctx, "/billing/pods", window, visit); err != nil {
 				return err
 			}
 			return a.readBill(ctx, "/billing/network-volumes", window, visit)
-		})
+		}
+		parts = append(parts, providers.BillPart{BillWindow: window, Read: read})
 	}
-	return readings, nil
+	return parts, nil
 }
 
 func (a *api) readBill(ctx context.Context, route string, window providers.BillWindow, visit func(bills.Line) error) error {

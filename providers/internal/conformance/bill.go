@@ -10,14 +10,14 @@ import (
 // ReadBill returns every line of the provider's bill from some days ago, as the install "ours" sees it.
 func (f *Fixture) ReadBill(days int) ([]bills.Line, error) {
 	now := time.Now().UTC()
-	readings, err := f.Provider.(providers.Biller).Bill(f.Context(), "ours", now.AddDate(0, 0, -days).Truncate(24*time.Hour), now)
+	parts, err := f.Provider.(providers.Biller).Bill(f.Context(), "ours", now.AddDate(0, 0, -days).Truncate(24*time.Hour), now)
 	if err != nil {
 		return nil, err
 	}
 
 	var lines []bills.Line
-	for _, reading := range readings {
-		err := reading(f.Context(), func(line bills.Line) error {
+	for _, part := range parts {
+		err := part.Read(f.Context(), func(line bills.Line) error {
 			lines = append(lines, line)
 			return nil
 		})

@@ -117,18 +117,19 @@ func (r *Reader) window(ctx context.Context, now time.Time) (last, from time.Tim
 	return last, from.Truncate(day), err
 }
 
-// read stores each of the bill's readings as soon as that is complete.
+// read stores each of the bill's parts as soon as that is complete.
 func (r *Reader) read(ctx context.Context, from, now time.Time) error {
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
-	readings, err := r.Biller.Bill(ctx, r.Install, from, now)
+	parts, err := r.Biller.Bill(ctx, r.Install, from, now)
 	if err != nil {
 		return err
 	}
 
 	ours := 0
-	for _, reading := range readings {
-		change, err := r.Ledger.ReplaceBill(ctx, r.Provider, now, accrual.BillFile{Read: upTo(now, reading)})
+	for _, part := range parts {
+		file := accrual.BillFile{Window: accrual.Span(part.BillWindow), Read: upTo(now, part.Read)}
+		change, err := r.Ledger.ReplaceBill(ctx, r.Provider, now, file)
 		if err != nil {
 			return err
 		}

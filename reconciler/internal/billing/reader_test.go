@@ -25,13 +25,13 @@ type cloud struct {
 	asked   []string
 }
 
-func (c *cloud) Bill(_ context.Context, _ string, from, now time.Time) ([]bills.Reading, error) {
+func (c *cloud) Bill(_ context.Context, _ string, from, now time.Time) ([]providers.BillPart, error) {
 	c.asked = append(c.asked, from.Format("Jan 2"))
 	hour := now.Truncate(time.Hour)
 	reading := func(_ context.Context, visit func(bills.Line) error) error {
 		return visit(bills.NewLine("i-1", bills.Machine, hour, hour.Add(time.Hour), bills.AmountOf(1)))
 	}
-	return []bills.Reading{reading}, c.refusal
+	return []providers.BillPart{{Read: reading}}, c.refusal
 }
 
 func ok(t *testing.T, err error) {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 	"unicode/utf8"
 
 	sdk "github.com/google/go-github/v60/github"
@@ -137,6 +138,9 @@ func editPull(_ call, pull *sdk.PullRequest, in sdk.PullRequest) (any, error) {
 	}
 	pull.Title = cmp.Or(in.Title, pull.Title)
 	pull.Body = cmp.Or(in.Body, pull.Body)
+	if in.GetState() == "closed" && pull.GetState() == "open" {
+		pull.ClosedAt = &sdk.Timestamp{Time: time.Now().Truncate(time.Second)}
+	}
 	pull.State = cmp.Or(in.State, pull.State)
 	return pull, nil
 }

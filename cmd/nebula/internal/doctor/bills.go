@@ -56,11 +56,11 @@ func (d *Doctor) tryBill(ctx context.Context, name string) error {
 	defer cancel()
 
 	now := d.Clock.Now().UTC()
-	readings, err := biller.Bill(ctx, "nebula-doctor", now.Truncate(24*time.Hour), now)
+	parts, err := biller.Bill(ctx, "nebula-doctor", now.Truncate(24*time.Hour), now)
 	if err != nil {
 		return err
 	}
-	err = readings[0](ctx, func(bills.Line) error { return errEnough })
+	err = parts[0].Read(ctx, func(bills.Line) error { return errEnough })
 	if errors.Is(err, errEnough) {
 		return nil
 	}
