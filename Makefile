@@ -59,6 +59,8 @@ packages = $$(go list -tags integration ./... | grep -E $(1))
 ON_CLUSTER := /test/(bench|chaos|demo|e2e|lifecycle)
 # These packages run under the race detector, which needs a C compiler.
 CONCURRENT := /accrual|/reconciler|/sources|/providers/(local|modal|runpod)|/test/traffic
+# These tests of accrual and RunPod only count, which is far slower under the race detector. So they run without it.
+COUNTING := TestATallyAlwaysAgrees|TestTheTotalIsTheSame|TestAnyLifeOfAVolume|TestHundredsOfPods|TestFiveHundredAgents
 
 test: test-integration test-e2e ## Run every test that needs no root: test-integration and test-e2e
 
@@ -71,9 +73,10 @@ test-integration: need-go need-git $(AWS) $(PROMTOOL) $(OWN_COMPILER) ## Run the
 
 test-plain:
 	$(go-test) $(call packages,-v '$(ON_CLUSTER)|$(CONCURRENT)')
+	$(go-test) -run '$(COUNTING)' ./accrual ./providers/runpod
 
 test-race:
-	$(go-race) $(call packages,'$(CONCURRENT)')
+	$(go-race) -skip '$(COUNTING)' $(call packages,'$(CONCURRENT)')
 
 test-e2e: need-git build $(STACK) $(AWS) $(OWN_COMPILER) ## Run the tests on a real control plane, and a short chaos run
 	@# Each of these packages fills two cores by itself, so side by side they would starve each other's waits.

@@ -193,8 +193,8 @@ func (i *installed) checkMetrics() {
 	paths, _ := filepath.Glob(filepath.Join(i.Root, "clusters/components/monitoring/*"))
 	mentioned := strings.Join(i.readAll(append(paths, i.manual()...)), "\n")
 	names := regexp.MustCompile(`\bnebula_[a-z_]*[a-z]\b`)
-	// This install has no volume and no agent, so test/lifecycle looks for these series.
-	elsewhere := regexp.MustCompile(`nebula_(volume_cost_usd_total|idle_gpu_cost_usd_total|gpu_utilization_ratio)`)
+	// This install has no volume, no agent and no leak, so other tests look for these series.
+	elsewhere := regexp.MustCompile(`nebula_(volume_cost_usd_total|idle_gpu_cost_usd_total|gpu_utilization_ratio|bill_leak_usd)`)
 	// Or it would put the limit back.
 	i.Patch(i.source, `{"spec":{"suspend":true}}`)
 	// A restart books at once, where the schedule would take a minute.
