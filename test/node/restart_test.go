@@ -200,7 +200,8 @@ func (u *user) checkCommandsFromAKubeconfig() {
 	u.Contains(u.shell(bill+"USD | nebula bill import --provider fake -o json - "+dir+"/bill.csv.gz"), `"rows": 2`, `"billedUSD": "15"`)
 	_, err = u.tryShell(bill + "EUR | nebula bill import --provider fake -")
 	u.Refused(err, "exit status 1", `standard input: line 2: column BillingCurrency: the currency is "EUR"`)
-	u.Contains(u.shell("nebula bill"), "default/Job/hello", "not billed yet")
+	// Modal bills its App as a whole, so that is the row of the Job's machine.
+	u.Contains(u.shell("nebula bill"), "modal", " ap-", "TOTAL")
 
 	_, err = u.tryShell("nebula cost --by taem")
 	u.Refused(err, "exit status 1", `"taem" is no cost label`)
