@@ -34,7 +34,7 @@ conda = rm -rf $(@D) && MAMBA_ROOT_PREFIX="$(TOOLS)/mamba" micromamba create --y
 	--prefix "$(CURDIR)/$(@D)" --override-channels --channel conda-forge $(1) && touch $@
 need = @command -v $(1) >/dev/null || { echo "$(1) is missing: get it from $(2)" >&2; exit 1; }
 
-.PHONY: help build bin/demo demo test test-unit test-integration test-plain test-race test-e2e test-node test-dist test-live node-programs bench bench-manager bench-agent bench-relay chaos chaos-broken check lint generate dist image push need-go need-git need-micromamba need-root
+.PHONY: help build bin/demo demo test test-unit test-integration test-plain test-race test-e2e test-node test-dist test-live node-programs bench bench-manager bench-agent bench-relay chaos chaos-broken check lint-programs lint generate dist image push need-go need-git need-micromamba need-root
 
 help: ## List the targets
 	@awk -F':.*## ' '/^[a-z0-9-]+:.*## /{printf "make %-17s %s\n", $$1, $$2}' Makefile
@@ -128,7 +128,9 @@ check: need-go $(GEN) ## Check the types, and that the generated files and go.mo
 	go mod tidy -diff
 	hack/break-rules --check
 
-lint: need-go $(LINT) ## Run golangci-lint on all code, tests too, and actionlint
+lint-programs: need-go $(LINT)
+
+lint: lint-programs ## Run golangci-lint on all code, tests too, and actionlint
 	GOGC=400 GOMEMLIMIT=5GiB .tools/lint/bin/golangci-lint run ./...
 	.tools/lint/bin/actionlint .github/workflows/*.yml clusters/workflow.yaml
 
