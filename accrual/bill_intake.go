@@ -134,9 +134,7 @@ func (in *billIntake) replace(ctx context.Context, files []BillFile) error {
 }
 
 func (in *billIntake) read(ctx context.Context, file BillFile) error {
-	if !file.Window.To.IsZero() {
-		in.window = in.window.Around(file.Window)
-	}
+	in.window = in.window.Around(file.Window)
 	in.names = append(in.names, file.Name)
 	joined := 0
 	err := file.Read(ctx, func(line bills.Line) error {

@@ -128,7 +128,7 @@ func (in *billIntake) commit(ctx context.Context) error {
 
 func (in *billIntake) commitMonth(v View, month int64) error {
 	var days []*billDay
-	var covered Span
+	covered := in.window
 	for key, staged := range in.days {
 		if key.month == month {
 			days = append(days, staged)
@@ -137,9 +137,6 @@ func (in *billIntake) commitMonth(v View, month int64) error {
 		}
 	}
 
-	if !in.window.To.IsZero() {
-		covered = covered.Around(in.window)
-	}
 	if err := in.dropReplaced(v, month, covered); err != nil {
 		return err
 	}

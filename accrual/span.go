@@ -23,6 +23,9 @@ func (s Span) Around(other Span) Span {
 	if s.To.IsZero() {
 		return other
 	}
+	if other.To.IsZero() {
+		return s
+	}
 	return Span{From: earlier(s.From, other.From), To: later(s.To, other.To)}
 }
 

@@ -46,12 +46,12 @@ type guardedSums struct {
 	losePrice int
 }
 
-func (r *replayer) guard(charge accrual.Charge, from replay.Placement) {
-	run := charge.Run
-	if successor := r.successors[run.Pool]; successor != nil {
+func (r *replayer) guard(charge accrual.Charge, from, to replay.Placement) {
+	if successor := r.successors[charge.Pool]; successor != nil {
+		run := charge.Run
 		run.Pool = successor.Name
+		to = r.after.Place(run)
 	}
-	to := r.after.Place(run)
 
 	switch {
 	case !from.Rate.Priced() || to.Offer == "":

@@ -121,7 +121,7 @@ func (r *replayer) add(charge accrual.Charge) {
 
 	from := r.before.Place(charge.Run)
 	to := r.after.Place(charge.Run)
-	r.guard(charge, from)
+	r.guard(charge, from, to)
 	if outlives(charge, r.after.Pools[charge.Pool]) && !outlives(charge, r.before.Pools[charge.Pool]) {
 		to = replay.Placement{Rejection: "it ran for longer than limits.maxLifetime"}
 	}
