@@ -2,6 +2,7 @@
 CONDA_PACKAGES := kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd=3.4.16 gitea=1.25.5
 NODE_PACKAGES  := kubernetes-node=1.34.3
 AWS_PACKAGES   := moto=5.1.22 awscli=2.36.47 python=3.12 curl=8
+S3_SERVER      := seaweedfs=4.18
 OPENSSH        := openssh=10.5
 LINTERS        := golangci-lint=2.12.2 actionlint=1.7.12
 CONTROLLER_GEN := v0.22.0
@@ -23,6 +24,7 @@ pins = $(shell echo '$(1)' | cksum | cut -d' ' -f1)
 STACK := .tools/stack/.pins-$(call pins,$(CONDA_PACKAGES))
 NODE  := .tools/node/.pins-$(call pins,$(NODE_PACKAGES))
 AWS   := .tools/aws/.pins-$(call pins,$(AWS_PACKAGES))
+S3    := .tools/s3/.pins-$(call pins,$(S3_SERVER))
 SSH   := .tools/openssh/.pins-$(call pins,$(OPENSSH))
 PROMTOOL := .tools/promtool
 LINT  := .tools/lint/.pins-$(call pins,$(LINTERS))
@@ -67,7 +69,7 @@ test: test-integration test-e2e ## Run every test that needs no root: test-integ
 test-unit: need-go need-git ## Run the tests that need only Go and git, with the test cache
 	go test -parallel 8 $$(go list ./... | grep -Ev '$(ON_CLUSTER)')
 
-test-integration: need-go need-git $(AWS) $(PROMTOOL) $(OWN_COMPILER) ## Run the unit tests and those that need moto or promtool, with the race detector
+test-integration: need-go need-git $(AWS) $(S3) $(PROMTOOL) $(OWN_COMPILER) ## Run the unit tests and those that need moto, SeaweedFS or promtool, with the race detector
 	@# The EC2 adapter's tests mostly wait, so the race detector gets the CPU meanwhile.
 	@$(MAKE) --no-print-directory --jobs=2 test-plain test-race
 
@@ -78,7 +80,7 @@ test-plain:
 test-race:
 	$(go-race) -skip '$(COUNTING)' $(call packages,'$(CONCURRENT)')
 
-test-e2e: need-git build $(STACK) $(AWS) $(OWN_COMPILER) ## Run the tests on a real control plane, and a short chaos run
+test-e2e: need-git build $(STACK) $(AWS) $(S3) $(OWN_COMPILER) ## Run the tests on a real control plane, and a short chaos run
 	@# Each of these packages fills two cores by itself, so side by side they would starve each other's waits.
 	$(go-test) -p 1 $(call packages,'$(ON_CLUSTER)' | grep -v /chaos)
 	$(go-race) ./test/chaos -seed 1
@@ -88,7 +90,7 @@ node-programs: need-root need-git build image $(STACK) $(NODE)
 	@# Under sudo, what make has written must stay the user's, or their next build could not replace it.
 	@chown -hR --reference=. bin dist .tools
 
-test-node: node-programs ## Run the image on a real kubelet, serve through relays, and compare the agent with it; FULL=1 compares every case; needs root
+test-node: node-programs $(S3) ## Run the image on a real kubelet, serve through relays, and compare the agent with it; FULL=1 compares every case, and upgrades a release; needs root
 	go test -count=1 -timeout 20m -tags node ./test/node
 	go test -count=1 -timeout 20m -tags node ./test/serving
 	go test -count=1 -tags node -run 'Containers|Downloader' ./providers/local ./providers/runpod
@@ -155,6 +157,9 @@ $(STACK): | need-micromamba
 
 $(NODE): | need-micromamba
 	@$(call conda,$(NODE_PACKAGES))
+
+$(S3): | need-micromamba
+	@$(call conda,$(S3_SERVER))
 
 $(SSH): | need-micromamba
 	@$(call conda,$(OPENSSH))

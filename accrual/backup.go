@@ -3,10 +3,13 @@ package accrual
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
+
+	"modernc.org/sqlite"
 )
 
 // Backup writes a consistent copy of the ledger to a new file, while others go on writing. The copy has the same schema.
@@ -49,7 +52,7 @@ func checkWhole(ctx context.Context, file *os.File) error {
 		return err
 	}
 	if size == 0 || size != sizeOf(path) {
-		return fmt.Errorf("it has %d bytes", sizeOf(path))
+		return unsoundError(fmt.Sprintf("it has %d bytes", sizeOf(path)))
 	}
 	return nil
 }
@@ -58,8 +61,11 @@ func writeBackup(path string, write func(*os.File) error) error {
 	if _, err := os.Lstat(path); err == nil {
 		return fmt.Errorf("%s exists, and a backup replaces nothing", path)
 	}
+	return writeFile(path, write)
+}
 
-	// The copy has a temporary name until it is complete.
+// writeFile gives the file its name only once it is complete.
+func writeFile(path string, write func(*os.File) error) error {
 	partial, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path))
 	if err != nil {
 		return err
@@ -70,7 +76,20 @@ func writeBackup(path string, write func(*os.File) error) error {
 	if err := write(partial); err != nil {
 		return err
 	}
-	return os.Rename(partial.Name(), path)
+	if err := os.Rename(partial.Name(), path); err != nil {
+		return err
+	}
+	return syncDirectory(filepath.Dir(path))
+}
+
+// syncDirectory makes a new name last through a loss of power.
+func syncDirectory(path string) error {
+	dir, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	return dir.Sync()
 }
 
 // vacuumInto copies the database into a file, which SQLite accepts as long as it is empty, and syncs that.
@@ -83,4 +102,36 @@ func vacuumInto(ctx context.Context, db *sql.DB, file *os.File) error {
 		return err
 	}
 	return file.Sync()
+}
+
+// copyPages overwrites one database with another, in one transaction. Whoever has the target open sees all of it or nothing.
+func copyPages(ctx context.Context, target, source string) error {
+	db, err := sql.Open("sqlite", dataSourceName(target))
+	if err != nil {
+		return err
+	}
+	copyErr := restoreInto(ctx, db, dataSourceName(source))
+	return errors.Join(copyErr, db.Close())
+}
+
+// restoreInto copies page by page, so that the copy has any damage that the source has.
+func restoreInto(ctx context.Context, db *sql.DB, source string) error {
+	type restorer interface {
+		NewRestore(source string) (*sqlite.Backup, error)
+	}
+	conn, err := db.Conn(ctx)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+
+	return conn.Raw(func(driverConn any) error {
+		restore, err := driverConn.(restorer).NewRestore(source)
+		if err != nil {
+			return err
+		}
+		const allPages = -1
+		_, stepErr := restore.Step(allPages)
+		return errors.Join(stepErr, restore.Finish())
+	})
 }

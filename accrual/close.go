@@ -79,6 +79,7 @@ type periodClose struct {
 	period Period
 	render func(View, Statement) ([]byte, error)
 
+	edition   string
 	statement Statement
 	document  []byte
 	// stored means that the ledger has the document.
@@ -97,6 +98,10 @@ func (c *periodClose) prepare(v View) error {
 		return err
 	}
 
+	c.edition, err = v.edition()
+	if err != nil {
+		return err
+	}
 	c.statement, err = v.Statement(c.report, c.period.Span)
 	if err != nil {
 		return err
@@ -112,8 +117,12 @@ func (c *periodClose) prepare(v View) error {
 }
 
 // store writes the closed period. It writes nothing if someone else has closed a period of
-// the report since prepare, because the statement is then out of date.
+// the report since prepare, or has restored a backup, because the statement is then out of date.
 func (c *periodClose) store(v View) error {
+	edition, err := v.edition()
+	if err != nil || edition != c.edition {
+		return err
+	}
 	closed, err := v.Closed(c.report)
 	if err != nil {
 		return err

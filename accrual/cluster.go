@@ -20,6 +20,8 @@ const moveAnnotation = v1alpha1.Group + "/move-ledger"
 // firstSchemaWithCluster is the version from which a ledger names its cluster.
 const firstSchemaWithCluster = 3
 
+var errOlderManager = errors.New("an older manager is using the ledger: upgrade it first, or run this command with its binary")
+
 // identity says which ledger a file is, and whose. It is zero for an empty file.
 type identity struct {
 	id string
@@ -149,7 +151,7 @@ func (l *Ledger) migrateAsCommand(ctx context.Context) error {
 	}
 	if managerRuns(l.path) {
 		// That manager would refuse the migrated file at its next start.
-		return errors.New("an older manager is using the ledger: upgrade it first, or run this command with its binary")
+		return errOlderManager
 	}
 
 	if err := l.closeAsCommand(); err != nil {

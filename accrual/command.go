@@ -41,7 +41,7 @@ func Open(ctx context.Context, dataDir string) (*Ledger, error) {
 
 func requireSchema(_ *sql.DB, version int) error {
 	if version <= 0 {
-		return errors.New("the file is empty, or is no ledger: restore a backup")
+		return unsoundError("the file is empty, or is no ledger")
 	}
 	return nil
 }

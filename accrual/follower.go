@@ -10,7 +10,7 @@ import (
 // Follower reads what changes in the ledger, at a cost that does not grow with its history.
 // Its zero value is ready for use.
 type Follower struct {
-	ledgerID  string
+	origin    Origin
 	lastRunID int64
 	// open has the sums of each open run as it was last seen, by the run's id.
 	open map[int64]Sums
@@ -32,16 +32,16 @@ func (r Run) Sums() Sums {
 // Next calls visit with each run that is open or has ended since the last call, and with its
 // sums at that call. The first call on a ledger visits only the open runs, as unchanged.
 func (f *Follower) Next(v View, visit func(run Run, before Sums)) error {
-	var ledgerID string
-	if err := v.queryRow("SELECT id FROM ledger").Scan(&ledgerID); err != nil {
+	origin, err := v.origin()
+	if err != nil {
 		return err
 	}
 	lastRunID, err := v.lastRunID()
 	if err != nil {
 		return err
 	}
-	if ledgerID != f.ledgerID || lastRunID < f.lastRunID {
-		// This is the first call, another ledger or an older copy, so the follower starts afresh.
+	if origin.ID != f.origin.ID || !origin.RestoredAt.Equal(f.origin.RestoredAt) || lastRunID < f.lastRunID {
+		// This is the first call, another ledger, a restored one or an older copy, so the follower starts afresh.
 		*f = Follower{lastRunID: lastRunID}
 	}
 
@@ -57,7 +57,7 @@ func (f *Follower) Next(v View, visit func(run Run, before Sums)) error {
 		}
 	}
 
-	*f = Follower{ledgerID: ledgerID, lastRunID: lastRunID, open: open}
+	*f = Follower{origin: origin, lastRunID: lastRunID, open: open}
 	return nil
 }
 

@@ -94,14 +94,7 @@ func (l *Ledger) Read(ctx context.Context, read func(View) error) error {
 
 // write calls change in a transaction, which is committed only if change succeeds.
 func (l *Ledger) write(ctx context.Context, change func(View) error) error {
-	select {
-	case l.writeLock <- struct{}{}:
-		defer func() { <-l.writeLock }()
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-
-	err := l.use(ctx, func(conn *connection) error {
+	err := l.useAsWriter(ctx, func(conn *connection) error {
 		if l.recovery == nil {
 			return writeAsCommand(ctx, conn, change)
 		}
@@ -116,6 +109,17 @@ func (l *Ledger) write(ctx context.Context, change func(View) error) error {
 		l.writeErr.Store(&err)
 	}
 	return err
+}
+
+// useAsWriter is use, once this process's other writers have had their turn.
+func (l *Ledger) useAsWriter(ctx context.Context, do func(*connection) error) error {
+	select {
+	case l.writeLock <- struct{}{}:
+		defer func() { <-l.writeLock }()
+		return l.use(ctx, do)
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }
 
 // use calls do with a connection to the files that are on disk now.

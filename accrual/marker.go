@@ -32,6 +32,8 @@ type Marker struct {
 	Passes int
 	// Gaps counts the gaps that nobody has acknowledged.
 	Gaps int
+	// StoppedAt is set from a manager's clean stop until the next manager's first pass. No run left the cluster in between.
+	StoppedAt time.Time
 }
 
 // ReadMarker reads the ledger marker. A missing ConfigMap, or a value that does not parse,
@@ -47,18 +49,37 @@ func ReadMarker(ctx context.Context, cluster client.Reader) (Marker, error) {
 	marker.AccruedAt, _ = time.Parse(time.RFC3339, configMap.Data["accruedAt"])
 	marker.Passes, _ = strconv.Atoi(configMap.Data["passes"])
 	marker.Gaps, _ = strconv.Atoi(configMap.Data["gaps"])
+	marker.StoppedAt, _ = time.Parse(time.RFC3339Nano, configMap.Data["stoppedAt"])
 	return marker, nil
 }
 
 func writeMarker(ctx context.Context, cluster client.Writer, marker Marker) error {
-	configMap := corev1apply.ConfigMap(markerName, v1alpha1.Namespace).WithData(map[string]string{
+	data := map[string]string{
 		"id":        marker.ID,
 		"formerIDs": strings.Join(marker.FormerIDs, " "),
 		"passes":    strconv.Itoa(marker.Passes),
 		"accruedAt": marker.AccruedAt.UTC().Format(time.RFC3339),
 		"gaps":      strconv.Itoa(marker.Gaps),
-	})
+	}
+	if !marker.StoppedAt.IsZero() {
+		data["stoppedAt"] = marker.StoppedAt.UTC().Format(time.RFC3339Nano)
+	}
+	configMap := corev1apply.ConfigMap(markerName, v1alpha1.Namespace).WithData(data)
 	return cluster.Apply(ctx, configMap, client.FieldOwner("nebula"), client.ForceOwnership)
+}
+
+// Stop makes the manager's last accrual pass, and notes in the marker that it was the last. Call it once nothing else books.
+func (l *Ledger) Stop(ctx context.Context, now time.Time) error {
+	cluster := l.recovery.cluster
+	if _, err := l.Accrue(ctx, cluster, now); err != nil {
+		return err
+	}
+	marker, err := ReadMarker(ctx, cluster)
+	if err != nil {
+		return err
+	}
+	marker.StoppedAt = now.Truncate(time.Millisecond)
+	return writeMarker(ctx, cluster, marker)
 }
 
 // checkMarker compares the file with the cluster's marker, and records a gap if runs may
@@ -131,7 +152,11 @@ func (l *Ledger) detectGap(v View, marker Marker, now time.Time) error {
 		return nil
 	}
 
-	if err := v.recordGapSinceLastPass(now); err != nil {
+	lostUntil := now
+	if marker.StoppedAt.After(file.AccruedAt) {
+		lostUntil = earlier(marker.StoppedAt, now)
+	}
+	if err := v.recordGapSinceLastPass(lostUntil); err != nil {
 		return err
 	}
 	// The file catches up with the marker, so that the next pass does not record the same gap.

@@ -7,8 +7,9 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 
-	"modernc.org/sqlite"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 )
 
 // A released migration never changes. The schema's version is the number of migrations that have run.
@@ -47,6 +48,20 @@ func schemaVersion(ctx context.Context, db querier) (int, error) {
 		return 0, fmt.Errorf("its schema is version %d, and this nebula knows only up to %d: %w", version, known, errNewerSchema)
 	}
 	return version, nil
+}
+
+// keepBeforeMigration leaves the file as an older release had it, for a downgrade.
+// A volume that has no room for that copy must not keep the manager from its ledger.
+func (l *Ledger) keepBeforeMigration(ctx context.Context, version int) {
+	if version <= 0 || version == len(migrations()) {
+		return
+	}
+	path := fmt.Sprintf("%s.schema-%d", l.path, version)
+	if err := writeFile(path, func(file *os.File) error { return copyPages(ctx, file.Name(), l.path) }); err != nil {
+		log.FromContext(ctx).Error(err, "The ledger is migrated with no copy of its old schema")
+		return
+	}
+	log.FromContext(ctx).Info("Kept a copy of the ledger before its migration", "file", path)
 }
 
 // migrate runs the steps that the file lacks, all or none.
@@ -102,26 +117,4 @@ func migratedCopy(ctx context.Context, source string) (*sql.DB, error) {
 		return nil, errors.Join(fmt.Errorf("migrate a temporary copy: %w", err), db.Close())
 	}
 	return db, nil
-}
-
-// restoreInto copies page by page, so that the copy has any damage that the source has.
-func restoreInto(ctx context.Context, db *sql.DB, source string) error {
-	type restorer interface {
-		NewRestore(source string) (*sqlite.Backup, error)
-	}
-	conn, err := db.Conn(ctx)
-	if err != nil {
-		return err
-	}
-	defer conn.Close()
-
-	return conn.Raw(func(driverConn any) error {
-		restore, err := driverConn.(restorer).NewRestore(source)
-		if err != nil {
-			return err
-		}
-		const allPages = -1
-		_, stepErr := restore.Step(allPages)
-		return errors.Join(stepErr, restore.Finish())
-	})
 }

@@ -187,14 +187,14 @@ func (l *Ledger) openAsManager(ctx context.Context) error {
 		}
 	}
 
-	l.conn, err = connect(ctx, l.path, dataSourceName(l.path), func(db *sql.DB, _ int) error {
-		return l.takeOver(ctx, db)
+	l.conn, err = connect(ctx, l.path, dataSourceName(l.path), func(db *sql.DB, version int) error {
+		return l.takeOver(ctx, db, version)
 	})
 	return err
 }
 
 // takeOver checks whose the file is, migrates it, and records what it may lack.
-func (l *Ledger) takeOver(ctx context.Context, db *sql.DB) error {
+func (l *Ledger) takeOver(ctx context.Context, db *sql.DB, version int) error {
 	file, err := readIdentity(ctx, db)
 	if err != nil {
 		return err
@@ -203,6 +203,7 @@ func (l *Ledger) takeOver(ctx context.Context, db *sql.DB) error {
 	if err != nil {
 		return err
 	}
+	l.keepBeforeMigration(ctx, version)
 	if err := migrate(ctx, db, migrations()); err != nil {
 		return err
 	}
@@ -216,6 +217,11 @@ func (l *Ledger) takeOver(ctx context.Context, db *sql.DB) error {
 		if moved {
 			// Nothing says what ran in the other cluster after this file's last pass.
 			if err := v.recordGapSinceLastPass(current.at); err != nil {
+				return err
+			}
+		}
+		if file.passes == 0 {
+			if err := v.exec("UPDATE ledger SET begun_at = ? WHERE begun_at = 0 AND restored_at = 0", unixMillis(current.at)); err != nil {
 				return err
 			}
 		}

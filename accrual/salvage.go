@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"time"
 )
 
 // parkedFile is the suffix of the main file during a repair.
@@ -103,17 +104,20 @@ func (l *Ledger) abandon(corrupt *connection) error {
 
 // setAside renames what is left of a broken ledger, so that someone can salvage it. The caller holds l.mu.
 func (l *Ledger) setAside(suffixes ...string) error {
-	brokenPath := l.brokenPath()
+	return l.moveTo(l.keptPath("broken", l.recovery.clock.Now()), suffixes...)
+}
 
+func (l *Ledger) moveTo(path string, suffixes ...string) error {
 	var failures []error
 	for _, suffix := range suffixes {
 		if sizeOf(l.path+suffix) > 0 {
-			failures = append(failures, os.Rename(l.path+suffix, brokenPath+suffix))
+			failures = append(failures, os.Rename(l.path+suffix, path+suffix))
 		}
 	}
 	return errors.Join(failures...)
 }
 
-func (l *Ledger) brokenPath() string {
-	return l.path + ".broken-" + l.recovery.clock.Now().UTC().Format("20060102T150405.000")
+// keptPath names a file that keeps an earlier state of the ledger.
+func (l *Ledger) keptPath(why string, now time.Time) string {
+	return l.path + "." + why + "-" + now.UTC().Format("20060102T150405.000")
 }

@@ -26,7 +26,6 @@ func (a Account) Key() string {
 // Tally adds up many accounts at once. It reads an account's span only the first time, and after that only the runs
 // that are new or can still change. So its cost does not grow with the ledger's history. Its zero value is ready for use.
 type Tally struct {
-	// edition names the ledger's file and its losses. With another, no earlier sum holds.
 	edition   string
 	lastRunID int64
 	// changing has the ids of the runs that were not final at the last update.
@@ -59,8 +58,8 @@ func (v View) Spent(accounts []Account) (map[string]catalog.Money, error) {
 
 // Update returns the sums of these accounts, and forgets all others. After an error, the tally is as it was.
 func (t *Tally) Update(v View, accounts []Account, claims []types.UID) (Reading, error) {
-	var edition string
-	if err := v.queryRow("SELECT id || ' ' || (SELECT IFNULL(SUM(end_at), 0) FROM gaps) FROM ledger").Scan(&edition); err != nil {
+	edition, err := v.edition()
+	if err != nil {
 		return Reading{}, err
 	}
 	lastRunID, err := v.lastRunID()

@@ -1,6 +1,8 @@
 package accrual
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -8,11 +10,12 @@ import (
 	"github.com/nebula-gitops/nebula/internal/inert"
 )
 
+// integrityCheck is the invariant of the file's own pages and indexes.
+const integrityCheck = `SELECT integrity_check FROM pragma_integrity_check WHERE integrity_check != 'ok'`
+
 // invariants returns queries that each select one line of text for every breach that they find.
 func invariants() []string {
 	return []string{
-		`SELECT integrity_check FROM pragma_integrity_check WHERE integrity_check != 'ok'`,
-
 		`SELECT 'a row of ' || "table" || ' refers to a run that is missing' FROM pragma_foreign_key_check`,
 
 		`SELECT 'the ledger has no identity' WHERE (SELECT COUNT(*) FROM ledger) != 1`,
@@ -41,8 +44,12 @@ func invariants() []string {
 // Verify checks the file and what must hold in it, and returns a line for each breach.
 // With an error, it returns the breaches that it had found by then.
 func (v View) Verify() ([]string, error) {
+	return v.verify(append([]string{integrityCheck}, invariants()...))
+}
+
+func (v View) verify(queries []string) ([]string, error) {
 	var breaches []string
-	for _, query := range invariants() {
+	for _, query := range queries {
 		lines, err := queryColumn[string](v, query)
 		for _, line := range lines {
 			breaches = append(breaches, inert.Message(line))
@@ -67,6 +74,30 @@ func (v View) Verify() ([]string, error) {
 		}
 	}
 	return breaches, nil
+}
+
+// unsoundError has the first breach that was found in a ledger.
+type unsoundError string
+
+func (e unsoundError) Error() string { return string(e) }
+
+// firstBreach turns the results of a verification into one error, or nil.
+func firstBreach(breaches []string, err error) error {
+	if len(breaches) > 0 {
+		return unsoundError(breaches[0])
+	}
+	return err
+}
+
+// CheckSound returns the first breach that Verify finds, as an error.
+func (l *Ledger) CheckSound(ctx context.Context) error {
+	return l.Read(ctx, func(v View) error { return firstBreach(v.Verify()) })
+}
+
+// IsUnusable reports whether an error is a fault of a ledger's content, which no second try would mend.
+func IsUnusable(err error) bool {
+	_, unsound := errors.AsType[unsoundError](err)
+	return unsound || isCorrupt(err) || errors.Is(err, errNewerSchema)
 }
 
 // imbalance returns what a report's closed periods and pending adjustments charge, less what

@@ -63,6 +63,11 @@ func (v View) lastRunID() (int64, error) {
 
 // eachRun calls visit with each run that a WHERE clause selects.
 func (v View) eachRun(visit func(Run), where string, arguments ...any) error {
+	return v.eachRunOf("runs", visit, where, arguments...)
+}
+
+// eachRunOf is eachRun for any table with the columns of runs.
+func (v View) eachRunOf(table string, visit func(Run), where string, arguments ...any) error {
 	// Every row is scanned into the same Run, so that the list of its fields is built only once.
 	var run Run
 	fields := append(run.fields(), &run.id)
@@ -74,7 +79,7 @@ func (v View) eachRun(visit func(Run), where string, arguments ...any) error {
 		visit(run)
 		return nil
 	}
-	return v.eachRow(scan, "SELECT "+runColumns+", id FROM runs WHERE "+where, arguments...)
+	return v.eachRow(scan, "SELECT "+runColumns+", id FROM "+table+" WHERE "+where, arguments...)
 }
 
 // eachRow calls scan once for each row of a query's result.

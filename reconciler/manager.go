@@ -30,6 +30,9 @@ import (
 // The manager's Pod must have a longer grace period.
 const shutdownTimeout = 80 * time.Second
 
+// finishTimeout bounds the last accrual pass and the last backup, which follow the shutdown.
+const finishTimeout = 20 * time.Second
+
 // Options is what a manager is made from.
 type Options struct {
 	Providers []providers.Provider
@@ -52,12 +55,12 @@ type Options struct {
 	Timing    Timing
 }
 
-// NewManager returns a manager with all of Nebula's controllers. Nebula's CRDs must be installed, and the
-// caller must be the cluster's one manager already, as this makes the first accrual pass.
-func NewManager(ctx context.Context, config *rest.Config, options Options) (manager.Manager, error) {
+// Run runs all of Nebula's controllers until the context ends. Nebula's CRDs must be
+// installed, and the caller must be the cluster's one manager until this has returned.
+func Run(ctx context.Context, config *rest.Config, options Options) error {
 	live, err := kube.NewClient(config)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	mgr, err := manager.New(config, manager.Options{
 		Scheme: live.Scheme(),
@@ -67,13 +70,26 @@ func NewManager(ctx context.Context, config *rest.Config, options Options) (mana
 		GracefulShutdownTimeout: new(shutdownTimeout),
 	})
 	if err != nil {
-		return nil, err
+		return err
 	}
 	if err := indexClaims(ctx, mgr.GetFieldIndexer()); err != nil {
-		return nil, err
+		return err
 	}
 	options.Timing = options.Timing.withDefaults()
-	return mgr, wire(ctx, mgr, live, options)
+	w, err := wire(ctx, mgr, live, options)
+	if err != nil {
+		return err
+	}
+	if err := mgr.Start(ctx); err != nil {
+		return err
+	}
+
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), finishTimeout)
+	defer cancel()
+	// If this fails, the stop counts as a crash, and the next manager's first pass makes up for it.
+	_ = options.Ledger.Stop(ctx, options.Clock.Now())
+	w.backups.Finish(ctx)
+	return nil
 }
 
 // cacheOptions keeps the manager's memory, and its rights, to what concerns it.

@@ -27,7 +27,7 @@ func TestAShutdownOutlastsAnyLaunchAndFitsThePodsGracePeriod(t *testing.T) {
 		t.Fatal(err)
 	}
 	seconds := regexp.MustCompile(`terminationGracePeriodSeconds: (\d+)`).FindSubmatch(manifest)[1]
-	if grace, _ := time.ParseDuration(string(seconds) + "s"); grace <= shutdownTimeout {
-		t.Errorf("the kubelet would kill the manager after %s, and a shutdown may take %s", grace, shutdownTimeout)
+	if grace, _ := time.ParseDuration(string(seconds) + "s"); grace <= shutdownTimeout+finishTimeout {
+		t.Errorf("the kubelet would kill the manager after %s, and a shutdown may take %s", grace, shutdownTimeout+finishTimeout)
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
+	"github.com/nebula-gitops/nebula/backups"
 	"github.com/nebula-gitops/nebula/gitops/forge"
 	"github.com/nebula-gitops/nebula/gitops/plan"
 	"github.com/nebula-gitops/nebula/gitops/prices"
@@ -70,25 +71,26 @@ type wiring struct {
 	tracker    *quota.Tracker
 	quota      *quota.Controller
 	gpus       *gpus.Monitor
+	backups    *backups.Job
 }
 
 // wire adds every part of Nebula to the manager.
-func wire(ctx context.Context, mgr manager.Manager, live client.Client, options Options) error {
+func wire(ctx context.Context, mgr manager.Manager, live client.Client, options Options) (*wiring, error) {
 	w, err := newWiring(ctx, mgr, live, options)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	// Spending comes first, as the pools, the Budgets and the claims subscribe to its checks. Volumes and placement read the pollers of the claims.
+	// The ledger comes first, and then spending, as the pools, the Budgets and the claims subscribe to its checks. Volumes and placement read the pollers of the claims.
 	steps := []func(context.Context) error{
-		w.addSpending, w.addPools, w.addBudgets, w.addClaims, w.addVolumes, w.addPlacement, w.addVirtualNodes, w.addServing,
+		w.addLedger, w.addSpending, w.addPools, w.addBudgets, w.addClaims, w.addVolumes, w.addPlacement, w.addVirtualNodes, w.addServing,
 		w.addBills, w.addGit, w.addStatus,
 	}
 	for _, add := range steps {
 		if err := add(ctx); err != nil {
-			return err
+			return nil, err
 		}
 	}
-	return nil
+	return w, nil
 }
 
 func newWiring(ctx context.Context, mgr manager.Manager, live client.Client, options Options) (*wiring, error) {

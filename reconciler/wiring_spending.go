@@ -6,6 +6,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
+	"github.com/nebula-gitops/nebula/backups"
 	"github.com/nebula-gitops/nebula/providers"
 	"github.com/nebula-gitops/nebula/reconciler/internal/billing"
 	"github.com/nebula-gitops/nebula/reconciler/internal/budget"
@@ -13,6 +14,26 @@ import (
 	"github.com/nebula-gitops/nebula/reconciler/internal/quota"
 	"github.com/nebula-gitops/nebula/reconciler/internal/spend"
 )
+
+// addLedger makes the first accrual pass, restores a ledger that was lost, and adds its backups.
+func (w *wiring) addLedger(ctx context.Context) error {
+	w.Ledger.SetCostLabels(w.CostLabels)
+	// Budgets must start from a ledger that has been compared with the cluster's marker.
+	// If this pass fails, so will the accruer's first one, which says why.
+	_, _ = w.Ledger.Accrue(ctx, w.live, w.Clock.Now())
+
+	w.backups = &backups.Job{
+		Ledger:  w.Ledger,
+		Install: w.installID,
+		Cached:  w.cached,
+		Live:    w.live,
+		Metrics: backups.NewMetrics(w.Metrics),
+		Clock:   w.Clock,
+		Recheck: w.Timing.Recheck,
+	}
+	w.backups.Recover(ctx)
+	return w.start(w.backups)
+}
 
 // addSpending adds accrual, and the controller that enforces limits and budgets.
 func (w *wiring) addSpending(ctx context.Context) error {
@@ -29,10 +50,6 @@ func (w *wiring) addSpending(ctx context.Context) error {
 		Recheck:  w.Timing.Recheck,
 		Passes:   passes,
 	}
-	w.Ledger.SetCostLabels(w.CostLabels)
-	// Budgets must start from a ledger that has been compared with the cluster's marker.
-	// If this pass fails, so will the accruer's first one, which says why.
-	_, _ = w.Ledger.Accrue(ctx, w.live, w.Clock.Now())
 	if err := w.start(accruer, mirror); err != nil {
 		return err
 	}

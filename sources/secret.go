@@ -48,7 +48,7 @@ func readSecret(ctx context.Context, cluster client.Reader, name string) (secret
 // Whoever may edit a GitSource could otherwise have that sent to a server of theirs.
 func isOwnSecret(name string) bool {
 	purpose, prefixed := strings.CutPrefix(name, "nebula-")
-	ownPurposes := append(catalog.Providers(), "admission-tls", "admission-ca", "agent-keys", "hook-tls")
+	ownPurposes := append(catalog.Providers(), "admission-tls", "admission-ca", "agent-keys", "backup", "hook-tls")
 	return prefixed && slices.Contains(ownPurposes, purpose)
 }
 

@@ -14,8 +14,8 @@ spec:
       serviceAccountName: nebula-manager
       # While the manager is down, machines are billed and nothing ends them.
       priorityClassName: system-cluster-critical
-      # The manager waits up to 80 s for its launches in flight.
-      terminationGracePeriodSeconds: 90
+      # The manager waits up to 80 s for its launches in flight, and then up to 20 s for the ledger's last backup.
+      terminationGracePeriodSeconds: 110
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532

@@ -195,11 +195,7 @@ func (f *runFlags) leadAndManage(ctx context.Context, admin client.Client, confi
 		}
 		log.FromContext(ctx).Info("Starting", "version", version(), "providers", f.providers,
 			"hook", endpoints.Hook.Addr().String(), "metrics", endpoints.Metrics.Addr().String())
-		mgr, err := reconciler.NewManager(ctx, config, options)
-		if err != nil {
-			return err
-		}
-		return mgr.Start(ctx)
+		return reconciler.Run(ctx, config, options)
 	})
 }
 

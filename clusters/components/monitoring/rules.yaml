@@ -39,6 +39,13 @@ spec:
       annotations:
         summary: "The ledger was lost or restored, and nothing is launched under a budget."
         runbook_url: https://github.com/nebula-gitops/nebula/blob/main/docs/alerts.md#nebulaledgergap
+    - alert: NebulaBackupFailing
+      expr: min(nebula_backup_up) == 0
+      for: 15m
+      labels: {severity: warning}
+      annotations:
+        summary: "The ledger is not being backed up."
+        runbook_url: https://github.com/nebula-gitops/nebula/blob/main/docs/alerts.md#nebulabackupfailing
     - alert: NebulaBillLeak
       expr: max by (provider, resource) (nebula_bill_leak_usd) > 0
       for: 10m

@@ -18,9 +18,6 @@ import (
 	"github.com/nebula-gitops/nebula/reconciler/internal/watch"
 )
 
-// lastPassTimeout bounds the accrual pass at shutdown.
-const lastPassTimeout = 5 * time.Second
-
 // Accruer books the running instances and the volumes in the ledger.
 type Accruer struct {
 	Ledger *accrual.Ledger
@@ -47,7 +44,6 @@ func (a *Accruer) Start(ctx context.Context) error {
 	for {
 		select {
 		case <-ctx.Done():
-			a.lastPass(ctx)
 			return nil
 		case <-a.Clock.After(min(a.Schedule.Next(last).Sub(a.Clock.Now()), a.Recheck)):
 		}
@@ -76,12 +72,4 @@ func (a *Accruer) pass(ctx context.Context, now time.Time) bool {
 		log.FromContext(ctx).Error(err, "Accrual failed; the next pass makes up for it")
 	}
 	return err == nil
-}
-
-// lastPass moves the ledger's marker on, so that a backup from before now is known for an older copy.
-func (a *Accruer) lastPass(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastPassTimeout)
-	defer cancel()
-	// The next manager's first pass makes up for a failure.
-	_, _ = a.Ledger.Accrue(ctx, a.Claims, a.Clock.Now())
 }

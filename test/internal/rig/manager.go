@@ -127,7 +127,7 @@ func (m Manager) run(ctx context.Context, f flags) error {
 		bills = cron.Every(f.billsEvery)
 	}
 	m.Timing.GPUSample = f.gpuSample
-	mgr, err := reconciler.NewManager(ctx, restConfig, reconciler.Options{
+	return reconciler.Run(ctx, restConfig, reconciler.Options{
 		Providers:  slices.Concat(m.Providers, remotes),
 		Ledger:     ledger,
 		Endpoints:  endpoints,
@@ -140,10 +140,6 @@ func (m Manager) run(ctx context.Context, f flags) error {
 		Accrual:    cron.Every(f.accrueEvery),
 		Bills:      bills,
 	})
-	if err != nil {
-		return err
-	}
-	return mgr.Start(ctx)
 }
 
 // managerConfig reaches the API server as Account, or through the proxy if there is one.

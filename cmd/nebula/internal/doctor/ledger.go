@@ -51,12 +51,5 @@ func (d *Doctor) ledgerFileFault(ctx context.Context) error {
 	if err := ledger.CheckCluster(ctx, d.Cluster); err != nil {
 		return err
 	}
-
-	return ledger.Read(ctx, func(view accrual.View) error {
-		faults, err := view.Verify()
-		if len(faults) > 0 {
-			return errors.New(faults[0])
-		}
-		return err
-	})
+	return ledger.CheckSound(ctx)
 }

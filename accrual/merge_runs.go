@@ -1,0 +1,120 @@
+package accrual
+
+import (
+	"fmt"
+	"slices"
+)
+
+// rebaseRuns gives the ledger the backup's runs and closed periods. Its own runs wait in temporary tables.
+const rebaseRuns = `
+	CREATE TABLE temp.own_runs AS SELECT * FROM main.runs;
+	CREATE UNIQUE INDEX temp.own_runs_by_id ON own_runs (id);
+	CREATE TABLE temp.own_gpu_history AS SELECT * FROM main.gpu_history;
+
+	DELETE FROM main.reported;
+	DELETE FROM main.closed_periods;
+	DELETE FROM main.gpu_history;
+	DELETE FROM main.runs;
+
+	INSERT INTO main.runs SELECT * FROM backup.runs;
+	INSERT INTO main.gpu_history SELECT * FROM backup.gpu_history;
+	INSERT INTO main.closed_periods SELECT * FROM backup.closed_periods;
+	INSERT INTO main.reported SELECT * FROM backup.reported`
+
+// runsWithNews selects the runs of the table %s that the ledger lacks, or has less of.
+// A machine that the ledger has only as an orphan is paid for already.
+const runsWithNews = `
+	SELECT id FROM %s AS other WHERE NOT EXISTS (
+		SELECT 1 FROM main.runs AS known
+		WHERE known.claim_uid = other.claim_uid AND known.orphan = other.orphan AND CASE
+			WHEN known.outcome IN ('', 'Vanished') THEN other.outcome IN ('', 'Vanished') AND known.through >= other.through
+			ELSE known.kind = 'machine' OR known.through >= other.through
+		END
+	) AND NOT EXISTS (
+		SELECT 1 FROM main.runs AS known
+		WHERE known.claim_uid = other.claim_uid AND other.orphan = '' AND known.orphan = other.instance_id AND known.orphan != ''
+	) ORDER BY id`
+
+// addGPUHistory takes the earlier sums of the runs in the table %s from the table %s.
+const addGPUHistory = `
+	INSERT OR IGNORE INTO main.gpu_history
+	SELECT known.id, sums.sampled_at, sums.gpu_idle, sums.gpu_busy
+	FROM %s AS other JOIN %s AS sums ON sums.run = other.id
+	JOIN main.runs AS known ON known.claim_uid = other.claim_uid AND known.orphan = other.orphan
+	WHERE sums.sampled_at < known.sampled_at`
+
+const addUnusedVolumes = `
+	INSERT INTO main.unused_volumes SELECT * FROM backup.unused_volumes WHERE true
+	ON CONFLICT DO UPDATE SET through = MAX(through, excluded.through)`
+
+func (v View) mergeRuns(rebase bool) error {
+	runs := "backup.runs"
+	history := "backup.gpu_history"
+	if rebase {
+		if err := v.exec(rebaseRuns); err != nil {
+			return err
+		}
+		runs = "temp.own_runs"
+		history = "temp.own_gpu_history"
+	}
+
+	if err := v.rebookAll(runs); err != nil {
+		return err
+	}
+	if err := v.exec(fmt.Sprintf(addGPUHistory, runs, history)); err != nil {
+		return err
+	}
+	return v.exec(addUnusedVolumes)
+}
+
+// rebookAll books the runs of another table, by the rules for any run, so that no time is counted twice.
+func (v View) rebookAll(table string) error {
+	const runsPerRead = 1000
+
+	ids, err := queryColumn[int64](v, fmt.Sprintf(runsWithNews, table))
+	if err != nil {
+		return err
+	}
+	for some := range slices.Chunk(ids, runsPerRead) {
+		var runs []Run
+		collect := func(run Run) { runs = append(runs, run) }
+		if err := v.eachRunOf(table, collect, "id IN (SELECT value FROM json_each(?)) ORDER BY id", jsonList(some)); err != nil {
+			return err
+		}
+		for i := range runs {
+			if err := v.rebook(runs[i]); err != nil {
+				return err
+			}
+		}
+		if err := v.bookGPUTimes(gpuTimesOf(runs)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (v View) rebook(run Run) error {
+	switch {
+	case run.IsVolume():
+		return v.rebookVolume(run)
+	case run.Orphan:
+		return v.bookOrphan(run)
+	default:
+		return v.upsert(run)
+	}
+}
+
+// rebookVolume starts a row no earlier than the volume's last one has ended.
+func (v View) rebookVolume(run Run) error {
+	last, err := v.lastRowOfVolume(run.Provider, run.InstanceID)
+	switch {
+	case err != nil:
+		return err
+	case last.Claim == run.Claim && !last.ended():
+		return v.upsert(run)
+	case last.Started && !run.Through.After(last.Through):
+		return nil
+	default:
+		return v.bookVolume(bookedVolume{run: run})
+	}
+}

@@ -1,0 +1,77 @@
+package accrual_test
+
+import (
+	"testing"
+
+	"github.com/nebula-gitops/nebula/accrual"
+	"github.com/nebula-gitops/nebula/catalog"
+)
+
+func TestAVolumeIsPaidForOnceAcrossARestore(t *testing.T) {
+	for name, tc := range map[string]struct {
+		afterLoss func(m *managed)
+		want      map[string]string
+	}{
+		"it goes on":         {func(m *managed) { m.pass(at(9), volume("a", at(0))) }, map[string]string{"a": "9"}},
+		"it is deleted":      {func(m *managed) { ok(t, m.EndVolume(t.Context(), volume("a", at(0)), at(7))) }, map[string]string{"a": "7"}},
+		"it had a new owner": {func(m *managed) { m.pass(at(9), volume("b", at(3))) }, map[string]string{"a": "3", "b": "6"}},
+		"it was an orphan": {func(m *managed) {
+			m.sweep(at(6), "vol-1")
+			m.sweep(at(8), "vol-1")
+		}, map[string]string{"a": "6", "(unallocated)": "10"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			m := newUnstarted(t)
+			m.cluster = clusterWith()
+			m.start()
+			m.pass(at(2), volume("a", at(0)))
+			backup := m.saved()
+			m.loseDisk(at(5))
+			tc.afterLoss(m)
+
+			m.restore(backup, accrual.RestoreOptions{}, at(10))
+			m.teamsPay(tc.want)
+			m.restore(backup, accrual.RestoreOptions{}, at(11))
+			m.teamsPay(tc.want)
+		})
+	}
+}
+
+func TestIdleTimeFromBothSidesOfALossStaysInItsHours(t *testing.T) {
+	m := newUnstarted(t)
+	m.cluster = clusterWith(running("a", "10", at(0)))
+	m.start()
+	m.accrue(at(2))
+	m.sample(1, 2, 0)
+	m.sample(2, 2, 2)
+	backup := m.saved()
+	m.loseDisk(at(3))
+	m.sample(3, 2, 4)
+	m.sample(4, 4, 4)
+	m.accrue(at(4))
+
+	m.restore(backup, accrual.RestoreOptions{}, at(4))
+	for hour, idle := range []catalog.Money{10, 0, 0, 10} {
+		equal(t, "the idle cost of an hour", m.gpuUse(float64(hour), float64(hour+1)).IdleCost, idle*catalog.Dollar)
+	}
+}
+
+func TestARestoreKeepsTheBilledDaysOfBothSides(t *testing.T) {
+	claim := running("i-1", "1", decemberDay(1))
+	claim.Spec.Provider = "aws"
+	m := newUnstarted(t)
+	m.cluster = clusterWith(claim)
+	m.start()
+	m.accrue(decemberDay(25))
+	billed{T: t, Ledger: m.Ledger}.replace(billLine("i-1", 5, 1), billLine("i-1", 6, 2))
+	backup := m.saved()
+	m.loseDisk(decemberDay(26))
+	bill := billed{T: t, Ledger: m.Ledger}
+	bill.replace(billLine("i-1", 6, 9), billLine("i-1", 7, 3))
+
+	m.restore(backup, accrual.RestoreOptions{}, decemberDay(27))
+	bill.has("5:$1 6:$2 7:$3")
+	bill.replace(billLine("i-1", 7, 4), billLine("i-1", 8, 5))
+	m.restore(backup, accrual.RestoreOptions{}, decemberDay(28))
+	bill.has("5:$1 6:$2 7:$4 8:$5")
+}

@@ -1,0 +1,240 @@
+package backups
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/nebula-gitops/nebula/accrual"
+	"github.com/nebula-gitops/nebula/api/v1alpha1"
+	"github.com/nebula-gitops/nebula/internal/inert"
+)
+
+const (
+	passTimeout = 30 * time.Minute
+	// recoverTimeout bounds how long a restore holds up the manager's start. One that takes longer is made beside the controllers.
+	recoverTimeout = 2 * time.Minute
+	retryAfter     = time.Minute
+)
+
+// Metrics are those of the backups. They have no series while none is set up.
+type Metrics struct {
+	Up         *prometheus.GaugeVec
+	LastBackup *prometheus.GaugeVec
+}
+
+// NewMetrics registers them.
+func NewMetrics(registry prometheus.Registerer) Metrics {
+	factory := promauto.With(registry)
+	return Metrics{
+		Up: factory.NewGaugeVec(prometheus.GaugeOpts{
+			Name: "nebula_backup_up",
+			Help: "1 if the last attempt to back the ledger up succeeded, and else 0.",
+		}, nil),
+		LastBackup: factory.NewGaugeVec(prometheus.GaugeOpts{
+			Name: "nebula_last_backup_timestamp_seconds",
+			Help: "When the ledger's newest copy in the bucket was taken.",
+		}, nil),
+	}
+}
+
+// Job keeps the ledger and its copies in step. Its methods are called one after the other: Recover, Start and Finish.
+type Job struct {
+	Ledger  *accrual.Ledger
+	Install string
+	// Cached reads from the cache, which serves only while Start runs. Live asks the API server.
+	Cached  client.Reader
+	Live    client.Client
+	Metrics Metrics
+	Clock   clock.Clock
+	// Recheck is the time between looks at the Secret, and at which ledger this is.
+	Recheck time.Duration
+
+	last   lastPass
+	status Status
+}
+
+// lastPass says when another pass is due: at a time, or as soon as the Secret or the ledger is another.
+type lastPass struct {
+	secretVersion string
+	ledgerID      string
+	nextAt        time.Time
+}
+
+// Recover restores a lost ledger before the controllers go by it. If that fails, Start goes on trying.
+func (j *Job) Recover(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, recoverTimeout)
+	defer cancel()
+	origin, err := j.Ledger.Origin(ctx)
+	if err != nil || !mayBeStopgap(origin, j.Clock.Now()) {
+		return
+	}
+	secret, err := readSecret(ctx, j.Live)
+	if err != nil {
+		return
+	}
+	// The first pass of Start reports a fault that lasts.
+	_, _ = j.open(ctx, secret)
+}
+
+// Start follows the Secret's schedule until the context ends.
+func (j *Job) Start(ctx context.Context) error {
+	// A bucket that is down at a restart must not hide when its last copy was made.
+	j.status, _ = ReadStatus(ctx, j.Live)
+	for {
+		j.passIfDue(ctx)
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-j.Clock.After(j.Recheck):
+		}
+	}
+}
+
+// Finish copies the ledger of a manager that has stopped, so that a volume which is lost before the next start costs nothing.
+func (j *Job) Finish(ctx context.Context) {
+	secret, err := readSecret(ctx, j.Live)
+	if err != nil {
+		return
+	}
+	const evenIfNotDue = true
+	_, err = j.pass(ctx, secret, evenIfNotDue)
+	j.report(ctx, err)
+}
+
+func readSecret(ctx context.Context, cluster client.Reader) (*corev1.Secret, error) {
+	var secret corev1.Secret
+	return &secret, cluster.Get(ctx, client.ObjectKey{Namespace: v1alpha1.Namespace, Name: SecretName}, &secret)
+}
+
+func (j *Job) passIfDue(ctx context.Context) {
+	secret, err := readSecret(ctx, j.Cached)
+	if apierrors.IsNotFound(err) {
+		j.Metrics.Up.Reset()
+		j.Metrics.LastBackup.Reset()
+	}
+	if err != nil {
+		return
+	}
+	// The pass reports a ledger that cannot be read.
+	origin, _ := j.Ledger.Origin(ctx)
+	isNew := secret.ResourceVersion != j.last.secretVersion || origin.ID != j.last.ledgerID
+	if !isNew && j.Clock.Now().Before(j.last.nextAt) {
+		return
+	}
+
+	passCtx, cancel := context.WithTimeout(ctx, passTimeout)
+	defer cancel()
+	// New settings, unlike a restart, are tried at once with a whole backup.
+	nextAt, err := j.pass(passCtx, secret, isNew && j.last.secretVersion != "")
+	if ctx.Err() != nil {
+		return
+	}
+	reported := j.report(ctx, err)
+	if err != nil || !reported {
+		nextAt = j.Clock.Now().Add(retryAfter)
+	}
+	j.last = lastPass{secretVersion: secret.ResourceVersion, ledgerID: origin.ID, nextAt: nextAt}
+}
+
+// opened is the bucket as a pass has found it, once the ledger has what it lacked.
+type opened struct {
+	settings
+	folder *folder
+	copies []storedCopy
+	origin accrual.Origin
+}
+
+// open lists the copies. If all are of earlier ledgers, this one was begun after a loss, and the newest is restored into it.
+func (j *Job) open(ctx context.Context, secret *corev1.Secret) (opened, error) {
+	settings, err := parseSettings(secret.Data)
+	if err != nil {
+		return opened{}, fmt.Errorf("Secret %s: %w", SecretName, err)
+	}
+	folder, err := openFolder(ctx, settings, j.Install)
+	if err != nil {
+		return opened{}, err
+	}
+	copies, err := folder.list(ctx)
+	if err != nil {
+		return opened{}, err
+	}
+	origin, err := j.Ledger.Origin(ctx)
+	if err != nil {
+		return opened{}, err
+	}
+
+	bucket := opened{settings: settings, folder: folder, copies: copies, origin: origin}
+	now := j.Clock.Now()
+	if !bucket.lastBackup().IsZero() || !mayBeStopgap(origin, now) {
+		return bucket, nil
+	}
+	if err := restoreNewest(ctx, j.Ledger, folder, copies, j.Install, now); err != nil {
+		return opened{}, err
+	}
+	bucket.origin, err = j.Ledger.Origin(ctx)
+	return bucket, err
+}
+
+// lastBackup is zero if the bucket has no copy of this ledger.
+func (o opened) lastBackup() time.Time {
+	newest := slices.IndexFunc(o.copies, func(stored storedCopy) bool { return stored.ledgerID == o.origin.ID })
+	if newest < 0 {
+		return time.Time{}
+	}
+	return o.copies[newest].takenAt
+}
+
+// pass returns the time of the next backup. It goes by the bucket's own list, so a restart repeats none, and makes up for one that was missed.
+func (j *Job) pass(ctx context.Context, secret *corev1.Secret, evenIfNotDue bool) (time.Time, error) {
+	bucket, err := j.open(ctx, secret)
+	if err != nil {
+		return time.Time{}, err
+	}
+
+	now := j.Clock.Now().UTC()
+	last := bucket.lastBackup()
+	if evenIfNotDue || last.After(now) || !bucket.schedule.Next(last).After(now) {
+		stored, err := store(ctx, j.Ledger, bucket.folder, now)
+		if err != nil {
+			return time.Time{}, err
+		}
+		bucket.copies = slices.Insert(bucket.copies, 0, stored)
+		last = stored.takenAt
+	}
+	j.status.LastBackup = last
+
+	for _, old := range expired(bucket.copies, bucket.keepDays, bucket.origin.BegunAt, now) {
+		if err := bucket.folder.delete(ctx, old); err != nil {
+			return time.Time{}, err
+		}
+	}
+	return bucket.schedule.Next(last), nil
+}
+
+// report shows the outcome of a pass, and returns whether the cluster has it.
+func (j *Job) report(ctx context.Context, passErr error) bool {
+	if passErr != nil && j.status.Error == "" {
+		log.FromContext(ctx).Error(passErr, "The ledger's backup has failed, which stops nothing else")
+	}
+	j.status.Error = ""
+	up := 1.0
+	if passErr != nil {
+		j.status.Error = inert.Message(passErr.Error())
+		up = 0
+	}
+	j.Metrics.Up.WithLabelValues().Set(up)
+	if !j.status.LastBackup.IsZero() {
+		j.Metrics.LastBackup.WithLabelValues().Set(float64(j.status.LastBackup.Unix()))
+	}
+	return writeStatus(ctx, j.Live, j.status) == nil
+}
