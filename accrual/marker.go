@@ -8,6 +8,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	corev1apply "k8s.io/client-go/applyconfigurations/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -51,6 +52,12 @@ func ReadMarker(ctx context.Context, cluster client.Reader) (Marker, error) {
 	marker.Gaps, _ = strconv.Atoi(configMap.Data["gaps"])
 	marker.StoppedAt, _ = time.Parse(time.RFC3339Nano, configMap.Data["stoppedAt"])
 	return marker, nil
+}
+
+// DeleteMarker makes the cluster look like one that has never had a ledger.
+func DeleteMarker(ctx context.Context, cluster client.Writer) error {
+	marker := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: v1alpha1.Namespace, Name: markerName}}
+	return client.IgnoreNotFound(cluster.Delete(ctx, marker))
 }
 
 func writeMarker(ctx context.Context, cluster client.Writer, marker Marker) error {

@@ -15,7 +15,7 @@ import (
 // Installed reads the options back from the cluster's Deployments, and reports whether it has the manager's.
 // Of the components it finds only cert-manager, as no other changes a Deployment.
 func Installed(ctx context.Context, cluster client.Reader) (Options, bool, error) {
-	manager, err := containerOf(ctx, cluster, managerDeployment)
+	manager, err := containerOf(ctx, cluster, ManagerDeployment)
 	if err != nil {
 		return Options{}, false, client.IgnoreNotFound(err)
 	}
@@ -38,6 +38,16 @@ func Installed(ctx context.Context, cluster client.Reader) (Options, bool, error
 		options.Components = []string{"cert-manager"}
 	}
 	return options, true, nil
+}
+
+// ManagerVariable returns the value that the manager's Deployment gives an environment variable. It is empty if that cannot be told.
+func ManagerVariable(ctx context.Context, cluster client.Reader, name string) string {
+	manager, _ := containerOf(ctx, cluster, ManagerDeployment)
+	at := slices.IndexFunc(manager.Env, func(variable corev1.EnvVar) bool { return variable.Name == name })
+	if at < 0 {
+		return ""
+	}
+	return manager.Env[at].Value
 }
 
 func containerOf(ctx context.Context, cluster client.Reader, name string) (corev1.Container, error) {

@@ -20,10 +20,10 @@ import (
 // Image is the repository that releases are published to.
 const Image = "ghcr.io/nebula-gitops/nebula"
 
-const (
-	managerDeployment   = "nebula-manager"
-	admissionDeployment = "nebula-admission"
-)
+// ManagerDeployment is the name of the manager's Deployment.
+const ManagerDeployment = "nebula-manager"
+
+const admissionDeployment = "nebula-admission"
 
 // These are the places of NEBULA_PROVIDERS and NEBULA_COST_LABELS among the manager's variables in base/manager.yaml.
 const (
@@ -110,7 +110,7 @@ func (o Options) overlay() ([]byte, error) {
 
 // managerEnvPatch sets one of the manager's variables to a list.
 func managerEnvPatch(index int, list []string) types.Patch {
-	return containerPatch(managerDeployment, fmt.Sprintf("env/%d/value", index), strings.Join(list, ","))
+	return containerPatch(ManagerDeployment, fmt.Sprintf("env/%d/value", index), strings.Join(list, ","))
 }
 
 // containerPatch replaces a field of a Deployment's container. An empty name means every Deployment.

@@ -35,7 +35,7 @@ func InstallStandalone(ctx context.Context, cluster client.Client, config *rest.
 	return config, awaitManagerRights(ctx, cluster)
 }
 
-// applyStandalone applies the namespace, the CRDs, the agents' keys, the StorageClass and the manager's RBAC.
+// applyStandalone applies the namespace, the CRDs, the agents' keys, the StorageClass, the guard and the manager's RBAC.
 // It does not use Render, because kustomize would hold tens of megabytes for as long as the manager runs.
 func applyStandalone(ctx context.Context, cluster client.Client) error {
 	applyFile := func(name string, data []byte) error {
@@ -49,8 +49,9 @@ func applyStandalone(ctx context.Context, cluster client.Client) error {
 	crdErr := forEachFile(v1alpha1.CRDs(), ".", applyFile)
 	keysErr := forEachFile(files, "base/agent-keys.yaml", applyFile)
 	classErr := forEachFile(files, "base/storageclass.yaml", applyFile)
+	guardErr := forEachFile(files, "base/guard.yaml", applyFile)
 	rbacErr := forEachFile(files, "base/manager-rbac.yaml", applyFile)
-	return errors.Join(namespaceErr, crdErr, keysErr, classErr, rbacErr)
+	return errors.Join(namespaceErr, crdErr, keysErr, classErr, guardErr, rbacErr)
 }
 
 // awaitManagerRights waits until the API server has learnt of the manager's role bindings.

@@ -36,6 +36,8 @@ const finishTimeout = 20 * time.Second
 // Options is what a manager is made from.
 type Options struct {
 	Providers []providers.Provider
+	// AgentSHA256 is that of the agent that clouds run. It is empty if the manager has none.
+	AgentSHA256 string
 	// Ledger is from accrual.OpenForManager, and Accrual says when running instances are booked in it.
 	Ledger  *accrual.Ledger
 	Accrual cron.Schedule

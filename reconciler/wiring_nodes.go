@@ -78,7 +78,7 @@ func (w *wiring) addVirtualNodes(context.Context) error {
 	if err := nodes.SetupWithManager(w.mgr); err != nil {
 		return err
 	}
-	if err := w.start(&vnode.SettingsPublisher{Client: w.cached, Providers: w.providers, Clock: w.Clock}); err != nil {
+	if err := w.start(&vnode.SettingsPublisher{Client: w.cached, Providers: w.providers, AgentSHA256: w.AgentSHA256, Clock: w.Clock}); err != nil {
 		return err
 	}
 	statuses := &vnode.StatusController{

@@ -67,7 +67,7 @@ func (w *wiring) addSpending(ctx context.Context) error {
 // addBills adds a reader for each provider that has a bill, and the search for leaks.
 func (w *wiring) addBills(context.Context) error {
 	metrics := billing.NewMetrics(w.Metrics)
-	loops := []manager.Runnable{&billing.LeakWatcher{Ledger: w.Ledger, Leaks: metrics.Leaks, Clock: w.Clock, Recheck: w.Timing.Recheck}}
+	loops := []manager.Runnable{&billing.LeakWatcher{Ledger: w.Ledger, Cluster: w.live, Leaks: metrics.Leaks, Clock: w.Clock, Recheck: w.Timing.Recheck}}
 	for name, provider := range w.providers {
 		biller, bills := provider.(providers.Biller)
 		if !bills || w.Bills == nil {

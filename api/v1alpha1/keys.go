@@ -63,6 +63,8 @@ const (
 	FeaturesAnnotation = Group + "/features"
 	// NoAgentAnnotation is set while a provider that could run the agent is not set up for it, and says why.
 	NoAgentAnnotation = Group + "/no-agent"
+	// AgentChecksumAnnotation is the SHA-256 of the manager's agent, which a machine's download must have.
+	AgentChecksumAnnotation = Group + "/agent-sha256"
 	// ApproveSweepAnnotation lets one sweep end up to this many orphans.
 	ApproveSweepAnnotation = Group + "/approve-sweep"
 	// NodeFinalizer keeps Kubernetes from collecting the Pods of a deleted Node.

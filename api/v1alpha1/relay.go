@@ -3,6 +3,9 @@ package v1alpha1
 // RelayName is the app.kubernetes.io/name of every relay, and the name of their service account.
 const RelayName = "nebula-relay"
 
+// RelaySysctl, set to 0, lets a relay listen on low ports.
+const RelaySysctl = "net.ipv4.ip_unprivileged_port_start"
+
 // Labels on a relay. A client's egress policy selects it by the first two.
 const (
 	// RelayNamespaceLabel is the namespace of the Pod that the relay stands for.

@@ -8,6 +8,7 @@ resources:
 - manager.yaml
 - admission.yaml
 - webhook.yaml
+- guard.yaml
 - people.yaml
 - storageclass.yaml
 labels:

@@ -15,6 +15,7 @@ tests:
   - {series: 'nebula_provider_up{provider="lasting"}', values: 0x90}
   - {series: 'nebula_provider_up{provider="short"}', values: 0x3 1x90}
   - {series: nebula_ledger_gaps, values: 0x30 1x60}
+  - {series: nebula_backup_up, values: 0x90}
   - {series: 'nebula_bill_leak_usd{provider="lasting",resource="i-1"}', values: 55x90}
   - {series: 'nebula_bill_leak_usd{provider="short",resource="i-2"}', values: 55x5 stale}
   promql_expr_test:
@@ -28,6 +29,7 @@ tests:
     - {labels: '{alertname="NebulaSyncStale",name="broken"}', value: 1}
     - {labels: '{alertname="NebulaReportFailed",name="weekly"}', value: 1}
     - {labels: '{alertname="NebulaLedgerGap"}', value: 1}
+    - {labels: '{alertname="NebulaBackupFailing"}', value: 1}
     - {labels: '{alertname="NebulaBillLeak",provider="lasting"}', value: 1}
 - name: a budget is low, and then spent
   interval: 1m

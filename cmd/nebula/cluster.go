@@ -18,6 +18,8 @@ import (
 // clusterFlags are --kubeconfig and --context, which find the cluster as kubectl does.
 type clusterFlags struct {
 	kubeconfig clientcmd.ClientConfig
+	// arguments returns the flags that would choose the same cluster.
+	arguments func() []string
 }
 
 func newClusterFlags(root *cobra.Command) clusterFlags {
@@ -27,7 +29,12 @@ func newClusterFlags(root *cobra.Command) clusterFlags {
 	flags := root.PersistentFlags()
 	flags.StringVar(&rules.ExplicitPath, "kubeconfig", "", "the kubeconfig file (default $KUBECONFIG, or ~/.kube/config)")
 	flags.StringVar(&overrides.CurrentContext, "context", "", "the kubeconfig context")
-	return clusterFlags{kubeconfig: clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, overrides)}
+	return clusterFlags{
+		kubeconfig: clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, overrides),
+		arguments: func() []string {
+			return []string{"--kubeconfig=" + rules.ExplicitPath, "--context=" + overrides.CurrentContext}
+		},
+	}
 }
 
 // connect returns a client with no cache, and the configuration that it was made from.

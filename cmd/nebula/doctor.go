@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"io"
 	"strconv"
@@ -11,6 +12,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/utils/clock"
 
+	"github.com/nebula-gitops/nebula/accrual"
 	"github.com/nebula-gitops/nebula/cmd/nebula/internal/doctor"
 	"github.com/nebula-gitops/nebula/gitops/forge"
 	"github.com/nebula-gitops/nebula/internal/kube"
@@ -62,9 +64,23 @@ func (f *doctorFlags) run(cmd *cobra.Command) error {
 			return newProvider(name, localHost{dataDir: cmp.Or(f.dataDir, ".")}, providerSecret(cluster, name))
 		},
 		DataDir: f.dataDir,
+		Spend:   f.spend,
+		Release: doctor.Release{Image: releasedImage(), AgentURL: releasedAgentURL()},
 		Clock:   clock.RealClock{},
 	}
 	return printFindings(cmd.OutOrStdout(), f.output, checks.Examine(cmd.Context()))
+}
+
+// spend sums the ledger, wherever that is.
+func (f *doctorFlags) spend(ctx context.Context) (doctor.Spend, error) {
+	ledger := &ledgerFlags{cluster: f.cluster, dataDir: f.dataDir, container: findManager}
+	result, err := query[costResult](ctx, ledger, "cost", "--by="+accrual.Month)
+	spend := doctor.Spend{USD: result.TotalUSD}
+	if err != nil || len(result.Rows) == 0 {
+		return spend, err
+	}
+	spend.FirstMonth = result.Rows[0].Group[accrual.Month]
+	return spend, nil
 }
 
 // printFindings returns an error if a check failed, so that the exit code shows it.

@@ -43,13 +43,8 @@ func installCommand(cluster clusterFlags) *cobra.Command {
 
 // manifestFlags adds the flags that `install` and `init` share.
 func manifestFlags(cmd *cobra.Command, options *clusters.Options) {
-	image := ""
-	if tag := release(); tag != "" {
-		image = clusters.Image + ":" + tag
-	}
-
 	flags := cmd.Flags()
-	flags.StringVar(&options.Image, "image", image, "the image to run, with its tag")
+	flags.StringVar(&options.Image, "image", releasedImage(), "the image to run, with its tag")
 	flags.StringSliceVar(&options.Components, "components", nil, "optional parts: "+strings.Join(clusters.Components(), ", "))
 }
 

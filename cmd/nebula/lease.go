@@ -15,6 +15,7 @@ import (
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
+	"github.com/nebula-gitops/nebula/internal/kube"
 )
 
 // lead runs work once this is the cluster's one manager, and gives the lease up only when work has returned.
@@ -23,7 +24,7 @@ func lead(ctx context.Context, lease resourcelock.Interface, work func(context.C
 	elected := make(chan context.Context, 1)
 	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
 		Lock:            lease,
-		LeaseDuration:   time.Minute,
+		LeaseDuration:   kube.LeaseDuration,
 		RenewDeadline:   30 * time.Second,
 		RetryPeriod:     5 * time.Second,
 		ReleaseOnCancel: true,

@@ -13,10 +13,11 @@ import (
 func ledgerCommand(cluster clusterFlags) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "ledger",
-		Short: "Back the ledger up, and check it",
+		Short: "Back the ledger up, restore it, and check it",
 	}
 	cmd.AddCommand(
 		backupCommand(cluster),
+		restoreCommand(cluster),
 		plainLedgerCommand(cluster, "verify", "Check the file's integrity, and what must hold in it", verifyLedger),
 		plainLedgerCommand(cluster, "acknowledge", "Let budgets go by what the ledger has, in spite of its gaps", acknowledgeGaps),
 	)

@@ -1,9 +1,13 @@
 package main
 
 import (
+	"compress/gzip"
 	"database/sql"
+	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -150,5 +154,49 @@ func TestABackupToStandardOutputHasTheSameCostsAndLeavesNoFile(t *testing.T) {
 				t.Errorf("the backup left %v behind", leftovers)
 			}
 		})
+	}
+}
+
+func TestARestoreTakesABackupOrACopyFromTheBucket(t *testing.T) {
+	t.Chdir(t.TempDir())
+	createLedger(t, weekOfClaims()...)
+	expect(t, nebula(t, "ledger backup copy.db --data-dir data"), outcome{})
+	var packed strings.Builder
+	packer := gzip.NewWriter(&packed)
+	_, err := packer.Write([]byte(readFile(t, "copy.db")))
+	ok(t, errors.Join(err, packer.Close()))
+	writeFile(t, "copy.db.gz", packed.String())
+
+	for _, name := range []string{"copy.db", "copy.db.gz"} {
+		dir := t.TempDir()
+		expect(t, nebula(t, "ledger restore "+name+" --data-dir "+dir), outcome{Stdout: `
+Restored the backup.
+The manager records a gap for the time since the backup. ` + "`nebula ledger acknowledge`" + ` then lets budgets go on.
+`})
+		expectWeekOfCosts(t, dir)
+	}
+}
+
+func TestARestoreRefusesABadFileAndChangesNothing(t *testing.T) {
+	t.Chdir(t.TempDir())
+	createLedger(t, weekOfClaims()...)
+	sound := readFile(t, "data/ledger.db")
+	writeFile(t, "short.db", sound[:len(sound)-1])
+	writeFile(t, "plain.db.gz", sound)
+	writeFile(t, "live.db", sound)
+	writeFile(t, "live.db-wal", "writes")
+	writeFile(t, "data/ledger.db.schema-1", "")
+
+	for args, cause := range map[string]string{
+		"short.db":              fmt.Sprintf("it is cut short, or is no ledger: it has %d bytes", len(sound)-1),
+		"plain.db.gz":           "the copy is damaged: gzip: invalid header",
+		"live.db":               "its latest writes are in live.db-wal: copy such a ledger with `nebula ledger backup --data-dir`",
+		"absent.db":             "open absent.db: no such file or directory",
+		"--from-volume live.db": `open data/live.db: no such file or directory; the volume has ["ledger.db.schema-1"]`,
+	} {
+		expect(t, nebula(t, "ledger restore --data-dir data "+args), outcome{Err: "the backup cannot be used, so nothing was changed: " + cause})
+	}
+	if readFile(t, "data/ledger.db") != sound {
+		t.Error("the ledger has changed")
 	}
 }

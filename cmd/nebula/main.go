@@ -60,6 +60,7 @@ func rootCommand(clock clock.PassiveClock) *cobra.Command {
 	cluster := newClusterFlags(root)
 	root.AddCommand(
 		installCommand(cluster),
+		uninstallCommand(cluster),
 		initCommand(),
 		doctorCommand(cluster),
 		runCommand(cluster),
@@ -78,6 +79,7 @@ func rootCommand(clock clock.PassiveClock) *cobra.Command {
 		instancesCommand(cluster),
 		versionCommand(),
 		superviseCommand(),
+		idleCommand(),
 	)
 	return root
 }

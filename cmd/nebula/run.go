@@ -144,7 +144,9 @@ func (f *runFlags) manage(ctx context.Context) error {
 		return err
 	}
 	defer options.Ledger.Close()
-	options.Providers, err = f.newProviders(ctx, cluster)
+	agent := cloudAgent()
+	options.AgentSHA256 = agent.SHA256
+	options.Providers, err = f.newProviders(ctx, cluster, agent)
 	if err != nil {
 		return err
 	}
@@ -155,8 +157,8 @@ func (f *runFlags) manage(ctx context.Context) error {
 	return f.leadAndManage(ctx, admin, config, options)
 }
 
-func (f *runFlags) newProviders(ctx context.Context, cluster client.Reader) ([]providers.Provider, error) {
-	host := localHost{dataDir: f.dataDir, cloudAgent: cloudAgent()}
+func (f *runFlags) newProviders(ctx context.Context, cluster client.Reader, agent providers.AgentProgram) ([]providers.Provider, error) {
+	host := localHost{dataDir: f.dataDir, cloudAgent: agent}
 	if slices.Contains(f.providers, local.Name) {
 		var err error
 		host.agent, err = localAgent(ctx, f.dataDir, f.image)

@@ -8,6 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 	"golang.org/x/mod/module"
+
+	"github.com/nebula-gitops/nebula/clusters"
 )
 
 // version returns what Go stamped on the binary: the module's version after `go install`,
@@ -26,6 +28,14 @@ func release() string {
 		return ""
 	}
 	return version()
+}
+
+// releasedImage is empty unless this is a tagged build.
+func releasedImage() string {
+	if release() == "" {
+		return ""
+	}
+	return clusters.Image + ":" + release()
 }
 
 func versionCommand() *cobra.Command {

@@ -66,11 +66,17 @@ func (c clouds) agentNeedsItsURL() {
 	c.doctorSays("ok    the agent on modal")
 
 	release := host.Publish(c.T.T, filepath.Join(c.Root, "bin/nebula-agent"))
+	c.setAgentURL("aws", "http://127.0.0.1:1/agent?signature=secret")
+	c.doctorSays("warn  the agent's URL for aws: this host cannot fetch it: dial tcp")
+	c.setAgentURL("aws", release.URL+"-of-last-year")
+	c.doctorSays("FAIL  the agent's URL for aws: it answers with 404 Not Found")
+	c.setAgentURL("aws", host.Publish(c.T.T, filepath.Join(c.Root, "go.mod")).URL)
+	c.doctorSays("FAIL  the agent's URL for aws: the file at NEBULA_AGENT_URL has another SHA-256")
 	c.setAgentURL("runpod", release.URL)
 	c.setAgentURL("aws", release.URL)
 	c.Ended(pod, corev1.PodSucceeded)
 	check.Equal(c.T, "its output", c.kubectl("logs", pod.Name, "-c", "main"), "ran\n")
-	c.doctorSays("ok    the agent on aws")
+	c.doctorSays("ok    the agent on aws\nok    the agent's URL for aws\nok    the way to the machines of aws")
 }
 
 func (c clouds) resultsComeWithNoLink() {
@@ -89,6 +95,7 @@ func (c clouds) resultsComeWithNoLink() {
 	for _, engine := range engines {
 		engine.Fail(host.Refusing)
 	}
+	c.doctorSays("FAIL  the way to the machines of aws: the manager cannot reach the agent of these Pods: " + c.Namespace + "/aws")
 	c.OK(os.WriteFile(latch, nil, 0o600))
 	for _, pod := range pods {
 		check.Equal(c.T, "the exit code on "+pod.Name, c.Ended(pod, corev1.PodFailed).ExitCode, 3)

@@ -29,9 +29,10 @@ import (
 // clouds is a cluster whose manager has all three, each of them a stand-in, and a repository.
 type clouds struct {
 	*fleet
-	modal  *modal.Server
-	runpod *runpod.Server
-	ec2    *ec2.Server
+	modal   *modal.Server
+	runpod  *runpod.Server
+	ec2     *ec2.Server
+	manager *stack.Manager
 }
 
 const h100 = "NVIDIA H100 80GB HBM3"
@@ -45,6 +46,7 @@ func onThreeClouds(t *testing.T, flags ...string) clouds {
 	maps.Copy(e.Env, c.ec2.Env())
 	own, err := e.StartNebula(t.Context(), append(flags, "--providers=modal,runpod,aws", "--cost-labels=team")...)
 	e.OK(err)
+	c.manager = own
 	t.Cleanup(func() {
 		if t.Failed() {
 			t.Log(own.Tail())
@@ -61,15 +63,19 @@ func onThreeClouds(t *testing.T, flags ...string) clouds {
 	e.Create(c.source)
 	c.applied()
 	e.says(c.pool(""), v1alpha1.ProviderUnavailableReason, "there is no RunPod key", "there are no AWS credentials")
+	c.addCredentials()
+	e.says(c.pool(""), meta.SucceededReason, "3 of 3")
+	return c
+}
+
+func (c clouds) addCredentials() {
 	for name, data := range map[string]map[string]string{
 		"modal":  {"MODAL_TOKEN_ID": modal.TokenID, "MODAL_TOKEN_SECRET": modal.TokenSecret},
 		"runpod": {"RUNPOD_API_KEY": runpod.Key},
 		"aws":    {"AWS_ACCESS_KEY_ID": ec2.KeyID, "AWS_SECRET_ACCESS_KEY": ec2.KeySecret},
 	} {
-		e.Create(&corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: v1alpha1.Namespace, Name: "nebula-" + name}, StringData: data})
+		c.Create(&corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: v1alpha1.Namespace, Name: "nebula-" + name}, StringData: data})
 	}
-	e.says(c.pool(""), meta.SucceededReason, "3 of 3")
-	return c
 }
 
 // job runs a script on eight H100s, and does not count a disruption as a failure.
@@ -94,6 +100,12 @@ func (c clouds) finished(job *batchv1.Job) {
 	for _, pod := range c.Pods() {
 		c.Released(&pod)
 	}
+	c.holdNothing()
+}
+
+// holdNothing goes by the clouds' own records.
+func (c clouds) holdNothing() {
+	c.Helper()
 	left := c.ec2.Remains()
 	for _, pod := range c.runpod.Pods() {
 		if pod.Deleted.IsZero() {

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -90,6 +89,7 @@ func TestTheLifeOfAnInstall(t *testing.T) {
 	i.checkRights()
 	i.checkMetrics()
 	i.restart(pod)
+	i.loseNamespace(pod)
 	i.upgrade()
 	i.uninstall(pod)
 }
@@ -142,8 +142,7 @@ func (i *installed) configure() {
 	i.Until("the virtual Node", func() error { _, err := i.Kubectl("get", "node", "nebula-modal"); return err })
 	i.doctor("ok    the webhook", "ok    the manager", "ok    the ledger", "FAIL  the credentials for modal", "there is no Secret git", "FAIL  the NodePools")
 
-	i.system("create", "secret", "generic", "nebula-modal", "--from-literal=MODAL_TOKEN_ID="+standin.TokenID, "--from-literal=MODAL_TOKEN_SECRET="+standin.TokenSecret)
-	i.system("create", "secret", "generic", "git", "--from-literal=username="+forge.User, "--from-literal=password="+forge.Token)
+	i.addSecrets()
 	i.resync()
 	i.Until("doctor to find nothing", func() error {
 		output, err := i.TryCLI("doctor", "--data-dir", i.DataDir())
@@ -153,6 +152,11 @@ func (i *installed) configure() {
 		report := i.report()
 		return errors.Join(i.Refresh(report), check.Want(report.Status.LastReport != nil, report.Status))
 	})
+}
+
+func (i *installed) addSecrets() {
+	i.system("create", "secret", "generic", "nebula-modal", "--from-literal=MODAL_TOKEN_ID="+standin.TokenID, "--from-literal=MODAL_TOKEN_SECRET="+standin.TokenSecret)
+	i.system("create", "secret", "generic", "git", "--from-literal=username="+forge.User, "--from-literal=password="+forge.Token)
 }
 
 func (i *installed) use() *corev1.Pod {
@@ -193,8 +197,8 @@ func (i *installed) checkMetrics() {
 	paths, _ := filepath.Glob(filepath.Join(i.Root, "clusters/components/monitoring/*"))
 	mentioned := strings.Join(i.readAll(append(paths, i.manual()...)), "\n")
 	names := regexp.MustCompile(`\bnebula_[a-z_]*[a-z]\b`)
-	// This install has no volume, no agent and no leak, so other tests look for these series.
-	elsewhere := regexp.MustCompile(`nebula_(volume_cost_usd_total|idle_gpu_cost_usd_total|gpu_utilization_ratio|bill_leak_usd)`)
+	// This install has no volume, no agent, no leak and no backup yet, so other tests look for these series.
+	elsewhere := regexp.MustCompile(`nebula_(volume_cost_usd_total|idle_gpu_cost_usd_total|gpu_utilization_ratio|bill_leak_usd|backup_up|last_backup_timestamp_seconds)`)
 	// Or it would put the limit back.
 	i.Patch(i.source, `{"spec":{"suspend":true}}`)
 	// A restart books at once, where the schedule would take a minute.
@@ -269,24 +273,4 @@ func (i *installed) upgrade() {
 	i.Refused(err, "leaves out modal")
 	_, err = i.TryCLI("run", "--standalone", "--providers=fake", "--data-dir", i.TempDir())
 	i.Refused(err, "has a manager of its own")
-}
-
-// uninstall runs the manual's own commands.
-func (i *installed) uninstall(pod *corev1.Pod) {
-	page, err := os.ReadFile(filepath.Join(i.Root, "docs/operations.md"))
-	i.OK(err)
-	i.Env["PATH"] = strings.Join([]string{filepath.Dir(i.Nebula()), filepath.Dir(i.Tool("kubectl")), os.Getenv("PATH")}, ":")
-	_, section, _ := strings.Cut(string(page), "## Uninstall")
-	for _, line := range regexp.MustCompile(`(?m)^(kubectl|nebula) .*`).FindAllString(section, -1) {
-		_, err := i.Stack.Run(i.Ctx(), "sh", "-c", line)
-		if i.OK(err); strings.Contains(line, "delete deployment") {
-			i.manager.Interrupt()
-		}
-	}
-	for _, sandbox := range i.cloud.Sandboxes() {
-		check.Equal(i.T, "a sandbox has ended", sandbox.Result != nil, true)
-	}
-	i.Gone(pod)
-	left := i.kubectl("get", "nodes,crds,namespaces,clusterroles,clusterrolebindings,mutatingwebhookconfigurations,validatingwebhookconfigurations,roles,rolebindings", "--all-namespaces", "-o=name")
-	check.Equal(i.T, "what is left", regexp.MustCompile(`.*nebula.*`).FindAllString(left, -1), nil)
 }

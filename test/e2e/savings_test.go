@@ -1,6 +1,7 @@
 package e2e_test
 
 import (
+	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/nebula-gitops/nebula/accrual"
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
+	"github.com/nebula-gitops/nebula/internal/billstatus"
 	"github.com/nebula-gitops/nebula/test/internal/check"
 )
 
@@ -161,6 +163,10 @@ func TestAnImportedBillRaisesALeakAndCorrectsAPrice(t *testing.T) {
 		"of NodePool "+h.Namespace+"-b): `capacityTypes: [Spot, OnDemand]`. The catch: Spot can be preempted. **Make this edit by hand.**")
 	const leak = `nebula_bill_leak_usd{provider="local",resource="stray"}`
 	h.AwaitMetric(manager, leak, 18)
+	h.Until("the leak that doctor shows", func() error {
+		leaks, _, err := billstatus.ReadLeaks(h.Ctx(), h.Client)
+		return errors.Join(err, check.Want(fmt.Sprint(leaks) == "[{local stray 18}]", leaks))
+	})
 
 	t.Log("a restated bill takes both back")
 	importBill("8", false)

@@ -8,10 +8,12 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/nebula-gitops/nebula/accrual"
 	"github.com/nebula-gitops/nebula/bills/compare"
+	"github.com/nebula-gitops/nebula/internal/billstatus"
 )
 
 const (
@@ -46,7 +48,8 @@ func NewMetrics(registry prometheus.Registerer) Metrics {
 
 // LeakWatcher looks for leaks whenever the ledger's bills change, as they also do by an import.
 type LeakWatcher struct {
-	Ledger *accrual.Ledger
+	Ledger  *accrual.Ledger
+	Cluster client.Writer
 	// Leaks is labelled by provider and resource.
 	Leaks   *prometheus.GaugeVec
 	Clock   clock.Clock
@@ -93,8 +96,11 @@ func (w *LeakWatcher) check(ctx context.Context, view accrual.View) error {
 	if err != nil {
 		return err
 	}
-	leaks := comparison.Leaks
-	w.show(ctx, leaks[:min(len(leaks), maxLeaks)])
+	leaks := comparison.Leaks[:min(len(comparison.Leaks), maxLeaks)]
+	w.show(ctx, leaks)
+	if err := w.store(ctx, leaks); err != nil {
+		return err
+	}
 	w.stamp = stamp
 	w.checkedAt = now
 	return nil
@@ -115,4 +121,13 @@ func (w *LeakWatcher) show(ctx context.Context, leaks []compare.Row) {
 		w.Leaks.DeleteLabelValues(key.provider, key.resource)
 	}
 	w.shown = shown
+}
+
+// store puts the leaks where `nebula doctor` finds them.
+func (w *LeakWatcher) store(ctx context.Context, rows []compare.Row) error {
+	leaks := []billstatus.Leak{}
+	for _, row := range rows {
+		leaks = append(leaks, billstatus.Leak{Provider: row.Provider, Resource: row.ResourceID, USD: row.Leak.USD})
+	}
+	return billstatus.WriteLeaks(ctx, w.Cluster, leaks)
 }

@@ -92,7 +92,7 @@ func (t Template) newRelay(name string, claim *v1alpha1.NodeClaim) *corev1.Pod {
 			RunAsUser:      new(int64(user)),
 			SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
 			// The Pod may serve on a port below 1024.
-			Sysctls: []corev1.Sysctl{{Name: "net.ipv4.ip_unprivileged_port_start", Value: "0"}},
+			Sysctls: []corev1.Sysctl{{Name: v1alpha1.RelaySysctl, Value: "0"}},
 		},
 
 		Affinity:                  onRealNodes(),

@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
+	"github.com/nebula-gitops/nebula/internal/kube"
 	"github.com/nebula-gitops/nebula/providers"
 	"github.com/nebula-gitops/nebula/reconciler/internal/waits"
 )
@@ -26,7 +27,9 @@ type SettingsPublisher struct {
 	// Client reads from the cache.
 	Client    client.Client
 	Providers map[string]providers.Provider
-	Clock     clock.Clock
+	// AgentSHA256 is that of the agent that clouds run.
+	AgentSHA256 string
+	Clock       clock.Clock
 }
 
 // Start follows the providers' settings until the context ends.
@@ -52,6 +55,9 @@ func (p *SettingsPublisher) publish(ctx context.Context, provider providers.Prov
 		// Extras always have a JSON form.
 		text, _ := json.Marshal(extras)
 		metav1.SetMetaDataAnnotation(&node.ObjectMeta, v1alpha1.ExtrasAnnotation, string(text))
+	}
+	if _, needsSetUp := provider.(providers.AgentChecker); needsSetUp {
+		kube.Annotate(&node.ObjectMeta, v1alpha1.AgentChecksumAnnotation, p.AgentSHA256)
 	}
 	switch why, sure := providers.WhyNoAgent(provider); {
 	case !sure:

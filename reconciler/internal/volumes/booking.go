@@ -40,10 +40,15 @@ func (c *Controller) takeOn(ctx context.Context, volume *corev1.PersistentVolume
 		setPlace(volume, found.VolumeRef)
 		delete(volume.Annotations, v1alpha1.FaultAnnotation)
 		delete(volume.Annotations, v1alpha1.UnusedSinceAnnotation)
-		if volume.DeletionTimestamp == nil {
-			controllerutil.AddFinalizer(volume, v1alpha1.VolumeFinalizer)
-		}
+		protect(volume)
 	})
+}
+
+// protect gives a volume its finalizer, which it also lacks after an uninstall.
+func protect(volume *corev1.PersistentVolume) {
+	if volume.DeletionTimestamp == nil {
+		controllerutil.AddFinalizer(volume, v1alpha1.VolumeFinalizer)
+	}
 }
 
 // book begins a new row of the ledger, at the catalog's price of today. It makes another change in the same write.
@@ -87,6 +92,7 @@ func (c *Controller) keepBooked(ctx context.Context, volume *corev1.PersistentVo
 		return 0, err
 	}
 	noteUse := func(volume *corev1.PersistentVolume) {
+		protect(volume)
 		switch {
 		case holders.any:
 			delete(volume.Annotations, v1alpha1.UnusedSinceAnnotation)

@@ -29,6 +29,38 @@ func (d *Doctor) checkAgent(ctx context.Context, node *corev1.Node) {
 		fault = errors.New(why)
 	}
 	d.record("the agent on "+name, fault, agentFix(name))
+	if fault != nil {
+		return
+	}
+	if name != modal.Name {
+		d.checkAgentURL(ctx, name, node.Annotations[v1alpha1.AgentChecksumAnnotation])
+	}
+	d.record("the way to the machines of "+name, reachFault(name, pools.Items, d.claims),
+		"let the manager and the relays connect to the machines, as docs/agent.md says; or give the pools agent: Never")
+}
+
+// reachFault goes by the manager's own attempts, as only its network counts, and a trial would cost a machine.
+func reachFault(provider string, pools []v1alpha1.NodePool, claims []v1alpha1.NodeClaim) error {
+	var pods []string
+	for _, claim := range claims {
+
+		linkLost := claim.Status.Agent.UnreachableSince != nil && claim.Status.Phase != v1alpha1.Terminated
+		if claim.Spec.Provider == provider && (linkLost || claim.Status.Reason == v1alpha1.ReasonAgentUnreachable) {
+			pods = append(pods, podOf(&claim))
+		}
+	}
+	if len(pods) > 0 {
+		return faultIfAny("the manager cannot reach the agent of these Pods", pods)
+	}
+
+	for _, pool := range pools {
+		for _, block := range pool.Status.Blocked {
+			if block.Provider == provider && block.Scope == v1alpha1.BlockAgent {
+				return fmt.Errorf("its latest machines gave no handshake, so NodePool %s launches none with the agent for now", pool.Name)
+			}
+		}
+	}
+	return nil
 }
 
 // refusedByAll reports whether pools use a provider, and each of them has agent: Never.

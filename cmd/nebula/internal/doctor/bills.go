@@ -3,12 +3,9 @@ package doctor
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
-
-	"github.com/nebula-gitops/nebula/api/v1alpha1"
 	"github.com/nebula-gitops/nebula/bills"
 	"github.com/nebula-gitops/nebula/internal/billstatus"
 	"github.com/nebula-gitops/nebula/providers"
@@ -37,9 +34,7 @@ func (d *Doctor) billFault(ctx context.Context, provider string, status billstat
 	if status.Error != "" {
 		last = errors.New(status.Error)
 	}
-	secret := client.ObjectKey{Namespace: v1alpha1.Namespace, Name: "nebula-" + provider}
-	hasSecret := d.Cluster.Get(ctx, secret, &corev1.Secret{}) == nil
-	if !hasSecret || (last != nil && !status.Refused) {
+	if !d.hasSecret(ctx, provider) || (last != nil && !status.Refused) {
 		return last
 	}
 	return d.tryBill(ctx, provider)
@@ -76,4 +71,18 @@ func billAdvice(provider string) string {
 	default:
 		return "let the key read billing; until then its costs stay estimates"
 	}
+}
+
+// checkLeaks only warns, as a leak stays in the bills for weeks after it was mended.
+func (d *Doctor) checkLeaks(ctx context.Context) {
+	leaks, searched, err := billstatus.ReadLeaks(ctx, d.Cluster)
+	if err == nil && !searched {
+		return
+	}
+	var charges []string
+	for _, leak := range leaks {
+		charges = append(charges, fmt.Sprintf("%s at %s ($%s)", leak.Resource, leak.Provider, leak.USD.Round(2)))
+	}
+	d.warn("the charges in the bills", errors.Join(err, faultIfAny("these were billed with no run", charges)),
+		"`nebula bill` has the times, and `nebula instances` lists what still runs")
 }

@@ -35,6 +35,7 @@ func (d *Doctor) checkCredentials(ctx context.Context) {
 		// A manager that cannot sign in shows nothing of the agent or of the bill.
 		if fault == nil {
 			d.checkAgent(ctx, &node)
+			d.checkCloudVolumes(ctx, provider)
 			d.checkBill(ctx, provider)
 		}
 	}
@@ -86,4 +87,9 @@ func (d *Doctor) missingSecretFault(ctx context.Context, name string) error {
 		}
 	}
 	return fmt.Errorf("there is no Secret nebula-%s", name)
+}
+
+// hasSecret reports whether this process can have the same credentials as the manager.
+func (d *Doctor) hasSecret(ctx context.Context, provider string) bool {
+	return d.Cluster.Get(ctx, client.ObjectKey{Namespace: v1alpha1.Namespace, Name: "nebula-" + provider}, &corev1.Secret{}) == nil
 }

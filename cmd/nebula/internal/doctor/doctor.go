@@ -3,12 +3,14 @@ package doctor
 
 import (
 	"context"
+	"fmt"
 	"strings"
 
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/nebula-gitops/nebula/api/v1alpha1"
 	"github.com/nebula-gitops/nebula/gitops/forge"
 	"github.com/nebula-gitops/nebula/internal/inert"
 	"github.com/nebula-gitops/nebula/providers"
@@ -27,8 +29,13 @@ type Doctor struct {
 	Provider func(name string) (providers.Provider, error)
 	// DataDir is empty if the ledger's file is out of reach.
 	DataDir string
+	// Spend sums the whole ledger.
+	Spend func(context.Context) (Spend, error)
+	// Release is zero unless this program is one.
+	Release Release
 	Clock   clock.PassiveClock
 
+	claims   []v1alpha1.NodeClaim
 	findings []Finding
 }
 
@@ -56,16 +63,27 @@ func (d *Doctor) Examine(ctx context.Context) []Finding {
 		return d.findings
 	}
 
+	var claims v1alpha1.NodeClaimList
+	if err := d.Cluster.List(ctx, &claims); err != nil {
+		d.record("the NodeClaims", err, fixRights)
+	}
+	d.claims = claims.Items
+
 	d.record("the webhook", d.webhookFault(ctx),
 		"kubectl -n nebula-system logs deploy/nebula-admission; the API server must reach its port 9443")
 	d.record("the manager", d.managerFault(ctx),
-		"kubectl -n nebula-system get pods,events; its volume needs a default StorageClass")
+		"kubectl -n nebula-system get pods,events; its volume needs a default StorageClass; if it was deleted, run `nebula install`")
+	d.checkGuard(ctx)
 	d.checkCredentials(ctx)
 
 	d.checkNodes(ctx)
+	d.checkRelays(ctx)
+	d.checkVolumes(ctx)
 	d.checkSources(ctx)
 	d.checkFleet(ctx)
 	d.checkLedger(ctx)
+	d.checkBackups(ctx)
+	d.checkLeaks(ctx)
 	return d.findings
 }
 
@@ -83,4 +101,20 @@ func (d *Doctor) record(check string, fault error, fix string) {
 func (d *Doctor) warn(check string, fault error, fix string) {
 	d.record(check, fault, fix)
 	d.findings[len(d.findings)-1].Warning = fault != nil
+}
+
+// faultIfAny returns an error that names the first few of some things, or nil if there are none.
+func faultIfAny(what string, names []string) error {
+	const shown = 5
+	if len(names) == 0 {
+		return nil
+	}
+	if len(names) > shown {
+		names = append(names[:shown:shown], fmt.Sprintf("and %d more", len(names)-shown))
+	}
+	return fmt.Errorf("%s: %s", what, strings.Join(names, ", "))
+}
+
+func podOf(claim *v1alpha1.NodeClaim) string {
+	return claim.Spec.PodRef.Namespace + "/" + claim.Spec.PodRef.Name
 }

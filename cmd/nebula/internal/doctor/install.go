@@ -1,27 +1,26 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
+	"strings"
 	"time"
 
-	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
+	"github.com/nebula-gitops/nebula/catalog"
 	"github.com/nebula-gitops/nebula/clusters"
+	"github.com/nebula-gitops/nebula/internal/kube"
 )
-
-// maxLeaseAge is how long the manager's lease lasts without being renewed.
-const maxLeaseAge = time.Minute
 
 func (d *Doctor) clusterFault(ctx context.Context) error {
 	return d.Cluster.Get(ctx, client.ObjectKey{Name: metav1.NamespaceSystem}, &corev1.Namespace{})
@@ -94,18 +93,40 @@ func dryRunPod() *corev1.Pod {
 	}
 }
 
-// managerFault expects some manager to hold the lease, and to keep renewing it.
+// managerFault says how many machines are left to themselves while no manager runs.
 func (d *Doctor) managerFault(ctx context.Context) error {
-	var lease coordinationv1.Lease
-	err := d.Cluster.Get(ctx, client.ObjectKey{Namespace: v1alpha1.Namespace, Name: v1alpha1.LeaseName}, &lease)
-	if client.IgnoreNotFound(err) != nil {
+	runs, err := kube.ManagerRuns(ctx, d.Cluster, d.Clock.Now())
+	if runs || err != nil {
 		return err
 	}
 
-	held := ptr.Deref(lease.Spec.HolderIdentity, "") != ""
-	renewed := lease.Spec.RenewTime != nil && d.Clock.Since(lease.Spec.RenewTime.Time) <= maxLeaseAge
-	if !held || !renewed {
-		return errors.New("none is running")
+	var pods []string
+	var rate catalog.Rate
+	for _, claim := range d.claims {
+		if claim.Status.Phase != v1alpha1.Terminated {
+			// A price that cannot be read counts as none.
+			price, _ := catalog.ParseRate(claim.Price())
+			rate += price
+			pods = append(pods, podOf(&claim))
+		}
 	}
-	return nil
+	unattended := fmt.Sprintf("none is running, so nothing ends or books the machines of these Pods, at $%s an hour", rate.For(time.Hour).Round(2))
+	return cmp.Or(faultIfAny(unattended, pods), errors.New("none is running"))
+}
+
+// checkGuard deletes the namespace in a dry run, and expects a refusal. The guard holds only once there is a virtual Node.
+func (d *Doctor) checkGuard(ctx context.Context) {
+	var nodes corev1.NodeList
+	// checkCredentials reports a list that fails.
+	if d.Cluster.List(ctx, &nodes, client.HasLabels{v1alpha1.ProviderLabel}) != nil || len(nodes.Items) == 0 {
+		return
+	}
+	fault := d.Cluster.Delete(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: v1alpha1.Namespace}}, client.DryRunAll)
+	switch {
+	case fault == nil:
+		fault = errors.New("the namespace can be deleted while machines run")
+	case strings.Contains(fault.Error(), "ValidatingAdmissionPolicy"):
+		fault = nil
+	}
+	d.record("the guard against deletion", fault, "run `nebula install`, and remove any annotation nebula.inftyai.com/allow-deletion from the namespace")
 }

@@ -23,7 +23,7 @@ func (d *Doctor) checkLedger(ctx context.Context) {
 
 	if fault == nil && marker.Gaps > 0 {
 		d.record("the ledger's history", errors.New("the ledger may lack runs, so nothing is launched under a budget"),
-			"restore a backup if there is a newer one, and then run `nebula ledger acknowledge`")
+			"`nebula ledger restore` a newer backup if there is one, and then run `nebula ledger acknowledge`")
 	}
 
 	if d.DataDir != "" {

@@ -3,7 +3,6 @@ package doctor
 import (
 	"context"
 	"fmt"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -29,11 +28,6 @@ func (d *Doctor) checkNodes(ctx context.Context) {
 		// checkCredentials has reported this.
 		return
 	}
-	var claims v1alpha1.NodeClaimList
-	if err := d.Cluster.List(ctx, &claims); err != nil {
-		d.record("the NodeClaims", err, fixRights)
-		return
-	}
 
 	for _, node := range nodes.Items {
 		var pods corev1.PodList
@@ -41,7 +35,7 @@ func (d *Doctor) checkNodes(ctx context.Context) {
 			d.record("the Pods on "+node.Name, err, fixRights)
 			continue
 		}
-		d.record("the capacity of "+node.Name, capacityFault(&node, pods.Items, claims.Items),
+		d.record("the capacity of "+node.Name, capacityFault(&node, pods.Items, d.claims),
 			"a running manager shrinks it within 10 minutes; if it stays, upgrade the manager or lower its NEBULA_IDLE_CAPACITY")
 		d.record("the Pods on "+node.Name, strayFault(pods.Items),
 			"give each a node affinity for "+v1alpha1.ProviderLabel+" DoesNotExist, or narrow its tolerations, and then delete it")
@@ -74,7 +68,6 @@ func capacityFault(node *corev1.Node, pods []corev1.Pod, claims []v1alpha1.NodeC
 
 // strayFault lists the Pods that landed on a virtual Node without opting in. A DaemonSet's Pod does no harm there.
 func strayFault(pods []corev1.Pod) error {
-	const shown = 5
 	var names []string
 	for _, pod := range pods {
 		owner := metav1.GetControllerOf(&pod)
@@ -83,13 +76,7 @@ func strayFault(pods []corev1.Pod) error {
 			names = append(names, pod.Namespace+"/"+pod.Name)
 		}
 	}
-	if len(names) == 0 {
-		return nil
-	}
-	if len(names) > shown {
-		names = append(names[:shown], fmt.Sprintf("and %d more", len(names)-shown))
-	}
-	return fmt.Errorf("these did not opt in, and will never run there: %s", strings.Join(names, ", "))
+	return faultIfAny("these did not opt in, and will never run there", names)
 }
 
 func ended(pod *corev1.Pod) bool {

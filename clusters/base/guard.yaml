@@ -1,0 +1,48 @@
+# Deleting any of these by mistake would strand machines, end runs or lose the ledger. The API server itself
+# refuses that, so it holds while Nebula is down too. `nebula uninstall` lifts it once no machine runs.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: nebula}
+spec:
+  paramKind: {apiVersion: v1, kind: Node}
+  matchConstraints:
+    resourceRules:
+    - {operations: [DELETE], apiGroups: [""], apiVersions: [v1], resources: [namespaces], resourceNames: [nebula-system]}
+    - {operations: [DELETE], apiGroups: [""], apiVersions: [v1], resources: [persistentvolumeclaims], resourceNames: [nebula-data]}
+    - {operations: [DELETE], apiGroups: [""], apiVersions: [v1], resources: [secrets], resourceNames: [nebula-agent-keys]}
+    - operations: [DELETE]
+      apiGroups: [apiextensions.k8s.io]
+      apiVersions: [v1]
+      resources: [customresourcedefinitions]
+      resourceNames:
+      - budgets.nebula.inftyai.com
+      - costreports.nebula.inftyai.com
+      - gitsources.nebula.inftyai.com
+      - nodeclaims.nebula.inftyai.com
+      - nodepools.nebula.inftyai.com
+  matchConditions:
+  - name: is-nebulas
+    expression: oldObject.metadata.?namespace.orValue('nebula-system') == 'nebula-system'
+  validations:
+  # A namespace whose deletion was allowed must be able to empty itself.
+  - expression: >-
+      oldObject.metadata.?annotations[?'nebula.inftyai.com/allow-deletion'].orValue('') == 'true' ||
+      (namespaceObject != null && has(namespaceObject.metadata.deletionTimestamp))
+    reason: Forbidden
+    message: >-
+      Nebula needs this to end its GPU machines and to keep its ledger. To remove Nebula, run `nebula uninstall`.
+      If you have deleted other parts of it by mistake, `nebula install` puts them back.
+      To delete only this, first annotate it with nebula.inftyai.com/allow-deletion=true.
+---
+# The policy holds for as long as there is a virtual Node. An install whose manager has never run has nothing to lose.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: nebula}
+spec:
+  policyName: nebula
+  validationActions: [Deny]
+  paramRef:
+    parameterNotFoundAction: Allow
+    selector:
+      matchExpressions:
+      - {key: nebula.inftyai.com/provider, operator: Exists}

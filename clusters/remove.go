@@ -1,0 +1,51 @@
+package clusters
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	apimeta "k8s.io/apimachinery/pkg/api/meta"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/nebula-gitops/nebula/api/v1alpha1"
+)
+
+// Remove deletes all that any install has outside its namespace, with the guard first and the CRDs last. It can be repeated.
+func Remove(ctx context.Context, cluster client.Client) error {
+	manifests, err := Render(Options{Components: Components()})
+	if err != nil {
+		return err
+	}
+	// Reading an embedded file cannot fail.
+	forFlux, _ := files.ReadFile("production/install/artifacts.yaml")
+	objects, err := Objects(slices.Concat(manifests, []byte("---\n"), forFlux))
+	if err != nil {
+		return err
+	}
+
+	for _, object := range slices.Backward(objects) {
+		if object.GetNamespace() == v1alpha1.Namespace || object.GetKind() == "Namespace" {
+			continue
+		}
+		if err := DeleteGuarded(ctx, cluster, object); err != nil {
+			return fmt.Errorf("delete %s %s: %w", object.GetKind(), object.GetName(), err)
+		}
+	}
+	return nil
+}
+
+// DeleteGuarded deletes an object if it exists. The API server goes on refusing that for a moment after the guard has gone.
+func DeleteGuarded(ctx context.Context, cluster client.Writer, object client.Object) error {
+	var err error
+	// The last refusal says more than the end of the wait.
+	_ = poll(ctx, func(ctx context.Context) (bool, error) {
+		err = cluster.Delete(ctx, object)
+		return !apierrors.IsForbidden(err), nil
+	})
+	if apimeta.IsNoMatchError(err) {
+		return nil
+	}
+	return client.IgnoreNotFound(err)
+}

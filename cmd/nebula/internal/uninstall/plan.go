@@ -1,0 +1,199 @@
+package uninstall
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"text/tabwriter"
+
+	corev1 "k8s.io/api/core/v1"
+	apimeta "k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/nebula-gitops/nebula/api/v1alpha1"
+	"github.com/nebula-gitops/nebula/internal/inert"
+	"github.com/nebula-gitops/nebula/internal/pv"
+)
+
+// Plan is what an uninstall would do.
+type Plan struct {
+	// Confirmed means that only the removal is left.
+	Confirmed bool
+	// Obstacles would keep it from finishing, so no run is ended for it.
+	Obstacles []error
+
+	holdings Holdings
+	pods     []corev1.Pod
+}
+
+// Plan changes nothing.
+func (u *Uninstaller) Plan(ctx context.Context) (Plan, error) {
+	state, err := u.readState(ctx)
+	if err != nil {
+		return Plan{}, err
+	}
+	plan := Plan{Confirmed: state.confirmed(), holdings: Holdings{Volumes: recordedVolumes(state.volumes)}}
+	plan.pods, err = u.pods(ctx)
+	if err != nil {
+		return Plan{}, err
+	}
+	if err := u.checkFlux(ctx, state); err != nil {
+		plan.Obstacles = append(plan.Obstacles, err)
+	}
+	if plan.Confirmed {
+		return plan, nil
+	}
+
+	if state.managerRuns || !u.NeedsManager {
+		listed, faults := u.ask(ctx, state)
+		plan.holdings = listed
+		plan.Obstacles = append(plan.Obstacles, faults...)
+	}
+	plan.holdings.Machines = withClaims(plan.holdings.Machines, state.claims)
+	if !state.managerRuns && (u.NeedsManager || len(plan.holdings.Machines) > 0 || len(state.claims) > 0) {
+		plan.Obstacles = append(plan.Obstacles, errors.New("no manager is running, and only it ends machines and books them: "+
+			"start it, or put it back with `nebula install` and its Secrets; `nebula doctor` says what is missing"))
+	}
+	return plan, nil
+}
+
+// ask returns what the providers have, and an error for each one that has not answered.
+func (u *Uninstaller) ask(ctx context.Context, state state) (Holdings, []error) {
+	var all Holdings
+	var faults []error
+	for _, provider := range state.providers(u.Skipped) {
+		holdings, err := u.List(ctx, provider)
+		if err != nil {
+			faults = append(faults, fmt.Errorf("%[1]s cannot be asked: %[2]w; if you know that no machine runs there, add --skip-providers %[1]s", provider, err))
+		}
+		all.Machines = append(all.Machines, holdings.Machines...)
+		all.Volumes = append(all.Volumes, holdings.Volumes...)
+	}
+	all.Volumes = withMissing(all.Volumes, recordedVolumes(state.volumes))
+	return all, faults
+}
+
+// withClaims adds the machines that no list has shown, such as those that are being launched.
+func withClaims(listed []Resource, claims []v1alpha1.NodeClaim) []Resource {
+	var claimed []Resource
+	for _, claim := range claims {
+		if claim.Status.Phase == v1alpha1.Terminated {
+			continue
+		}
+		claimed = append(claimed, Resource{
+			Provider:   claim.Spec.Provider,
+			ID:         claim.Status.InstanceID,
+			Owner:      claim.Spec.PodRef.Namespace + "/" + claim.Spec.PodRef.Name,
+			USDPerHour: claim.Price(),
+		})
+	}
+	return withMissing(listed, claimed)
+}
+
+// withMissing adds those of the recorded resources that are not listed.
+func withMissing(listed, recorded []Resource) []Resource {
+	known := map[[2]string]bool{}
+	for _, resource := range listed {
+		known[[2]string{resource.Provider, resource.ID}] = true
+	}
+	missing := slices.DeleteFunc(recorded, func(resource Resource) bool { return known[[2]string{resource.Provider, resource.ID}] })
+	return append(listed, missing...)
+}
+
+// recordedVolumes describes the volumes by their PersistentVolumes alone.
+func recordedVolumes(records []corev1.PersistentVolume) []Resource {
+	var volumes []Resource
+	for _, record := range records {
+		ref := pv.Ref("", &record)
+		if ref.ID != "" {
+			volumes = append(volumes, Resource{
+				Provider: pv.Provider(&record),
+				ID:       ref.ID,
+				Place:    cmp.Or(ref.Zone, ref.Region),
+				Owner:    "PersistentVolume " + record.Name,
+			})
+		}
+	}
+	return volumes
+}
+
+// checkFlux returns an error if Flux would put the install back.
+func (u *Uninstaller) checkFlux(ctx context.Context, state state) error {
+	const group = "kustomize.toolkit.fluxcd.io"
+	if state.deployment == nil || state.deployment.Labels[group+"/name"] == "" {
+		return nil
+	}
+	key := client.ObjectKey{Namespace: state.deployment.Labels[group+"/namespace"], Name: state.deployment.Labels[group+"/name"]}
+
+	var owner unstructured.Unstructured
+	owner.SetGroupVersionKind(schema.GroupVersionKind{Group: group, Version: "v1", Kind: "Kustomization"})
+	err := u.Cluster.Get(ctx, key, &owner)
+	if apimeta.IsNoMatchError(err) {
+		return nil
+	}
+	if err != nil {
+		return client.IgnoreNotFound(err)
+	}
+	if suspended, _, _ := unstructured.NestedBool(owner.Object, "spec", "suspend"); suspended {
+		return nil
+	}
+	return fmt.Errorf("Flux would install Nebula again: first remove its Kustomization %s from Git, or suspend it", key)
+}
+
+// Print shows the plan for the cluster at an address.
+func (p Plan) Print(out io.Writer, cluster string) {
+	fmt.Fprintf(out, "To uninstall Nebula from the cluster at %s:\n\n", cluster)
+	if p.Confirmed {
+		fmt.Fprintln(out, "No machine is left to end, and no ledger to save.")
+	} else {
+		fmt.Fprintf(out, "Machines to end, with the work on them: %d\n", len(p.holdings.Machines))
+		printResources(out, p.holdings.Machines)
+	}
+
+	fmt.Fprintf(out, "Pods to delete: %d\n", len(p.pods))
+	for _, pod := range p.pods {
+		fmt.Fprintf(out, "  %s/%s\n", pod.Namespace, pod.Name)
+	}
+	if slices.ContainsFunc(p.pods, isReplaced) {
+		fmt.Fprintln(out, "Their Jobs and Deployments stay, and any new Pods of theirs go to real nodes.")
+	}
+	printVolumes(out, p.holdings.Volumes)
+
+	if !p.Confirmed {
+		fmt.Fprintln(out, "The ledger is saved once each provider has confirmed that no machine runs.")
+	}
+	fmt.Fprintf(out, "Then the install goes: %s with its Secrets and its volume, and all NodePools, Budgets, GitSources and CostReports.\n", v1alpha1.Namespace)
+}
+
+// isReplaced reports whether a controller may make another Pod in this one's place.
+func isReplaced(pod corev1.Pod) bool {
+	return len(pod.OwnerReferences) > 0 && pod.Status.Phase != corev1.PodSucceeded
+}
+
+func printVolumes(out io.Writer, volumes []Resource) {
+	fmt.Fprintf(out, "Volumes that are kept, and go on being billed: %d\n", len(volumes))
+	printResources(out, volumes)
+}
+
+func printResources(out io.Writer, resources []Resource) {
+	const columnGap = 3
+	table := tabwriter.NewWriter(out, 0, 0, columnGap, ' ', 0)
+	for _, resource := range resources {
+		price := "-"
+		if resource.USDPerHour != "" {
+			price = "$" + resource.USDPerHour + "/h"
+		}
+		id := cmp.Or(resource.ID, "(being launched)")
+		if resource.Place != "" {
+			id += " in " + resource.Place
+		}
+		fmt.Fprintf(table, "  %s\t%s\t%s\t%s\n", inert.Text(resource.Provider), inert.Text(id), inert.Text(price), inert.Text(resource.Owner))
+	}
+	// A failed write shows in the next one too.
+	_ = table.Flush()
+}
