@@ -7,6 +7,8 @@ OPENSSH        := openssh=10.5
 LINTERS        := golangci-lint=2.12.2 actionlint=1.7.12
 CONTROLLER_GEN := v0.22.0
 GCC            := gcc=14
+# The release that `make test-node FULL=1` upgrades from.
+LAST_RELEASE   := cda83f0527bf09545f568cfee7cc7d35a455d8c6
 
 TOOLS := $(CURDIR)/.tools
 export CGO_ENABLED := 0
@@ -29,6 +31,7 @@ SSH   := .tools/openssh/.pins-$(call pins,$(OPENSSH))
 PROMTOOL := .tools/promtool
 LINT  := .tools/lint/.pins-$(call pins,$(LINTERS))
 GEN   := .tools/gen/.pins-$(CONTROLLER_GEN)
+RELEASE := .tools/release/.pins-$(LAST_RELEASE)
 COMPILER := $(or $(shell command -v gcc),$(TOOLS)/gcc/bin/gcc)
 OWN_COMPILER := $(if $(findstring $(TOOLS),$(COMPILER)),.tools/gcc/.pins-$(call pins,$(GCC)))
 
@@ -36,7 +39,7 @@ conda = rm -rf $(@D) && MAMBA_ROOT_PREFIX="$(TOOLS)/mamba" micromamba create --y
 	--prefix "$(CURDIR)/$(@D)" --override-channels --channel conda-forge $(1) && touch $@
 need = @command -v $(1) >/dev/null || { echo "$(1) is missing: get it from $(2)" >&2; exit 1; }
 
-.PHONY: help build bin/demo demo test test-unit test-integration test-plain test-race test-e2e test-node test-dist test-live node-programs bench bench-manager bench-agent bench-relay chaos chaos-broken check lint-programs lint generate dist image push need-go need-git need-micromamba need-root
+.PHONY: help build bin/demo demo test test-unit test-integration test-plain test-race test-e2e test-node test-upgrade test-dist test-live node-programs bench bench-manager bench-agent bench-relay chaos chaos-broken check lint-programs lint generate dist image push need-go need-git need-micromamba need-root
 
 help: ## List the targets
 	@awk -F':.*## ' '/^[a-z0-9-]+:.*## /{printf "make %-17s %s\n", $$1, $$2}' Makefile
@@ -90,11 +93,15 @@ node-programs: need-root need-git build image $(STACK) $(NODE)
 	@# Under sudo, what make has written must stay the user's, or their next build could not replace it.
 	@chown -hR --reference=. bin dist .tools
 
-test-node: node-programs $(S3) ## Run the image on a real kubelet, serve through relays, and compare the agent with it; FULL=1 compares every case, and upgrades a release; needs root
+test-node: node-programs ## Run the image on a real kubelet, serve through relays, and compare the agent with it; FULL=1 compares every case, and upgrades a release; needs root
 	go test -count=1 -timeout 20m -tags node ./test/node
 	go test -count=1 -timeout 20m -tags node ./test/serving
 	go test -count=1 -tags node -run 'Containers|Downloader' ./providers/local ./providers/runpod
 	go test -count=1 -timeout 60m -parallel 8 -tags node ./test/kubelet $(if $(filter-out 0,$(FULL)),-full)
+	$(if $(filter-out 0,$(FULL)),@$(MAKE) --no-print-directory test-upgrade)
+
+test-upgrade: $(S3) $(AWS) $(RELEASE) node-programs ## Upgrade the last release on a real kubelet, lose the disk, restore and uninstall; needs root
+	go test -count=1 -timeout 30m -tags node ./test/upgrade
 
 chaos: need-git build $(STACK) $(AWS) ## Kill the manager KILLS (200) times under random work and faults; SEED repeats a run
 	$(go-test) -timeout 0 -v ./test/chaos -kills $(or $(KILLS),200) -seed $(or $(SEED),0)
@@ -157,6 +164,10 @@ $(STACK): | need-micromamba
 
 $(NODE): | need-micromamba
 	@$(call conda,$(NODE_PACKAGES))
+
+$(RELEASE): | need-go need-git
+	hack/build-release $(LAST_RELEASE) $(@D)
+	@touch $@
 
 $(S3): | need-micromamba
 	@$(call conda,$(S3_SERVER))

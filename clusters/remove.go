@@ -1,7 +1,9 @@
 package clusters
 
 import (
+	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -12,15 +14,16 @@ import (
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
 )
 
-// Remove deletes all that any install has outside its namespace, with the guard first and the CRDs last. It can be repeated.
+// Remove deletes all that any install has outside its namespace. The guard goes before the CRDs. It can be repeated.
 func Remove(ctx context.Context, cluster client.Client) error {
-	manifests, err := Render(Options{Components: Components()})
-	if err != nil {
+	// The components add some objects, and take others away.
+	base, baseErr := Render(Options{})
+	full, fullErr := Render(Options{Components: Components()})
+	forFlux, fluxErr := files.ReadFile("production/install/artifacts.yaml")
+	if err := errors.Join(baseErr, fullErr, fluxErr); err != nil {
 		return err
 	}
-	// Reading an embedded file cannot fail.
-	forFlux, _ := files.ReadFile("production/install/artifacts.yaml")
-	objects, err := Objects(slices.Concat(manifests, []byte("---\n"), forFlux))
+	objects, err := Objects(bytes.Join([][]byte{forFlux, full, base}, []byte("---\n")))
 	if err != nil {
 		return err
 	}

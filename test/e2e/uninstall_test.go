@@ -123,6 +123,8 @@ func (i *installed) loseNamespace(pod *corev1.Pod) {
 
 func (i *installed) uninstall(pod *corev1.Pod) {
 	instance := i.Claim(pod).Status.InstanceID
+	// The component monitoring has this.
+	i.kubectl("create", "clusterrolebinding", "nebula-scraper", "--clusterrole=nebula-metrics-reader", "--user=prometheus")
 	before := i.leftOfNebula()
 	i.Contains(i.CLI("uninstall", "--dry-run", "--data-dir", i.DataDir()), "Machines to end, with the work on them: 1", instance, i.Namespace+"/waits-again")
 	_, err := i.TryCLI("uninstall", "--data-dir", i.DataDir())
@@ -175,7 +177,9 @@ func TestAnUninstallOnThreeCloudsWaitsForEachAndKeepsTheVolumes(t *testing.T) {
 	held := c.Claim(pods[0])
 	c.kubectl("patch", "nodeclaim", held.Name, "--type=json", `--patch=[{"op":"add","path":"/metadata/finalizers/-","value":"example.com/hold"}]`)
 	first := c.startUninstall("Waiting for the NodeClaims to end: 1")
-	c.Until("its release", func() error { return errors.Join(c.Refresh(held), check.Want(len(held.Finalizers) == 1, held.Finalizers)) })
+	c.Until("its release", func() error {
+		return errors.Join(c.Refresh(held), check.Want(len(held.Finalizers) == 1, held.Finalizers))
+	})
 	c.Released(pods[2])
 	c.ec2.Set(func(s *ec2.Settings) { s.Down = "eu-west-1" })
 	c.Patch(held, `{"metadata":{"finalizers":null}}`)

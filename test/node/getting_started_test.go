@@ -32,6 +32,8 @@ func TestGettingStartedAndThenLosingTheManager(t *testing.T) {
 	u.runLaterJob()
 	u.checkLedger("hello", "long", "later")
 	u.checkNothingCrashed()
+	u.restore()
+	u.uninstall()
 }
 
 func (u *user) install(guide *manual.Page) {
