@@ -94,10 +94,12 @@ func (v View) needsRebase(current, backup Origin) (bool, error) {
 	if !current.BegunAt.Equal(backup.BegunAt) {
 		return backup.BegunAt.Before(current.BegunAt), nil
 	}
-	const query = "SELECT EXISTS (SELECT report, name FROM backup.closed_periods EXCEPT SELECT report, name FROM main.closed_periods)"
-	var hasOtherPeriods bool
-	err := v.queryRow(query).Scan(&hasOtherPeriods)
-	return hasOtherPeriods, err
+	const query = `
+		SELECT EXISTS (SELECT report, name FROM backup.closed_periods EXCEPT SELECT report, name FROM main.closed_periods)
+		OR (SELECT MIN(started_at) FROM backup.runs) < (SELECT MIN(started_at) FROM main.runs) IS TRUE`
+	var isLonger bool
+	err := v.queryRow(query).Scan(&isLonger)
+	return isLonger, err
 }
 
 // mergeGaps leaves the times that are missing from both the ledger and the backup, and returns them.

@@ -3,7 +3,7 @@ package v1alpha1
 // RelayName is the app.kubernetes.io/name of every relay, and the name of their service account.
 const RelayName = "nebula-relay"
 
-// RelaySysctl, set to 0, lets a relay listen on low ports.
+// RelaySysctl lets a relay listen on low ports, once it is 0.
 const RelaySysctl = "net.ipv4.ip_unprivileged_port_start"
 
 // Labels on a relay. A client's egress policy selects it by the first two.

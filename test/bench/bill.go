@@ -2,7 +2,6 @@ package main
 
 import (
 	"bufio"
-	"bytes"
 	"compress/gzip"
 	"context"
 	"encoding/json"
@@ -61,12 +60,14 @@ func measureBill(ctx context.Context) (err error) {
 	}
 
 	for _, name := range []string{"a bill of 5 million rows: import", "the same bill again: import"} {
-		output, err := measureImport(ctx, programs, name, bill)
+		ran, err := runNebula(ctx, programs, "bill", "import", "--provider=fake", "--data-dir", programs.DataDir(), "-o=json", bill)
 		if err != nil {
 			return err
 		}
+		show(figure{name: name, value: ran.seconds, unit: "s", target: 60, note: fmt.Sprintf("%d rows are ours", billRows/ourShare)})
+		show(figure{name: name + ", peak memory", value: ran.peakMiB, unit: "MiB", target: 200})
 		var imported struct{ Rows, OurRows int }
-		if err := json.Unmarshal(output, &imported); err != nil {
+		if err := json.Unmarshal(ran.output, &imported); err != nil {
 			return err
 		}
 		if imported.Rows != billRows || imported.OurRows != billRows/ourShare {
@@ -74,33 +75,6 @@ func measureBill(ctx context.Context) (err error) {
 		}
 	}
 	return nil
-}
-
-// measureImport returns what the command has printed.
-func measureImport(ctx context.Context, programs *stack.Stack, name, bill string) ([]byte, error) {
-	var output bytes.Buffer
-	command := programs.Command(ctx, programs.Nebula(), "bill", "import", "--provider=fake", "--data-dir", programs.DataDir(), "-o=json", bill)
-	command.Stdout = &output
-	command.Stderr = os.Stderr
-	began := time.Now()
-	if err := command.Start(); err != nil {
-		return nil, err
-	}
-	ended := make(chan error)
-	go func() { ended <- command.Wait() }()
-
-	// The peak that the kernel reports at the exit would include this process's own, from before the exec.
-	var peakMiB float64
-	for {
-		select {
-		case <-time.After(20 * time.Millisecond):
-			peakMiB = max(peakMiB, stack.MiB(command.Process.Pid, "VmHWM"))
-		case err := <-ended:
-			show(figure{name: name, value: time.Since(began).Seconds(), unit: "s", target: 60, note: fmt.Sprintf("%d rows are ours", billRows/ourShare)})
-			show(figure{name: name + ", peak memory", value: peakMiB, unit: "MiB", target: 200})
-			return output.Bytes(), err
-		}
-	}
 }
 
 func writeBill(path string) error {

@@ -71,7 +71,7 @@ func run() error {
 
 func parseFlags() (options, error) {
 	pods := flag.String("pods", "1000", "the Pod counts")
-	only := flag.String("only", "", "a pattern for the parts to run: burst, rest, latency, bystanders, budgets, bill, sync, links")
+	only := flag.String("only", "", "a pattern for the parts to run: burst, rest, latency, bystanders, budgets, bill, restore, sync, links")
 	profiles := flag.String("profiles", "", "a folder to write the manager's CPU and heap profiles to")
 	flag.Parse()
 
@@ -101,6 +101,7 @@ func scenarios(opts options) []scenario {
 		{"bystanders", func(ctx context.Context) error { return measureBystanders(ctx, 2*largest) }},
 		{"budgets", measureBudgets},
 		{"bill", measureBill},
+		{"restore", measureRestores},
 		{"sync", measureSync},
 		{"links", measureLinks},
 	}

@@ -117,7 +117,7 @@ func (u *Uninstaller) await(ctx context.Context, step func(context.Context) erro
 		err := step(ctx)
 		current, isPending := errors.AsType[pending](err)
 		if err != nil && ctx.Err() != nil && last.what != "" {
-			return fmt.Errorf("stopped waiting for %s: %w", last, ctx.Err())
+			return fmt.Errorf("stopped waiting for %s: %w", last.what, ctx.Err())
 		}
 		if !isPending {
 			return err
