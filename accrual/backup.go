@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 
 	"modernc.org/sqlite"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
 // Backup writes a consistent copy of the ledger to a new file, while others go on writing. The copy has the same schema.
@@ -35,13 +36,34 @@ func ReceiveBackup(ctx context.Context, path string, receive func(io.Writer) err
 	})
 }
 
-// checkWhole compares a database's size with what its header says.
-func checkWhole(ctx context.Context, file *os.File) error {
-	path, err := filepath.Abs(file.Name())
+// CheckBackup refuses a file that is not a backup of the ledger which the cluster's marker names.
+func CheckBackup(ctx context.Context, path string, cluster client.Reader) error {
+	db, err := openImmutable(path)
 	if err != nil {
 		return err
 	}
-	db, err := sql.Open("sqlite", dataSourceName(path)+"&immutable=1")
+	defer db.Close()
+	file, fileErr := readIdentity(ctx, db)
+	marker, markerErr := ReadMarker(ctx, cluster)
+	if err := errors.Join(fileErr, markerErr); err != nil || file.id == marker.ID {
+		return err
+	}
+	return fmt.Errorf("it is the ledger %s, and this cluster's is %q: check --context, --data-dir and $NEBULA_DATA_DIR", file.id, marker.ID)
+}
+
+// openImmutable opens a file that nobody writes, and leaves no log beside it.
+func openImmutable(path string) (*sql.DB, error) {
+	path, err := filepath.Abs(path)
+	if err != nil {
+		return nil, err
+	}
+	return sql.Open("sqlite", dataSourceName(path)+"&immutable=1")
+}
+
+// checkWhole compares a database's size with what its header says.
+func checkWhole(ctx context.Context, file *os.File) error {
+	path := file.Name()
+	db, err := openImmutable(path)
 	if err != nil {
 		return err
 	}

@@ -158,7 +158,8 @@ func (l *Ledger) migrateAsCommand(ctx context.Context) error {
 		return err
 	}
 	var err error
-	l.conn, err = connect(ctx, l.path, dataSourceName(l.path), func(db *sql.DB, _ int) error {
+	l.conn, err = connect(ctx, l.path, dataSourceName(l.path), func(db *sql.DB, version int) error {
+		l.keepBeforeMigration(ctx, version)
 		return migrate(ctx, db, migrations())
 	})
 	return err

@@ -115,6 +115,11 @@ func (l *Ledger) advanceMarker(ctx context.Context, now time.Time) error {
 		return err
 	}
 
+	markerLost, err := l.recovery.hasLost(ctx, marker)
+	if err != nil {
+		return err
+	}
+
 	const countPass = `
 		UPDATE ledger SET passes = passes + 1, accrued_at = ?
 		RETURNING id, passes, (SELECT COUNT(*) FROM gaps WHERE NOT acknowledged)`
@@ -122,6 +127,12 @@ func (l *Ledger) advanceMarker(ctx context.Context, now time.Time) error {
 	err = l.write(ctx, func(v View) error {
 		if err := l.detectGap(v, marker, now); err != nil {
 			return err
+		}
+		if markerLost {
+			// A ledger that has had no pass was lost with its marker.
+			if err := v.exec("INSERT INTO gaps (start_at, end_at) SELECT 0, ? FROM ledger WHERE passes = 0", unixMillis(now)); err != nil {
+				return err
+			}
 		}
 		return v.queryRow(countPass, unixMillis(now)).Scan(&next.ID, &next.Passes, &next.Gaps)
 	})
@@ -134,6 +145,20 @@ func (l *Ledger) advanceMarker(ctx context.Context, now time.Time) error {
 	l.recovery.markerChecked.Store(true)
 	next.FormerIDs = marker.idsOtherThan(next.ID)
 	return writeMarker(ctx, l.recovery.cluster, next)
+}
+
+// hasLost reports whether the marker is missing from a cluster that has had a manager. The virtual Nodes show that, as they outlast the namespace.
+func (r *recovery) hasLost(ctx context.Context, marker Marker) (bool, error) {
+	if marker.ID != "" {
+		return false, nil
+	}
+	var nodes corev1.NodeList
+	if err := r.cluster.List(ctx, &nodes, client.HasLabels{v1alpha1.ProviderLabel}); err != nil {
+		return false, err
+	}
+	// An object's time is in whole seconds.
+	started := r.startedAt.Truncate(time.Second)
+	return slices.ContainsFunc(nodes.Items, func(node corev1.Node) bool { return node.CreationTimestamp.Time.Before(started) }), nil
 }
 
 func (m Marker) idsOtherThan(current string) []string {

@@ -6,18 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"time"
 )
 
 // Merge restores a backup into the ledger, which ends up with the runs of both, and only the gaps that both have.
-// It is one transaction, and the ledger keeps its id, so its marker and its receipt stay true.
+// Both must have this program's schema. It is one transaction, and the ledger keeps its id, so its marker and its receipt stay true.
 func (l *Ledger) Merge(ctx context.Context, backup *Copy, now time.Time) (Restored, error) {
-	if l.recovery == nil {
-		if err := l.migrateAsCommand(ctx); err != nil {
-			return Restored{}, err
-		}
-	}
 	kept, err := l.keep(ctx, now)
 	if err != nil {
 		return Restored{}, err
@@ -31,8 +25,7 @@ func (l *Ledger) Merge(ctx context.Context, backup *Copy, now time.Time) (Restor
 			if err := v.recordLoss(last); err != nil {
 				return err
 			}
-			restored.Gaps, err = v.merge(backup, now)
-			return err
+			return v.merge(backup, now, &restored)
 		})
 	})
 	if err != nil {
@@ -57,40 +50,48 @@ func withAttached(ctx context.Context, source, backup string, do func(View) erro
 	return inTransaction(ctx, db, nil, do)
 }
 
-// merge returns the ledger's gaps as they then are.
-func (v View) merge(backup *Copy, now time.Time) ([]Gap, error) {
+// merge fills in the gaps and the reopened periods of its result.
+func (v View) merge(backup *Copy, now time.Time, result *Restored) error {
 	current, err := v.origin()
 	if err != nil {
-		return nil, err
+		return err
 	}
-	rebase, err := v.needsRebase(current, backup.Origin)
+	fromBackup, err := v.backupIsLonger(current, backup.Origin)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	if err := v.mergeRuns(rebase); err != nil {
-		return nil, err
+	if fromBackup {
+		const query = "SELECT report || ' ' || name FROM main.closed_periods EXCEPT SELECT report || ' ' || name FROM backup.closed_periods"
+		result.Reopened, err = queryColumn[string](v, query)
+		if err != nil {
+			return err
+		}
 	}
-	if err := v.mergeBills(rebase); err != nil {
-		return nil, err
+
+	if err := v.mergeRuns(fromBackup); err != nil {
+		return err
 	}
-	gaps, err := v.mergeGaps(current, backup)
+	if err := v.mergeBills(fromBackup); err != nil {
+		return err
+	}
+	result.Gaps, err = v.mergeGaps(current, backup, now)
 	if err != nil {
-		return nil, err
+		return err
 	}
 
 	begunAt := earlier(current.BegunAt, backup.BegunAt)
 	if err := v.exec("UPDATE ledger SET begun_at = ?, restored_at = ?", unixMillis(begunAt), unixMillis(now)); err != nil {
-		return nil, err
+		return err
 	}
 	if err := firstBreach(v.verify(invariants())); err != nil {
-		return nil, fmt.Errorf("the backup's runs do not fit the ledger's: %w", err)
+		return fmt.Errorf("the backup's runs do not fit the ledger's: %w", err)
 	}
-	return gaps, nil
+	return nil
 }
 
-// needsRebase reports whether the backup has the longer history. Closed periods know
+// backupIsLonger reports whether the backup has the longer history. Closed periods know
 // runs by their ids, so only one side can keep both, and the other's runs are booked anew.
-func (v View) needsRebase(current, backup Origin) (bool, error) {
+func (v View) backupIsLonger(current, backup Origin) (bool, error) {
 	if !current.BegunAt.Equal(backup.BegunAt) {
 		return backup.BegunAt.Before(current.BegunAt), nil
 	}
@@ -100,43 +101,4 @@ func (v View) needsRebase(current, backup Origin) (bool, error) {
 	var isLonger bool
 	err := v.queryRow(query).Scan(&isLonger)
 	return isLonger, err
-}
-
-// mergeGaps leaves the times that are missing from both the ledger and the backup, and returns them.
-func (v View) mergeGaps(current Origin, backup *Copy) ([]Gap, error) {
-	ledgerLacks, err := v.Gaps(AllTime())
-	if err != nil {
-		return nil, err
-	}
-	// The gap of a ledger that was begun after a loss ends when the lost one stopped, if the marker had that time.
-	endsAfterBackup := func(gap Gap) bool { return gap.From.IsZero() && !gap.To.Before(backup.LastPass) }
-	if current.BegunAt.After(backup.BegunAt) && !slices.ContainsFunc(ledgerLacks, endsAfterBackup) {
-		ledgerLacks = slices.DeleteFunc(ledgerLacks, func(gap Gap) bool { return gap.From.IsZero() })
-		ledgerLacks = append(ledgerLacks, Gap{To: current.BegunAt})
-	}
-	backupLacks := append(slices.Clone(backup.gaps), Gap{From: backup.LastPass, To: AllTime().To})
-
-	if err := v.exec("DELETE FROM main.gaps"); err != nil {
-		return nil, err
-	}
-	for _, gap := range commonGaps(ledgerLacks, backupLacks) {
-		if err := v.exec("INSERT INTO main.gaps VALUES (?, ?, ?)", unixMillis(gap.From), unixMillis(gap.To), gap.Acknowledged); err != nil {
-			return nil, err
-		}
-	}
-	return v.Gaps(AllTime())
-}
-
-// commonGaps returns the times that are in a gap of each list. Whoever has acknowledged a gap has done so for its parts.
-func commonGaps(some, others []Gap) []Gap {
-	var common []Gap
-	for _, one := range some {
-		for _, other := range others {
-			both := Gap{From: later(one.From, other.From), To: earlier(one.To, other.To), Acknowledged: one.Acknowledged || other.Acknowledged}
-			if both.From.Before(both.To) && !slices.Contains(common, both) {
-				common = append(common, both)
-			}
-		}
-	}
-	return common
 }

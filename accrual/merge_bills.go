@@ -21,8 +21,8 @@ const addMissingDays = `
 	SELECT new_id, file, resource, recorded, claim_uid, kind, start_at, end_at, length, per_gpu, line.billed, effective
 	FROM temp.added_days AS day JOIN backup.bill_lines AS line ON line.bill_day = day.id`
 
-func (v View) mergeBills(rebase bool) error {
-	if rebase {
+func (v View) mergeBills(fromBackup bool) error {
+	if fromBackup {
 		if err := v.exec(dropDaysOfBackup); err != nil {
 			return err
 		}

@@ -5,8 +5,8 @@ import (
 	"slices"
 )
 
-// rebaseRuns gives the ledger the backup's runs and closed periods. Its own runs wait in temporary tables.
-const rebaseRuns = `
+// takeBackupsRuns gives the ledger the backup's runs and closed periods. Its own runs wait in temporary tables.
+const takeBackupsRuns = `
 	CREATE TABLE temp.own_runs AS SELECT * FROM main.runs;
 	CREATE UNIQUE INDEX temp.own_runs_by_id ON own_runs (id);
 	CREATE TABLE temp.own_gpu_history AS SELECT * FROM main.gpu_history;
@@ -21,9 +21,12 @@ const rebaseRuns = `
 	INSERT INTO main.closed_periods SELECT * FROM backup.closed_periods;
 	INSERT INTO main.reported SELECT * FROM backup.reported`
 
-// runsWithNews selects the runs of the table %s that the ledger lacks, or has less of.
-// A machine that the ledger has only as an orphan is paid for already.
-const runsWithNews = `
+// runsToRebook selects the runs of the table %s, except those of which the ledger knows as much:
+//
+//   - Both have the run open or as vanished, and the ledger has it at least as long.
+//   - The ledger has a machine's end, or has a volume's row to at least the same time.
+//   - The ledger has the machine as an orphan, which a closed period has paid for.
+const runsToRebook = `
 	SELECT id FROM %s AS other WHERE NOT EXISTS (
 		SELECT 1 FROM main.runs AS known
 		WHERE known.claim_uid = other.claim_uid AND known.orphan = other.orphan AND CASE
@@ -33,6 +36,7 @@ const runsWithNews = `
 	) AND NOT EXISTS (
 		SELECT 1 FROM main.runs AS known
 		WHERE known.claim_uid = other.claim_uid AND other.orphan = '' AND known.orphan = other.instance_id AND known.orphan != ''
+			AND known.id <= (SELECT MAX(last_run) FROM main.closed_periods)
 	) ORDER BY id`
 
 // addGPUHistory takes the earlier sums of the runs in the table %s from the table %s.
@@ -47,11 +51,11 @@ const addUnusedVolumes = `
 	INSERT INTO main.unused_volumes SELECT * FROM backup.unused_volumes WHERE true
 	ON CONFLICT DO UPDATE SET through = MAX(through, excluded.through)`
 
-func (v View) mergeRuns(rebase bool) error {
+func (v View) mergeRuns(fromBackup bool) error {
 	runs := "backup.runs"
 	history := "backup.gpu_history"
-	if rebase {
-		if err := v.exec(rebaseRuns); err != nil {
+	if fromBackup {
+		if err := v.exec(takeBackupsRuns); err != nil {
 			return err
 		}
 		runs = "temp.own_runs"
@@ -71,7 +75,7 @@ func (v View) mergeRuns(rebase bool) error {
 func (v View) rebookAll(table string) error {
 	const runsPerRead = 1000
 
-	ids, err := queryColumn[int64](v, fmt.Sprintf(runsWithNews, table))
+	ids, err := queryColumn[int64](v, fmt.Sprintf(runsToRebook, table))
 	if err != nil {
 		return err
 	}
@@ -100,8 +104,24 @@ func (v View) rebook(run Run) error {
 	case run.Orphan:
 		return v.bookOrphan(run)
 	default:
-		return v.upsert(run)
+		return v.rebookMachine(run)
 	}
+}
+
+// rebookMachine gives a claim's run the time that the ledger had booked to its machine as an orphan, with no owner.
+func (v View) rebookMachine(run Run) error {
+	var orphan Run
+	err := v.eachRun(func(found Run) { orphan = found }, "claim_uid = ? AND orphan = ? AND orphan != ''", run.Claim, run.InstanceID)
+	if err != nil {
+		return err
+	}
+	if err := v.upsert(run); err != nil || !orphan.Orphan {
+		return err
+	}
+	if err := v.exec("DELETE FROM runs WHERE id = ?", orphan.id); err != nil {
+		return err
+	}
+	return v.bookOrphan(orphan)
 }
 
 // rebookVolume starts a row no earlier than the volume's last one has ended.

@@ -2,8 +2,13 @@ package accrual_test
 
 import (
 	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/nebula-gitops/nebula/accrual"
+	"github.com/nebula-gitops/nebula/api/v1alpha1"
 	"github.com/nebula-gitops/nebula/catalog"
 )
 
@@ -74,4 +79,59 @@ func TestARestoreKeepsTheBilledDaysOfBothSides(t *testing.T) {
 	bill.replace(billLine("i-1", 7, 4), billLine("i-1", 8, 5))
 	m.restore(backup, accrual.RestoreOptions{}, decemberDay(28))
 	bill.has("5:$1 6:$2 7:$4 8:$5")
+}
+
+func TestARunTakesThePlaceOfItsOrphan(t *testing.T) {
+	m := newManaged(t)
+	older := m.saved()
+	claim := ended(running("later", "100", at(1)), at(3))
+	m.book(at(3), claim)
+	m.accrue(at(4))
+	newer := m.saved()
+	m.restore(older, accrual.RestoreOptions{Exact: true}, at(4))
+	ok(t, m.BookOrphan(t.Context(), accrual.Run{
+		Claim:      claim.UID,
+		Provider:   "modal",
+		InstanceID: "later",
+		Billing:    accrual.Billing{Start: at(1), Through: at(3)},
+		Outcome:    v1alpha1.ReasonOrphan,
+	}))
+
+	m.restore(newer, accrual.RestoreOptions{}, at(5))
+	equal(t, "the pool's cost", m.sum(accrual.AllTime(), "pool").Of("training").Cost.String(), "241")
+	equal(t, "the runs", m.sum(accrual.AllTime()).Runs, 3)
+}
+
+func TestARestoreNamesThePeriodsThatItOpensAgain(t *testing.T) {
+	m := newManaged(t)
+	backup := m.saved()
+	m.loseDisk(at(170))
+	week := accrual.PeriodAt(v1alpha1.Weekly, at(0))
+	equal(t, "the week with no history", m.closePeriod(week), "1680")
+
+	equal(t, "the periods", m.restore(backup, accrual.RestoreOptions{}, at(171)).Reopened, []string{"weekly " + week.Name})
+	equal(t, "the whole week", m.closePeriod(week), "1681")
+}
+
+func TestALedgerThatIsLostWithItsMarkerHasAGap(t *testing.T) {
+	for name, tc := range map[string]struct {
+		nodeCreated time.Time
+		want        []accrual.Gap
+	}{
+		"an earlier manager has made the Node": {at(2), []accrual.Gap{{To: at(5)}}},
+		"this manager has":                     {at(5), []accrual.Gap{}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			m := newManaged(t)
+			m.cluster = clusterWith()
+			ok(t, m.cluster.Create(t.Context(), &corev1.Node{ObjectMeta: metav1.ObjectMeta{
+				Name:              "nebula-modal",
+				Labels:            map[string]string{v1alpha1.ProviderLabel: "modal"},
+				CreationTimestamp: metav1.NewTime(tc.nodeCreated),
+			}}))
+			m.loseDisk(at(5))
+			m.accrue(at(6))
+			equal(t, "the gaps", m.gaps(), tc.want)
+		})
+	}
 }

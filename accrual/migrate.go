@@ -17,8 +17,8 @@ import (
 //go:embed migrations/*.sql
 var migrationFiles embed.FS
 
-// errNewerSchema means that a later release has migrated the file.
-var errNewerSchema = errors.New("upgrade nebula")
+// ErrNewerSchema means that a later release has migrated the file.
+var ErrNewerSchema = errors.New("upgrade nebula")
 
 // migrations returns the SQL of each migration, in order.
 func migrations() []string {
@@ -45,7 +45,7 @@ func schemaVersion(ctx context.Context, db querier) (int, error) {
 		return 0, err
 	}
 	if known := len(migrations()); version > known {
-		return 0, fmt.Errorf("its schema is version %d, and this nebula knows only up to %d: %w", version, known, errNewerSchema)
+		return 0, fmt.Errorf("its schema is version %d, and this nebula knows only up to %d: %w", version, known, ErrNewerSchema)
 	}
 	return version, nil
 }

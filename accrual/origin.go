@@ -36,7 +36,8 @@ func (v View) origin() (Origin, error) {
 	return o, err
 }
 
-// edition names the ledger's file, its losses and its restores. Under another, no run's id and no earlier sum holds.
+// edition returns a text that changes whenever the ledger is replaced, loses runs or is restored.
+// Whoever keeps sums or the ids of runs must then start afresh.
 func (v View) edition() (string, error) {
 	const query = "SELECT id || ' ' || restored_at || ' ' || (SELECT IFNULL(SUM(end_at), 0) FROM gaps) FROM ledger"
 	var edition string

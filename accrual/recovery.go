@@ -31,8 +31,9 @@ type recovery struct {
 	// dirLock keeps a second manager out of the data directory.
 	dirLock *flock.Flock
 	// cluster holds the ledger marker.
-	cluster client.Client
-	clock   clock.PassiveClock
+	cluster   client.Client
+	clock     clock.PassiveClock
+	startedAt time.Time
 
 	// closed and installID are guarded by Ledger.mu. installID is empty until the cluster has been asked.
 	closed    bool
@@ -58,10 +59,10 @@ func OpenForManager(ctx context.Context, dataDir string, cluster client.Client, 
 	if err != nil {
 		return nil, err
 	}
-	ledger.recovery = &recovery{dirLock: dirLock, cluster: cluster, clock: clock}
+	ledger.recovery = &recovery{dirLock: dirLock, cluster: cluster, clock: clock, startedAt: clock.Now()}
 
 	err = ledger.reconnect(ctx)
-	if errors.Is(err, errNewerSchema) || isForeign(err) {
+	if errors.Is(err, ErrNewerSchema) || isForeign(err) {
 		closeErr := ledger.Close()
 		return nil, errors.Join(err, closeErr)
 	}

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
+	"strings"
 	"time"
 )
 
@@ -23,6 +25,8 @@ type Restored struct {
 	// Merged means that the ledger still has the runs that it had. Gaps then has what it may lack.
 	Merged bool
 	Gaps   []Gap
+	// Reopened names the periods that only the ledger had closed, and that their reports will close again.
+	Reopened []string
 	// Fault is set if the ledger was replaced because it could not be used.
 	Fault error
 }
@@ -45,9 +49,7 @@ func Restore(ctx context.Context, dataDir string, backup *Copy, options RestoreO
 	if fault != nil && !IsUnusable(fault) {
 		return Restored{}, fault
 	}
-	// A manager that starts later checks for itself whose file it finds.
-	checkedLater := (options.Exact || fault != nil) && !managerRuns(files.path)
-	if !options.Move && !checkedLater {
+	if !options.Move {
 		if err := backup.checkOwner(current); err != nil {
 			return Restored{}, err
 		}
@@ -63,6 +65,9 @@ func Restore(ctx context.Context, dataDir string, backup *Copy, options RestoreO
 		return Restored{}, err
 	}
 	defer ledger.Close()
+	if ledger.conn.outdated {
+		return Restored{}, errors.New("it has an older schema, which its manager needs: upgrade that first, or add --exact")
+	}
 	return ledger.Merge(ctx, backup, now)
 }
 
@@ -84,16 +89,20 @@ func examine(ctx context.Context, dataDir string) (Origin, error) {
 	return origin, ledger.CheckSound(ctx)
 }
 
+func (c *Copy) isForeignTo(current Origin) bool {
+	return c.Cluster != "" && current.Cluster != "" && c.Cluster != current.Cluster
+}
+
 // checkOwner refuses a backup that is not known to be from the ledger's own cluster.
 func (c *Copy) checkOwner(current Origin) error {
 	switch {
-	case current.Cluster == "" || c.Cluster == current.Cluster || c.ID == current.ID:
-		return nil
-	case c.Cluster == "":
-		return errors.New("the backup is too old to name its cluster: if its runs belong in this ledger, add --move")
-	default:
+	case c.isForeignTo(current):
 		return fmt.Errorf("the backup is from the cluster whose kube-system has the UID %s, and the ledger from %s: "+
 			"check --context, or add --move to bring its runs to this cluster", c.Cluster, current.Cluster)
+	case c.Cluster == "" && current.Cluster != "" && c.ID != current.ID:
+		return errors.New("the backup is too old to name its cluster: if its runs belong in this ledger, add --move")
+	default:
+		return nil
 	}
 }
 
@@ -155,9 +164,23 @@ func (l *Ledger) keep(ctx context.Context, now time.Time) (string, error) {
 	if sizeOf(l.path) == 0 {
 		return "", errNoLedger
 	}
+	l.removePartialFiles()
 	path := l.keptPath("replaced", now)
 	if err := writeBackup(path, func(file *os.File) error { return copyPages(ctx, file.Name(), l.path) }); err != nil {
 		return "", fmt.Errorf("keep the present ledger: %w", err)
 	}
 	return path, nil
+}
+
+// removePartialFiles deletes what writeFile has left when its process was killed. A file that stays only takes room.
+func (l *Ledger) removePartialFiles() {
+	const abandonedAfter = time.Hour
+	dir := filepath.Dir(l.path)
+	entries, _ := os.ReadDir(dir)
+	for _, entry := range entries {
+		file, err := entry.Info()
+		if err == nil && strings.HasPrefix(entry.Name(), "."+filepath.Base(l.path)) && time.Since(file.ModTime()) > abandonedAfter {
+			_ = os.Remove(filepath.Join(dir, entry.Name()))
+		}
+	}
 }

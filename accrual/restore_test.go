@@ -279,11 +279,15 @@ func TestAnotherClustersBackupNeedsAMove(t *testing.T) {
 		_, err := rebuilt.tryRestore(t.Context(), backup, accrual.RestoreOptions{Exact: exact}, at(6))
 		refused(t, err, "add --move")
 	}
+	ok(t, rebuilt.Close())
+	_, err := rebuilt.tryRestore(t.Context(), backup, accrual.RestoreOptions{Exact: true}, at(6))
+	refused(t, err, "add --move")
+	rebuilt.start()
 	rebuilt.costs("0")
 
 	restored := rebuilt.restore(backup, accrual.RestoreOptions{Move: true}, at(6))
 	rebuilt.costs("11")
-	equal(t, "the gaps", restored.Gaps, []accrual.Gap{{From: at(1), To: at(5)}})
+	equal(t, "the gaps", restored.Gaps, []accrual.Gap{{From: at(1), To: at(6)}})
 	ok(t, rebuilt.CheckCluster(t.Context(), rebuilt.cluster))
 }
 
@@ -335,6 +339,8 @@ func TestTheCopyFromBeforeAMigrationServesForADowngrade(t *testing.T) {
 	ok(t, err)
 
 	m.restore(before, accrual.RestoreOptions{Exact: true}, at(172))
+	_, err = m.tryRestore(t.Context(), before, accrual.RestoreOptions{}, at(173))
+	refused(t, err, "upgrade that first, or add --exact")
 	const versionOffset = 63
 	equal(t, "the schema", m.contents()[versionOffset], 1)
 	m.command().costs("1711")

@@ -97,7 +97,7 @@ func (l *Ledger) CheckSound(ctx context.Context) error {
 // IsUnusable reports whether an error is a fault of a ledger's content, which no second try would mend.
 func IsUnusable(err error) bool {
 	_, unsound := errors.AsType[unsoundError](err)
-	return unsound || isCorrupt(err) || errors.Is(err, errNewerSchema)
+	return unsound || isCorrupt(err) || errors.Is(err, ErrNewerSchema)
 }
 
 // imbalance returns what a report's closed periods and pending adjustments charge, less what

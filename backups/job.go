@@ -75,7 +75,7 @@ func (j *Job) Recover(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, recoverTimeout)
 	defer cancel()
 	origin, err := j.Ledger.Origin(ctx)
-	if err != nil || !mayBeStopgap(origin, j.Clock.Now()) {
+	if err != nil || !awaitsRestore(origin, j.Clock.Now()) {
 		return
 	}
 	secret, err := readSecret(ctx, j.Live)
@@ -83,7 +83,7 @@ func (j *Job) Recover(ctx context.Context) {
 		return
 	}
 	// The first pass of Start reports a fault that lasts.
-	_, _ = j.open(ctx, secret)
+	_, _ = j.listAndRestore(ctx, secret)
 }
 
 // Start follows the Secret's schedule until the context ends.
@@ -146,57 +146,57 @@ func (j *Job) passIfDue(ctx context.Context) {
 	j.last = lastPass{secretVersion: secret.ResourceVersion, ledgerID: origin.ID, nextAt: nextAt}
 }
 
-// opened is the bucket as a pass has found it, once the ledger has what it lacked.
-type opened struct {
+// listing is the bucket as a pass has found it, once the ledger has what it lacked.
+type listing struct {
 	settings
 	folder *folder
 	copies []storedCopy
 	origin accrual.Origin
 }
 
-// open lists the copies. If all are of earlier ledgers, this one was begun after a loss, and the newest is restored into it.
-func (j *Job) open(ctx context.Context, secret *corev1.Secret) (opened, error) {
+// listAndRestore lists the copies. If all are of earlier ledgers, this one was begun after a loss, and the newest is restored into it.
+func (j *Job) listAndRestore(ctx context.Context, secret *corev1.Secret) (listing, error) {
 	settings, err := parseSettings(secret.Data)
 	if err != nil {
-		return opened{}, fmt.Errorf("Secret %s: %w", SecretName, err)
+		return listing{}, fmt.Errorf("Secret %s: %w", SecretName, err)
 	}
 	folder, err := openFolder(ctx, settings, j.Install)
 	if err != nil {
-		return opened{}, err
+		return listing{}, err
 	}
 	copies, err := folder.list(ctx)
 	if err != nil {
-		return opened{}, err
+		return listing{}, err
 	}
 	origin, err := j.Ledger.Origin(ctx)
 	if err != nil {
-		return opened{}, err
+		return listing{}, err
 	}
 
-	bucket := opened{settings: settings, folder: folder, copies: copies, origin: origin}
+	bucket := listing{settings: settings, folder: folder, copies: copies, origin: origin}
 	now := j.Clock.Now()
-	if !bucket.lastBackup().IsZero() || !mayBeStopgap(origin, now) {
+	if !bucket.lastBackup().IsZero() || !awaitsRestore(origin, now) {
 		return bucket, nil
 	}
 	if err := restoreNewest(ctx, j.Ledger, folder, copies, j.Install, now); err != nil {
-		return opened{}, err
+		return listing{}, err
 	}
 	bucket.origin, err = j.Ledger.Origin(ctx)
 	return bucket, err
 }
 
 // lastBackup is zero if the bucket has no copy of this ledger.
-func (o opened) lastBackup() time.Time {
-	newest := slices.IndexFunc(o.copies, func(stored storedCopy) bool { return stored.ledgerID == o.origin.ID })
+func (l listing) lastBackup() time.Time {
+	newest := slices.IndexFunc(l.copies, func(stored storedCopy) bool { return stored.ledgerID == l.origin.ID })
 	if newest < 0 {
 		return time.Time{}
 	}
-	return o.copies[newest].takenAt
+	return l.copies[newest].takenAt
 }
 
 // pass returns the time of the next backup. It goes by the bucket's own list, so a restart repeats none, and makes up for one that was missed.
 func (j *Job) pass(ctx context.Context, secret *corev1.Secret, evenIfNotDue bool) (time.Time, error) {
-	bucket, err := j.open(ctx, secret)
+	bucket, err := j.listAndRestore(ctx, secret)
 	if err != nil {
 		return time.Time{}, err
 	}
@@ -212,13 +212,25 @@ func (j *Job) pass(ctx context.Context, secret *corev1.Secret, evenIfNotDue bool
 		last = stored.takenAt
 	}
 	j.status.LastBackup = last
+	return bucket.schedule.Next(last), j.prune(ctx, bucket, now)
+}
 
-	for _, old := range expired(bucket.copies, bucket.keepDays, bucket.origin.BegunAt, now) {
+func (j *Job) prune(ctx context.Context, bucket listing, now time.Time) error {
+	var gaps []accrual.Gap
+	err := j.Ledger.Read(ctx, func(view accrual.View) error {
+		var err error
+		gaps, err = view.UnacknowledgedGaps()
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	for _, old := range expired(bucket.copies, bucket.keepDays, bucket.origin.BegunAt, gaps, now) {
 		if err := bucket.folder.delete(ctx, old); err != nil {
-			return time.Time{}, err
+			return err
 		}
 	}
-	return bucket.schedule.Next(last), nil
+	return nil
 }
 
 // report shows the outcome of a pass, and returns whether the cluster has it.

@@ -1,6 +1,11 @@
 package backups
 
-import "time"
+import (
+	"slices"
+	"time"
+
+	"github.com/nebula-gitops/nebula/accrual"
+)
 
 const (
 	day = 24 * time.Hour
@@ -11,8 +16,8 @@ const (
 // expired picks the copies to delete from a list that has the newest first. Each copy stays
 // for a day, and the last one of each UTC day for keepDays.
 //
-// Copies from before the ledger's beginning stay for good, as they may have runs that it lacks.
-func expired(copies []storedCopy, keepDays int, begunAt, now time.Time) []storedCopy {
+// A copy that may have runs which the ledger lacks stays too: one from before the ledger's beginning, or from within a gap.
+func expired(copies []storedCopy, keepDays int, begunAt time.Time, gaps []accrual.Gap, now time.Time) []storedCopy {
 	if keepDays == 0 {
 		return nil
 	}
@@ -22,9 +27,14 @@ func expired(copies []storedCopy, keepDays int, begunAt, now time.Time) []stored
 		age := now.Sub(stored.takenAt)
 		lastOfItsDay := !stored.takenAt.Truncate(day).Equal(copies[i-1].takenAt.Truncate(day))
 		kept := age < day || lastOfItsDay && age < time.Duration(keepDays)*day
-		if !kept && !stored.takenAt.Before(begunAt) {
+		if !kept && !stored.takenAt.Before(begunAt) && !slices.ContainsFunc(gaps, stored.mayFill) {
 			old = append(old, stored)
 		}
 	}
 	return old
+}
+
+// mayFill allows for a manager's last copy, which is taken a moment after the stop that ends a gap.
+func (c storedCopy) mayFill(gap accrual.Gap) bool {
+	return c.takenAt.After(gap.From) && c.takenAt.Before(gap.To.Add(time.Minute))
 }

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+
+	"github.com/nebula-gitops/nebula/accrual"
 )
 
 func dataOf(pairs string) map[string][]byte {
@@ -50,23 +52,26 @@ func TestAMistakeInTheSettingsIsNamed(t *testing.T) {
 
 func TestRetention(t *testing.T) {
 	now := time.Date(2027, 1, 10, 12, 0, 0, 0, time.UTC)
+	ago := func(hours int) time.Time { return now.Add(-time.Duration(hours) * time.Hour) }
 	for name, tc := range map[string]struct {
 		hoursAgo []int
 		keepDays int
 		begunAgo int
+		gaps     []accrual.Gap
 		want     []int
 	}{
-		"a day whole, then the last of each day": {[]int{0, 1, 2, 13, 23, 24, 37, 38, 61, 85}, 3, 999, []int{24, 38, 85}},
-		"the newest stay at any age":             {[]int{900, 901, 902, 903}, 1, 999, []int{903}},
-		"an earlier ledger's stay":               {[]int{0, 1, 2, 100, 200}, 1, 150, []int{100}},
-		"none is deleted":                        {[]int{0, 1, 2, 100, 101}, 0, 999, nil},
+		"a day whole, then the last of each day": {[]int{0, 1, 2, 13, 23, 24, 37, 38, 61, 85}, 3, 999, nil, []int{24, 38, 85}},
+		"the newest stay at any age":             {[]int{900, 901, 902, 903}, 1, 999, nil, []int{903}},
+		"an earlier ledger's stay":               {[]int{0, 1, 2, 100, 200}, 1, 150, nil, []int{100}},
+		"those within a gap stay":                {[]int{0, 1, 2, 49, 50, 51, 53}, 1, 999, []accrual.Gap{{From: ago(52), To: ago(50)}}, []int{49, 53}},
+		"none is deleted":                        {[]int{0, 1, 2, 100, 101}, 0, 999, nil, nil},
 	} {
 		var copies []storedCopy
 		for _, hours := range tc.hoursAgo {
-			copies = append(copies, storedCopy{takenAt: now.Add(-time.Duration(hours) * time.Hour)})
+			copies = append(copies, storedCopy{takenAt: ago(hours)})
 		}
 		var got []int
-		for _, old := range expired(copies, tc.keepDays, now.Add(-time.Duration(tc.begunAgo)*time.Hour), now) {
+		for _, old := range expired(copies, tc.keepDays, ago(tc.begunAgo), tc.gaps, now) {
 			got = append(got, int(now.Sub(old.takenAt).Hours()))
 		}
 		if diff := cmp.Diff(tc.want, got); diff != "" {

@@ -15,7 +15,7 @@ import (
 	"github.com/nebula-gitops/nebula/accrual"
 )
 
-// restoreWithin is how long a new ledger is taken for a stopgap. A restore would undo the periods that an older one has closed.
+// restoreWithin is how long a new ledger waits for a backup. By then it has closed periods of its own, which a restore would open again.
 const restoreWithin = 7 * day
 
 // errDamaged marks an object that has arrived whole, and is no backup of this install.
@@ -67,8 +67,8 @@ func Unpack(to io.Writer, packed io.Reader) error {
 	return fmt.Errorf("%w: %w", errDamaged, err)
 }
 
-// mayBeStopgap reports whether a manager has lately begun the ledger with nothing in it.
-func mayBeStopgap(origin accrual.Origin, now time.Time) bool {
+// awaitsRestore reports whether a manager has lately begun the ledger with nothing in it, and no backup has come since.
+func awaitsRestore(origin accrual.Origin, now time.Time) bool {
 	return origin.RestoredAt.IsZero() && now.Sub(origin.BegunAt) < restoreWithin
 }
 
@@ -77,7 +77,7 @@ func restoreNewest(ctx context.Context, ledger *accrual.Ledger, from *folder, co
 	for _, stored := range copies {
 		address := from.String() + stored.name()
 		restored, err := restore(ctx, ledger, from, stored, install, now)
-		if errors.Is(err, errDamaged) || accrual.IsUnusable(err) {
+		if isDamage(err) {
 			log.FromContext(ctx).Error(err, "A backup of the ledger cannot be used", "copy", address)
 			continue
 		}
@@ -88,6 +88,11 @@ func restoreNewest(ctx context.Context, ledger *accrual.Ledger, from *folder, co
 		return nil
 	}
 	return nil
+}
+
+// isDamage is false of a later release's copy, which an upgrade makes usable.
+func isDamage(err error) bool {
+	return errors.Is(err, errDamaged) || accrual.IsUnusable(err) && !errors.Is(err, accrual.ErrNewerSchema)
 }
 
 func restore(ctx context.Context, ledger *accrual.Ledger, from *folder, stored storedCopy, install string, now time.Time) (accrual.Restored, error) {

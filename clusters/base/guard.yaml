@@ -6,23 +6,18 @@ metadata: {name: nebula}
 spec:
   paramKind: {apiVersion: v1, kind: Node}
   matchConstraints:
+    namespaceSelector:
+      matchLabels: {kubernetes.io/metadata.name: nebula-system}
     resourceRules:
-    - {operations: [DELETE], apiGroups: [""], apiVersions: [v1], resources: [namespaces], resourceNames: [nebula-system]}
-    - {operations: [DELETE], apiGroups: [""], apiVersions: [v1], resources: [persistentvolumeclaims], resourceNames: [nebula-data]}
-    - {operations: [DELETE], apiGroups: [""], apiVersions: [v1], resources: [secrets], resourceNames: [nebula-agent-keys]}
-    - operations: [DELETE]
-      apiGroups: [apiextensions.k8s.io]
-      apiVersions: [v1]
-      resources: [customresourcedefinitions]
-      resourceNames:
-      - budgets.nebula.inftyai.com
-      - costreports.nebula.inftyai.com
-      - gitsources.nebula.inftyai.com
-      - nodeclaims.nebula.inftyai.com
-      - nodepools.nebula.inftyai.com
+    - {operations: [DELETE], apiGroups: [""], apiVersions: [v1], resources: [namespaces, persistentvolumeclaims, secrets]}
+    - {operations: [DELETE], apiGroups: [apiextensions.k8s.io], apiVersions: [v1], resources: [customresourcedefinitions]}
+  # The names are matched here, as the request that deletes a whole collection has none.
   matchConditions:
-  - name: is-nebulas
-    expression: oldObject.metadata.?namespace.orValue('nebula-system') == 'nebula-system'
+  - name: is-needed
+    expression: >-
+      request.resource.resource + '/' + oldObject.metadata.name in
+      ['namespaces/nebula-system', 'persistentvolumeclaims/nebula-data', 'secrets/nebula-agent-keys'] ||
+      request.resource.resource == 'customresourcedefinitions' && oldObject.metadata.name.endsWith('.nebula.inftyai.com')
   validations:
   # A namespace whose deletion was allowed must be able to empty itself.
   - expression: >-

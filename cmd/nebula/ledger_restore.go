@@ -131,6 +131,9 @@ func printRestored(out io.Writer, backup *accrual.Copy, restored accrual.Restore
 	}
 
 	fmt.Fprintln(out, "The ledger has the backup's runs, and those that it had before.")
+	for _, period := range restored.Reopened {
+		fmt.Fprintf(out, "The report %s was closed without the backup's runs, and will be closed again.\n", inert.Text(period))
+	}
 	for _, gap := range restored.Gaps {
 		if !gap.Acknowledged {
 			fmt.Fprintf(out, "A gap remains: %s. `nebula ledger acknowledge` lets budgets go on.\n", gap)

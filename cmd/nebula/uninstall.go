@@ -14,6 +14,7 @@ import (
 
 	"github.com/spf13/cobra"
 	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nebula-gitops/nebula/accrual"
 	"github.com/nebula-gitops/nebula/cmd/nebula/internal/uninstall"
@@ -27,6 +28,8 @@ type uninstallFlags struct {
 	saveTo  string
 	skipped []string
 	timeout time.Duration
+
+	client client.Client
 }
 
 func uninstallCommand(cluster clusterFlags) *cobra.Command {
@@ -55,6 +58,7 @@ func (f *uninstallFlags) run(cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
+	f.client = cluster
 	out := cmd.OutOrStdout()
 	uninstaller := &uninstall.Uninstaller{
 		Cluster:      cluster,
@@ -73,13 +77,13 @@ func (f *uninstallFlags) run(cmd *cobra.Command) error {
 	if len(plan.Obstacles) > 0 {
 		return fmt.Errorf("nothing was changed, as the uninstall could not finish:\n%w", errors.Join(plan.Obstacles...))
 	}
+	if err := f.checkCanSave(cmd.Context(), plan); err != nil {
+		return fmt.Errorf("nothing was changed, as the ledger could not be saved: %w", err)
+	}
 	if f.dryRun {
 		return nil
 	}
 
-	if err := f.checkCanSave(cmd.Context(), plan); err != nil {
-		return fmt.Errorf("nothing was changed, as the ledger could not be saved: %w", err)
-	}
 	if !f.yes && !confirm(cmd) {
 		return errors.New("nothing was changed: answer yes, or pass --yes")
 	}
@@ -109,7 +113,7 @@ func (f *uninstallFlags) list(ctx context.Context, provider string) (uninstall.H
 	rows, err := query[instancesResult](ctx, f.ledgerFlags, "instances", "--providers="+provider)
 	var holdings uninstall.Holdings
 	for _, row := range rows {
-		resource := uninstall.Resource{Provider: provider, ID: row.ID, Owner: row.owner(), USDPerHour: row.USDPerHour, Orphan: row.Orphan}
+		resource := uninstall.Resource{Provider: provider, ID: row.ID, Owner: row.owner(), USDPerHour: row.USDPerHour}
 		if row.Volume == nil {
 			holdings.Machines = append(holdings.Machines, resource)
 			continue
@@ -142,5 +146,9 @@ func (f *uninstallFlags) saveLedger(ctx context.Context) (string, error) {
 }
 
 func (f *uninstallFlags) saveLedgerAs(ctx context.Context, path string) error {
-	return accrual.ReceiveBackup(ctx, path, func(file io.Writer) error { return f.capture(ctx, file, "ledger", "backup", "-") })
+	err := accrual.ReceiveBackup(ctx, path, func(file io.Writer) error { return f.capture(ctx, file, "ledger", "backup", "-") })
+	if err != nil {
+		return err
+	}
+	return accrual.CheckBackup(ctx, path, f.client)
 }

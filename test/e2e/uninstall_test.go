@@ -11,6 +11,7 @@ import (
 	"github.com/fluxcd/pkg/apis/meta"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
 	"github.com/nebula-gitops/nebula/backups"
@@ -84,6 +85,7 @@ func (i *installed) awaitDoctor(text string) {
 // loseNamespace deletes it by mistake, and then by force, with a Pod running.
 func (i *installed) loseNamespace(pod *corev1.Pod) {
 	i.refusesDeletion("namespace nebula-system", "crds --all", "crd nodeclaims.nebula.inftyai.com", "pvc --all", "secret nebula-agent-keys")
+	i.Refused(i.Client.DeleteAllOf(i.Ctx(), &corev1.PersistentVolumeClaim{}, client.InNamespace(v1alpha1.Namespace)), "run `nebula uninstall`")
 	i.awaitDoctor("warn  the ledger's backups: none is set up, so a lost disk would cost the record of up to $0.")
 	bucket, err := i.StartS3(i.Ctx())
 	i.OK(err)
@@ -111,6 +113,7 @@ func (i *installed) loseNamespace(pod *corev1.Pod) {
 	i.addSecrets()
 	i.manager = i.start("nebula-manager", i.DataDir())
 	i.logs(pod, "hello world")
+	i.awaitDoctor("FAIL  the ledger's history")
 	i.setUpBackups(bucket)
 	i.awaitDoctor("ok    the ledger's backups")
 	i.Contains(i.CLI("cost", "--data-dir", i.DataDir(), "--by=pod"), "done", "another", "meanwhile", "train")
@@ -131,6 +134,8 @@ func (i *installed) uninstall(pod *corev1.Pod) {
 	i.Refused(err, "answer yes, or pass --yes")
 	_, err = i.TryCLI("uninstall", "--yes", "--data-dir", i.DataDir(), "--save-to", "absent")
 	i.Refused(err, "nothing was changed, as the ledger could not be saved")
+	_, err = i.TryCLI("uninstall", "--yes", "--data-dir", shared.DataDir())
+	i.Refused(err, "nothing was changed", "and this cluster's is")
 	check.Equal(i.T, "the claim's deletion", i.Claim(pod).DeletionTimestamp, nil)
 
 	i.startUninstall("Waiting for the manager to stop").Kill()

@@ -11,6 +11,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -121,12 +122,15 @@ func (d *Doctor) checkGuard(ctx context.Context) {
 	if d.Cluster.List(ctx, &nodes, client.HasLabels{v1alpha1.ProviderLabel}) != nil || len(nodes.Items) == 0 {
 		return
 	}
-	fault := d.Cluster.Delete(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: v1alpha1.Namespace}}, client.DryRunAll)
+	const check = "the guard against deletion"
+	err := d.Cluster.Delete(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: v1alpha1.Namespace}}, client.DryRunAll)
 	switch {
-	case fault == nil:
-		fault = errors.New("the namespace can be deleted while machines run")
-	case strings.Contains(fault.Error(), "ValidatingAdmissionPolicy"):
-		fault = nil
+	case err == nil || apierrors.IsNotFound(err):
+		d.record(check, errors.New("the namespace can be deleted while machines run"),
+			"run `nebula install`, and remove any annotation nebula.inftyai.com/allow-deletion from the namespace")
+	case strings.Contains(err.Error(), "ValidatingAdmissionPolicy 'nebula'"):
+		d.record(check, nil, "")
+	default:
+		d.warn(check, fmt.Errorf("it could not be tried: %w", err), fixRights)
 	}
-	d.record("the guard against deletion", fault, "run `nebula install`, and remove any annotation nebula.inftyai.com/allow-deletion from the namespace")
 }

@@ -55,11 +55,28 @@ func (u *Uninstaller) Plan(ctx context.Context) (Plan, error) {
 		plan.Obstacles = append(plan.Obstacles, faults...)
 	}
 	plan.holdings.Machines = withClaims(plan.holdings.Machines, state.claims)
-	if !state.managerRuns && (u.NeedsManager || len(plan.holdings.Machines) > 0 || len(state.claims) > 0) {
-		plan.Obstacles = append(plan.Obstacles, errors.New("no manager is running, and only it ends machines and books them: "+
-			"start it, or put it back with `nebula install` and its Secrets; `nebula doctor` says what is missing"))
+	if err := u.checkManager(state, plan.holdings.Machines); err != nil {
+		plan.Obstacles = append(plan.Obstacles, err)
 	}
 	return plan, nil
+}
+
+// checkManager returns an error unless there is a manager for all that needs one.
+func (u *Uninstaller) checkManager(state state, machines []Resource) error {
+	if state.showsNoManager() && len(state.claims) == 0 {
+		return fmt.Errorf("no manager has started, and the PVC %[1]s may hold a ledger from elsewhere: get the manager to start, "+
+			"or give that volume up with `kubectl -n %[2]s delete pvc %[1]s --wait=false`", ledgerPVC, v1alpha1.Namespace)
+	}
+	if !state.managerRuns && (u.NeedsManager || len(machines) > 0 || len(state.claims) > 0) {
+		return errors.New("no manager is running, and only it ends machines and books them: " +
+			"start it, or put it back with `nebula install` and its Secrets; `nebula doctor` says what is missing")
+	}
+	for _, machine := range machines {
+		if state.deployment != nil && !slices.Contains(state.enabled, machine.Provider) {
+			return fmt.Errorf("%s has machines, and the manager cannot end them: add it to `nebula install --providers`", machine.Provider)
+		}
+	}
+	return nil
 }
 
 // ask returns what the providers have, and an error for each one that has not answered.
@@ -167,7 +184,7 @@ func (p Plan) Print(out io.Writer, cluster string) {
 	if !p.Confirmed {
 		fmt.Fprintln(out, "The ledger is saved once each provider has confirmed that no machine runs.")
 	}
-	fmt.Fprintf(out, "Then the install goes: %s with its Secrets and its volume, and all NodePools, Budgets, GitSources and CostReports.\n", v1alpha1.Namespace)
+	fmt.Fprintf(out, "Then the install goes: all NodePools, Budgets, GitSources and CostReports, and %s, with its Secrets and every file on the ledger's volume.\n", v1alpha1.Namespace)
 }
 
 // isReplaced reports whether a controller may make another Pod in this one's place.

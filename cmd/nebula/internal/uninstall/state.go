@@ -24,12 +24,16 @@ import (
 // the generation of that change, so any later one, which might start a manager again, makes it void.
 const confirmedAnnotation = v1alpha1.Group + "/uninstall-confirmed"
 
+const ledgerPVC = "nebula-data"
+
 // state is what the cluster has of the install.
 type state struct {
 	// deployment is the manager's. It is nil for a standalone one.
 	deployment  *appsv1.Deployment
 	managerRuns bool
-	hadLedger   bool
+	hasMarker   bool
+	// hasDisk means that the ledger's PVC has a volume, and that nobody has deleted it.
+	hasDisk bool
 	// enabled has the providers that the Deployment names.
 	enabled []string
 	nodes   []corev1.Node
@@ -43,6 +47,7 @@ func (u *Uninstaller) readState(ctx context.Context) (state, error) {
 	installed, _, installedErr := clusters.Installed(ctx, u.Cluster)
 	managerRuns, leaseErr := kube.ManagerRuns(ctx, u.Cluster, u.Clock.Now())
 	marker, markerErr := accrual.ReadMarker(ctx, u.Cluster)
+	hasDisk, diskErr := u.hasDisk(ctx)
 	var nodes corev1.NodeList
 	nodesErr := u.Cluster.List(ctx, &nodes, client.HasLabels{v1alpha1.ProviderLabel})
 	var claims v1alpha1.NodeClaimList
@@ -53,7 +58,8 @@ func (u *Uninstaller) readState(ctx context.Context) (state, error) {
 	s := state{
 		managerRuns: managerRuns,
 		enabled:     installed.Providers,
-		hadLedger:   marker.ID != "",
+		hasMarker:   marker.ID != "",
+		hasDisk:     hasDisk,
 		nodes:       slices.DeleteFunc(nodes.Items, func(node corev1.Node) bool { return !isVirtual(&node) }),
 		claims:      claims.Items,
 		volumes:     slices.DeleteFunc(volumes.Items, func(volume corev1.PersistentVolume) bool { return !pv.IsOurs(&volume) }),
@@ -62,7 +68,17 @@ func (u *Uninstaller) readState(ctx context.Context) (state, error) {
 		s.deployment = &deployment
 	}
 	// Each read fails in the same way if the cluster is out of reach.
-	return s, cmp.Or(client.IgnoreNotFound(deploymentErr), installedErr, leaseErr, markerErr, nodesErr, claimsErr, volumesErr)
+	return s, cmp.Or(client.IgnoreNotFound(deploymentErr), installedErr, leaseErr, markerErr, diskErr, nodesErr, claimsErr, volumesErr)
+}
+
+func (u *Uninstaller) hasDisk(ctx context.Context) (bool, error) {
+	var namespace corev1.Namespace
+	if err := u.Cluster.Get(ctx, client.ObjectKey{Name: v1alpha1.Namespace}, &namespace); err != nil || namespace.DeletionTimestamp != nil {
+		return false, client.IgnoreNotFound(err)
+	}
+	var pvc corev1.PersistentVolumeClaim
+	err := u.Cluster.Get(ctx, client.ObjectKey{Namespace: v1alpha1.Namespace, Name: ledgerPVC}, &pvc)
+	return pvc.Spec.VolumeName != "" && pvc.DeletionTimestamp == nil, client.IgnoreNotFound(err)
 }
 
 // list takes a kind whose CRD is gone for one with no objects.
@@ -79,12 +95,14 @@ func isVirtual(node *corev1.Node) bool {
 	return node.Name == v1alpha1.NodeName(node.Labels[v1alpha1.ProviderLabel])
 }
 
-// confirmed reports whether no machine can be left, and no ledger is to be saved: an earlier run has seen to both, or no manager has ever run.
+// confirmed reports whether no machine can be left, and no ledger is to be saved.
 func (s state) confirmed() bool {
-	if len(s.claims) > 0 {
-		return false
-	}
-	return s.stoppedByUninstall() || len(s.nodes) == 0 && !s.hadLedger && !s.managerRuns
+	return len(s.claims) == 0 && (s.stoppedByUninstall() || s.showsNoManager() && !s.hasDisk)
+}
+
+// showsNoManager reports whether none has ever run, or an uninstall has removed its traces.
+func (s state) showsNoManager() bool {
+	return len(s.nodes) == 0 && !s.hasMarker && !s.managerRuns
 }
 
 func (s state) stoppedByUninstall() bool {

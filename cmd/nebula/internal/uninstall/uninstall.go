@@ -30,8 +30,6 @@ type Resource struct {
 	Place      string
 	Owner      string
 	USDPerHour string
-	// Orphan means that no NodeClaim or PersistentVolume answers for it.
-	Orphan bool
 }
 
 // Holdings are what this install has at a provider.

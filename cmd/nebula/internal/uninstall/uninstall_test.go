@@ -58,7 +58,7 @@ func inSystem(name string) metav1.ObjectMeta {
 func newWorld(t *testing.T) *world {
 	w := &world{T: t, FakeClock: clocktesting.NewFakeClock(time.Now()), orphans: 7, writesLeft: -1}
 	w.deployment = &appsv1.Deployment{ObjectMeta: inSystem("nebula-manager"), Spec: appsv1.DeploymentSpec{Replicas: new(int32(1))}}
-	w.deployment.Spec.Template.Spec.Containers = []corev1.Container{{Name: "manager"}}
+	w.deployment.Spec.Template.Spec.Containers = []corev1.Container{{Name: "manager", Env: []corev1.EnvVar{{Name: "NEBULA_PROVIDERS", Value: "modal"}}}}
 	w.lease = &coordinationv1.Lease{ObjectMeta: inSystem(v1alpha1.LeaseName)}
 	w.node = &corev1.Node{ObjectMeta: metav1.ObjectMeta{
 		Name: "nebula-modal", Labels: map[string]string{v1alpha1.ProviderLabel: "modal"}, Finalizers: []string{v1alpha1.NodeFinalizer},
@@ -229,8 +229,10 @@ func (w *world) refuses(cause string) {
 	}
 }
 
-func TestItCanBeRunAgainAfterAnInterruptionAtAnyWrite(t *testing.T) {
-	for writes := 0; ; writes++ {
+func TestItCanBeRunAgainAfterAnInterruption(t *testing.T) {
+	// The later writes are the deletions of the manifests' objects, which are all alike.
+	const distinctWrites = 12
+	for writes := 0; ; writes += 1 + 8*(writes/distinctWrites) {
 		w := newWorld(t)
 		w.writesLeft = writes
 		_, err := w.run()
@@ -282,4 +284,22 @@ func TestItWaitsUntilFluxLetsGo(t *testing.T) {
 	owner.Object["spec"] = map[string]any{"suspend": true}
 	w.ok(w.cluster.Update(t.Context(), owner))
 	w.finishes()
+}
+
+func TestItEndsNothingIfAProviderWithMachinesIsNotEnabled(t *testing.T) {
+	w := newWorld(t)
+	w.deployment.Spec.Template.Spec.Containers[0].Env[0].Value = "aws"
+	w.ok(w.cluster.Update(t.Context(), w.deployment))
+	w.refuses("modal has machines, and the manager cannot end them")
+}
+
+func TestAVolumeThatNoManagerHasOpenedIsNotTakenForEmpty(t *testing.T) {
+	w := newWorld(t)
+	pvc := &corev1.PersistentVolumeClaim{ObjectMeta: inSystem("nebula-data"), Spec: corev1.PersistentVolumeClaimSpec{VolumeName: "disk"}}
+	w.cluster = fake.NewClientBuilder().WithScheme(w.cluster.Scheme()).WithObjects(w.namespace, pvc).Build()
+	w.refuses("may hold a ledger from elsewhere")
+
+	w.ok(w.cluster.Delete(t.Context(), pvc))
+	plan, err := w.uninstaller(&strings.Builder{}).Plan(t.Context())
+	w.ok(errors.Join(append(plan.Obstacles, err)...))
 }
