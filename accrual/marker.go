@@ -8,6 +8,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	corev1apply "k8s.io/client-go/applyconfigurations/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -151,6 +152,10 @@ func (l *Ledger) advanceMarker(ctx context.Context, now time.Time) error {
 func (r *recovery) hasLost(ctx context.Context, marker Marker) (bool, error) {
 	if marker.ID != "" {
 		return false, nil
+	}
+	err := r.cluster.Get(ctx, client.ObjectKey{Namespace: v1alpha1.Namespace, Name: markerName}, &corev1.ConfigMap{})
+	if !apierrors.IsNotFound(err) {
+		return false, err
 	}
 	var nodes corev1.NodeList
 	if err := r.cluster.List(ctx, &nodes, client.HasLabels{v1alpha1.ProviderLabel}); err != nil {

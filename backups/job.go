@@ -61,6 +61,8 @@ type Job struct {
 
 	last   lastPass
 	status Status
+	// owed means that the next pass makes a copy, whatever the schedule says. Only a copy that has arrived clears it.
+	owed bool
 }
 
 // lastPass says when another pass is due: at a time, or as soon as the Secret or the ledger is another.
@@ -106,8 +108,8 @@ func (j *Job) Finish(ctx context.Context) {
 	if err != nil {
 		return
 	}
-	const evenIfNotDue = true
-	_, err = j.pass(ctx, secret, evenIfNotDue)
+	j.owed = true
+	_, err = j.pass(ctx, secret)
 	j.report(ctx, err)
 }
 
@@ -132,10 +134,13 @@ func (j *Job) passIfDue(ctx context.Context) {
 		return
 	}
 
+	// New settings, unlike a restart, are tried at once with a whole backup.
+	if isNew && j.last.secretVersion != "" {
+		j.owed = true
+	}
 	passCtx, cancel := context.WithTimeout(ctx, passTimeout)
 	defer cancel()
-	// New settings, unlike a restart, are tried at once with a whole backup.
-	nextAt, err := j.pass(passCtx, secret, isNew && j.last.secretVersion != "")
+	nextAt, err := j.pass(passCtx, secret)
 	if ctx.Err() != nil {
 		return
 	}
@@ -195,7 +200,7 @@ func (l listing) lastBackup() time.Time {
 }
 
 // pass returns the time of the next backup. It goes by the bucket's own list, so a restart repeats none, and makes up for one that was missed.
-func (j *Job) pass(ctx context.Context, secret *corev1.Secret, evenIfNotDue bool) (time.Time, error) {
+func (j *Job) pass(ctx context.Context, secret *corev1.Secret) (time.Time, error) {
 	bucket, err := j.listAndRestore(ctx, secret)
 	if err != nil {
 		return time.Time{}, err
@@ -203,13 +208,14 @@ func (j *Job) pass(ctx context.Context, secret *corev1.Secret, evenIfNotDue bool
 
 	now := j.Clock.Now().UTC()
 	last := bucket.lastBackup()
-	if evenIfNotDue || last.After(now) || !bucket.schedule.Next(last).After(now) {
+	if j.owed || last.After(now) || !bucket.schedule.Next(last).After(now) {
 		stored, err := store(ctx, j.Ledger, bucket.folder, now)
 		if err != nil {
 			return time.Time{}, err
 		}
 		bucket.copies = slices.Insert(bucket.copies, 0, stored)
 		last = stored.takenAt
+		j.owed = false
 	}
 	j.status.LastBackup = last
 	return bucket.schedule.Next(last), j.prune(ctx, bucket, now)

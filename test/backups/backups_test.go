@@ -378,3 +378,20 @@ func TestAnUnsoundLedgerIsNotUploaded(t *testing.T) {
 	i.reports("booked twice")
 	i.hasCopies("04T00")
 }
+
+func TestABucketThatRefusesUploadsStaysAFaultBetweenSchedules(t *testing.T) {
+	t.Parallel()
+	i := newInstall(t, "production")
+	settings := i.behind(func(w http.ResponseWriter, r *http.Request) bool {
+		if r.Method == http.MethodPut {
+			w.WriteHeader(http.StatusForbidden)
+		}
+		return r.Method == http.MethodPut
+	})
+	settings["NEBULA_BACKUP_SCHEDULE"] = "@daily"
+	i.configure(settings)
+	for hour := 1; hour <= 2; hour++ {
+		i.advance(hour)
+		i.reports("403")
+	}
+}

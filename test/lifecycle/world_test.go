@@ -140,8 +140,7 @@ func (w *world) tearDown() {
 	}
 	w.Delete(w.prices)
 	w.OK(client.IgnoreNotFound(w.Client.Delete(w.Ctx(), w.pool)))
-	// With this ledger marker in place, the next manager would take its new ledger for a replacement.
-	w.Delete(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: v1alpha1.Namespace, Name: "nebula-ledger"}})
+	w.ForgetLedger()
 }
 
 func (w *world) clouds() []*cloud { return []*cloud{w.alpha, w.beta} }

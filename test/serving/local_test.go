@@ -7,11 +7,8 @@ import (
 	"slices"
 	"testing"
 
-	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/nebula-gitops/nebula/api/v1alpha1"
 	"github.com/nebula-gitops/nebula/providers/local"
 	"github.com/nebula-gitops/nebula/test/internal/check"
 	"github.com/nebula-gitops/nebula/test/internal/stack"
@@ -81,7 +78,7 @@ func (s *service) removeStandalone(manager *stack.Manager) {
 	}
 	manager.Interrupt()
 	cluster.Env = nil
-	s.Delete(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: v1alpha1.Namespace, Name: "nebula-ledger"}})
+	s.ForgetLedger()
 }
 
 // checkHeadless calls each address that DNS would give.

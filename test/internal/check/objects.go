@@ -92,3 +92,9 @@ func (t *T) AwaitNode(provider string) {
 	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: v1alpha1.NodeName(provider)}}
 	t.Until("the Node "+node.Name, func() error { return Want(t.Refresh(node) == nil && stack.InService(node), node.Spec.Taints) })
 }
+
+// ForgetLedger empties the ledger marker, so that the next manager's new ledger has no gap. A marker that is gone would count as lost.
+func (t *T) ForgetLedger() {
+	t.Helper()
+	t.Patch(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: v1alpha1.Namespace, Name: "nebula-ledger"}}, `{"data":null}`)
+}
