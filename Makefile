@@ -39,7 +39,7 @@ conda = rm -rf $(@D) && MAMBA_ROOT_PREFIX="$(TOOLS)/mamba" micromamba create --y
 	--prefix "$(CURDIR)/$(@D)" --override-channels --channel conda-forge $(1) && touch $@
 need = @command -v $(1) >/dev/null || { echo "$(1) is missing: get it from $(2)" >&2; exit 1; }
 
-.PHONY: help build bin/demo demo test test-unit test-integration test-ec2 test-plain test-race test-e2e test-node test-upgrade test-dist test-live node-programs bench bench-manager bench-agent bench-relay chaos chaos-broken check lint-programs lint generate dist image push need-go need-git need-micromamba need-root
+.PHONY: help build bin/demo demo test test-unit test-integration test-plain test-race test-e2e test-node test-upgrade test-dist test-live node-programs bench bench-manager bench-agent bench-relay chaos chaos-broken check lint-programs lint generate dist image push need-go need-git need-micromamba need-root
 
 help: ## List the targets
 	@awk -F':.*## ' '/^[a-z0-9-]+:.*## /{printf "make %-17s %s\n", $$1, $$2}' Makefile
@@ -73,15 +73,12 @@ test-unit: need-go need-git ## Run the tests that need only Go and git, with the
 	go test -parallel 8 $$(go list ./... | grep -Ev '$(ON_CLUSTER)')
 
 test-integration: need-go need-git $(AWS) $(S3) $(PROMTOOL) $(OWN_COMPILER) ## Run the unit tests and those that need moto, SeaweedFS or promtool, with the race detector
-	@# The EC2 adapter's tests take longest and mostly wait, so they start first, and the others get the CPU meanwhile.
-	@$(MAKE) --no-print-directory --jobs=3 test-ec2 test-plain test-race
-
-test-ec2:
-	$(go-test) ./providers/aws
+	@# The EC2 adapter's tests mostly wait, so the race detector gets the CPU meanwhile.
+	@$(MAKE) --no-print-directory --jobs=2 test-plain test-race
 
 test-plain:
-	$(go-test) -p 1 $(call packages,-v '$(ON_CLUSTER)|$(CONCURRENT)|/providers/aws$$')
-	$(go-test) -p 1 -run '$(COUNTING)' ./accrual ./providers/runpod
+	$(go-test) $(call packages,-v '$(ON_CLUSTER)|$(CONCURRENT)')
+	$(go-test) -run '$(COUNTING)' ./accrual ./providers/runpod
 
 test-race:
 	$(go-race) -skip '$(COUNTING)' $(call packages,'$(CONCURRENT)')
