@@ -16,7 +16,7 @@ func (v View) mergeGaps(current Origin, backup *Copy, now time.Time) ([]Gap, err
 	gaps := commonGaps(lackedOf(backup.Origin, current, recorded), backupLacks)
 	if backup.isForeignTo(current) {
 		// Each cluster has only its own runs, and the other may have gone on since its backup.
-		gaps = append(recorded, commonGaps([]Gap{{To: now}}, backupLacks)...)
+		gaps = slices.Concat(recorded, commonGaps([]Gap{{To: now}}, backupLacks))
 	}
 
 	if err := v.exec("DELETE FROM main.gaps"); err != nil {

@@ -303,3 +303,21 @@ func TestAVolumeThatNoManagerHasOpenedIsNotTakenForEmpty(t *testing.T) {
 	plan, err := w.uninstaller(&strings.Builder{}).Plan(t.Context())
 	w.ok(errors.Join(append(plan.Obstacles, err)...))
 }
+
+func TestASkippedProviderIsNotAskedThoughItsClaimsMustEnd(t *testing.T) {
+	w := newWorld(t)
+	w.orphans = 0
+	uninstaller := w.uninstaller(&strings.Builder{})
+	uninstaller.List = func(context.Context, string) (Holdings, error) { return Holdings{}, errors.New("the account is closed") }
+	plan, err := uninstaller.Plan(t.Context())
+	w.ok(err)
+	if !strings.Contains(fmt.Sprint(plan.Obstacles), "add --skip-providers modal") {
+		t.Fatalf("the obstacles are %v", plan.Obstacles)
+	}
+
+	uninstaller.Skipped = []string{"modal"}
+	w.ok(uninstaller.Run(t.Context()))
+	if w.machines > 0 || w.has(w.namespace) {
+		t.Errorf("%d machines or the namespace are left", w.machines)
+	}
+}
