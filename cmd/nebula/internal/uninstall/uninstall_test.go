@@ -308,7 +308,9 @@ func TestASkippedProviderIsNotAskedThoughItsClaimsMustEnd(t *testing.T) {
 	w := newWorld(t)
 	w.orphans = 0
 	uninstaller := w.uninstaller(&strings.Builder{})
-	uninstaller.List = func(context.Context, string) (Holdings, error) { return Holdings{}, errors.New("the account is closed") }
+	uninstaller.List = func(context.Context, string) (Holdings, error) {
+		return Holdings{}, errors.New("the account is closed")
+	}
 	plan, err := uninstaller.Plan(t.Context())
 	w.ok(err)
 	if !strings.Contains(fmt.Sprint(plan.Obstacles), "add --skip-providers modal") {
