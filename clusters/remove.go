@@ -9,6 +9,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	apimeta "k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
@@ -28,10 +29,13 @@ func Remove(ctx context.Context, cluster client.Client) error {
 		return err
 	}
 
+	deleted := sets.New[string]()
 	for _, object := range slices.Backward(objects) {
-		if object.GetNamespace() == v1alpha1.Namespace || object.GetKind() == "Namespace" {
+		key := object.GetKind() + " " + client.ObjectKeyFromObject(object).String()
+		if object.GetNamespace() == v1alpha1.Namespace || object.GetKind() == "Namespace" || deleted.Has(key) {
 			continue
 		}
+		deleted.Insert(key)
 		if err := DeleteGuarded(ctx, cluster, object); err != nil {
 			return fmt.Errorf("delete %s %s: %w", object.GetKind(), object.GetName(), err)
 		}

@@ -43,7 +43,6 @@ func (d *Doctor) checkAgent(ctx context.Context, node *corev1.Node) {
 func reachFault(provider string, pools []v1alpha1.NodePool, claims []v1alpha1.NodeClaim) error {
 	var pods []string
 	for _, claim := range claims {
-
 		linkLost := claim.Status.Agent.UnreachableSince != nil && claim.Status.Phase != v1alpha1.Terminated
 		if claim.Spec.Provider == provider && (linkLost || claim.Status.Reason == v1alpha1.ReasonAgentUnreachable) {
 			pods = append(pods, podOf(&claim))

@@ -6,11 +6,8 @@ import (
 	"fmt"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/nebula-gitops/nebula/api/v1alpha1"
 	"github.com/nebula-gitops/nebula/backups"
 	"github.com/nebula-gitops/nebula/catalog"
 )
@@ -26,7 +23,7 @@ type Spend struct {
 
 // checkBackups goes by the manager's last attempt, as the bucket may admit nobody else.
 func (d *Doctor) checkBackups(ctx context.Context) {
-	err := d.Cluster.Get(ctx, client.ObjectKey{Namespace: v1alpha1.Namespace, Name: backups.SecretName}, &corev1.Secret{})
+	_, err := d.secret(ctx, backups.SecretName)
 	if apierrors.IsNotFound(err) {
 		d.warn(backupsCheck, d.costOfLoss(ctx), "kubectl -n nebula-system create secret generic nebula-backup "+
 			"--from-literal NEBULA_BACKUP_URL=s3://… --from-literal AWS_ACCESS_KEY_ID=… --from-literal AWS_SECRET_ACCESS_KEY=…")

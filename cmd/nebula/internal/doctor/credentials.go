@@ -5,9 +5,7 @@ import (
 	"fmt"
 
 	"github.com/fluxcd/pkg/runtime/conditions"
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
 	"github.com/nebula-gitops/nebula/providers/aws"
@@ -17,12 +15,7 @@ import (
 
 // checkCredentials checks each provider that has a virtual Node and needs an account.
 func (d *Doctor) checkCredentials(ctx context.Context) {
-	var nodes corev1.NodeList
-	if err := d.Cluster.List(ctx, &nodes, client.HasLabels{v1alpha1.ProviderLabel}); err != nil {
-		d.record("the virtual Nodes", err, fixRights)
-	}
-
-	for _, node := range nodes.Items {
+	for _, node := range d.nodes {
 		provider := node.Labels[v1alpha1.ProviderLabel]
 		literals := secretLiterals(provider)
 		if literals == "" {
@@ -57,7 +50,7 @@ func secretLiterals(provider string) string {
 
 // credentialsFault tries a provider's Secret by listing instances, which changes nothing.
 func (d *Doctor) credentialsFault(ctx context.Context, name string) error {
-	err := d.Cluster.Get(ctx, client.ObjectKey{Namespace: v1alpha1.Namespace, Name: "nebula-" + name}, &corev1.Secret{})
+	_, err := d.secret(ctx, "nebula-"+name)
 	if apierrors.IsNotFound(err) {
 		return d.missingSecretFault(ctx, name)
 	}
@@ -91,5 +84,6 @@ func (d *Doctor) missingSecretFault(ctx context.Context, name string) error {
 
 // hasSecret reports whether this process can have the same credentials as the manager.
 func (d *Doctor) hasSecret(ctx context.Context, provider string) bool {
-	return d.Cluster.Get(ctx, client.ObjectKey{Namespace: v1alpha1.Namespace, Name: "nebula-" + provider}, &corev1.Secret{}) == nil
+	_, err := d.secret(ctx, "nebula-"+provider)
+	return err == nil
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -35,6 +36,8 @@ type Doctor struct {
 	Release Release
 	Clock   clock.PassiveClock
 
+	// nodes has the virtual ones.
+	nodes    []corev1.Node
 	claims   []v1alpha1.NodeClaim
 	findings []Finding
 }
@@ -63,12 +66,7 @@ func (d *Doctor) Examine(ctx context.Context) []Finding {
 		return d.findings
 	}
 
-	var claims v1alpha1.NodeClaimList
-	if err := d.Cluster.List(ctx, &claims); err != nil {
-		d.record("the NodeClaims", err, fixRights)
-	}
-	d.claims = claims.Items
-
+	d.readShared(ctx)
 	d.record("the webhook", d.webhookFault(ctx),
 		"kubectl -n nebula-system logs deploy/nebula-admission; the API server must reach its port 9443")
 	d.record("the manager", d.managerFault(ctx),
@@ -85,6 +83,28 @@ func (d *Doctor) Examine(ctx context.Context) []Finding {
 	d.checkBackups(ctx)
 	d.checkLeaks(ctx)
 	return d.findings
+}
+
+// readShared lists what several checks go by. A list that fails is a finding, and stays empty.
+func (d *Doctor) readShared(ctx context.Context) {
+	var nodes corev1.NodeList
+	if err := d.Cluster.List(ctx, &nodes, client.HasLabels{v1alpha1.ProviderLabel}); err != nil {
+		d.record("the virtual Nodes", err, fixRights)
+	}
+	d.nodes = nodes.Items
+
+	var claims v1alpha1.NodeClaimList
+	if err := d.Cluster.List(ctx, &claims); err != nil {
+		d.record("the NodeClaims", err, fixRights)
+	}
+	d.claims = claims.Items
+}
+
+// secret reads one from Nebula's namespace. With an error it has no keys.
+func (d *Doctor) secret(ctx context.Context, name string) (corev1.Secret, error) {
+	var secret corev1.Secret
+	err := d.Cluster.Get(ctx, client.ObjectKey{Namespace: v1alpha1.Namespace, Name: name}, &secret)
+	return secret, err
 }
 
 // record adds a finding. The check passed if its fault is nil.

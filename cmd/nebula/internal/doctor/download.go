@@ -12,10 +12,6 @@ import (
 	"strings"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
-
-	"github.com/nebula-gitops/nebula/api/v1alpha1"
 	"github.com/nebula-gitops/nebula/clusters"
 	"github.com/nebula-gitops/nebula/providers"
 )
@@ -51,17 +47,20 @@ func (d *Doctor) checkAgentURL(ctx context.Context, provider, checksum string) {
 
 // agentURL looks where the manager does, in the same order.
 func (d *Doctor) agentURL(ctx context.Context, provider string) string {
-	var secret corev1.Secret
-	// A missing Secret has no keys.
-	_ = d.Cluster.Get(ctx, client.ObjectKey{Namespace: v1alpha1.Namespace, Name: "nebula-" + provider}, &secret)
+	// The manager needs no Secret, so a missing one is no fault here.
+	secret, _ := d.secret(ctx, "nebula-"+provider)
 	address := cmp.Or(
 		strings.TrimSpace(string(secret.Data[providers.AgentURLSetting])),
 		strings.TrimSpace(clusters.ManagerVariable(ctx, d.Cluster, providers.AgentURLSetting)),
 	)
-	if installed, _, _ := clusters.Installed(ctx, d.Cluster); address == "" && installed.Image == d.Release.Image {
-		return d.Release.AgentURL
+	if address != "" {
+		return address
 	}
-	return address
+	installed, _, _ := clusters.Installed(ctx, d.Cluster)
+	if installed.Image != d.Release.Image {
+		return ""
+	}
+	return d.Release.AgentURL
 }
 
 func downloadFault(ctx context.Context, address, checksum string) error {

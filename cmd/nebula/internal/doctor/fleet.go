@@ -7,8 +7,6 @@ import (
 
 	"github.com/fluxcd/pkg/apis/meta"
 	"github.com/fluxcd/pkg/runtime/conditions"
-	corev1 "k8s.io/api/core/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
 )
@@ -49,8 +47,8 @@ func (d *Doctor) checkSource(ctx context.Context, source *v1alpha1.GitSource) {
 }
 
 func (d *Doctor) webhookSecretFault(ctx context.Context, name string) error {
-	var secret corev1.Secret
-	if err := d.Cluster.Get(ctx, client.ObjectKey{Namespace: v1alpha1.Namespace, Name: name}, &secret); err != nil {
+	secret, err := d.secret(ctx, name)
+	if err != nil {
 		return err
 	}
 	if len(secret.Data["token"]) == 0 {

@@ -117,9 +117,7 @@ func (d *Doctor) managerFault(ctx context.Context) error {
 
 // checkGuard deletes the namespace in a dry run, and expects a refusal. The guard holds only once there is a virtual Node.
 func (d *Doctor) checkGuard(ctx context.Context) {
-	var nodes corev1.NodeList
-	// checkCredentials reports a list that fails.
-	if d.Cluster.List(ctx, &nodes, client.HasLabels{v1alpha1.ProviderLabel}) != nil || len(nodes.Items) == 0 {
+	if len(d.nodes) == 0 {
 		return
 	}
 	const check = "the guard against deletion"

@@ -23,13 +23,7 @@ const (
 
 // checkNodes checks what each virtual Node does to the cluster around it, and that the API server reaches it.
 func (d *Doctor) checkNodes(ctx context.Context) {
-	var nodes corev1.NodeList
-	if err := d.Cluster.List(ctx, &nodes, client.HasLabels{v1alpha1.ProviderLabel}); err != nil {
-		// checkCredentials has reported this.
-		return
-	}
-
-	for _, node := range nodes.Items {
+	for _, node := range d.nodes {
 		var pods corev1.PodList
 		if err := d.Cluster.List(ctx, &pods, client.MatchingFields{"spec.nodeName": node.Name}); err != nil {
 			d.record("the Pods on "+node.Name, err, fixRights)
