@@ -61,7 +61,7 @@ func (s *Server) writeControls() {
 }
 
 // bootPending starts the machines that wait to, unless Settings.Pending holds them back.
-func (s *Server) bootPending() {
+func (s *Server) bootPending(now time.Time) {
 	if s.settings.Pending {
 		return
 	}
@@ -69,7 +69,7 @@ func (s *Server) bootPending() {
 		if !m.Started.IsZero() || !m.Ended.IsZero() {
 			continue
 		}
-		m.Started = time.Now()
+		m.Started = now
 		if !s.settings.Inert {
 			s.runUserData(m)
 		}

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/nebula-gitops/nebula/test/standin/host"
 )
@@ -51,21 +52,25 @@ func (s *Server) runInstances(c call) reply {
 	}
 	dir := s.newMachineDir()
 	m := &Machine{
-		ID:        parse(answer.body).text("instanceId"),
-		Region:    c.region,
-		Zone:      zone,
-		Request:   c.form,
-		Dir:       dir,
-		PrivateIP: host.LoopbackIP(),
-		docker:    &daemon{engine: &s.Engine, dir: dir, changed: make(chan struct{})},
-		launched:  answer,
+		ID:         parse(answer.body).text("instanceId"),
+		Region:     c.region,
+		Zone:       zone,
+		Request:    c.form,
+		Dir:        dir,
+		PrivateIP:  host.LoopbackIP(),
+		docker:     &daemon{engine: &s.Engine, dir: dir, changed: make(chan struct{})},
+		launchedAt: time.Now(),
 	}
 	if !s.settings.NoPublicIP {
 		m.PublicIP = host.LoopbackIP()
 	}
+	launched := parse(answer.body)
+	showTimes(launched.all("instancesSet")[0].Children[0], m)
+	m.launched = launched.reply()
+
 	s.machines = append(s.machines, m)
-	s.bootPending()
-	return answer
+	s.bootPending(m.launchedAt)
+	return m.launched
 }
 
 // repeatLaunch answers a call whose client token has already launched a machine.
@@ -111,13 +116,8 @@ func (s *Server) newMachineDir() string {
 }
 
 func (s *Server) terminateInstances(c call) reply {
-	id := c.form.Get("InstanceId.1")
-	if !s.machine(id).Ended.IsZero() {
-		// A second call to moto would move the time of the end.
-		return success("<R/>")
-	}
 	answer := s.forward(c)
-	s.end(id, userShutdown)
+	s.end(c.form.Get("InstanceId.1"), userShutdown)
 	return answer
 }
 
@@ -153,6 +153,7 @@ func showState(instance *node, m *Machine) {
 	if m.ID != "" {
 		instance.put("ipAddress", m.PublicIP)
 		instance.put("privateIpAddress", m.PrivateIP)
+		showTimes(instance, m)
 	}
 	if m.IsSpot() {
 		instance.put("instanceLifecycle", "spot")
@@ -164,11 +165,19 @@ func showState(instance *node, m *Machine) {
 		if m.shuttingDown {
 			instance.put("instanceState", "<name>shutting-down</name>")
 		}
-		if m.Reason == instanceShutdown {
-			instance.put("reason", "User initiated")
-		}
 	case m.ID != "" && m.Started.IsZero():
 		instance.put("instanceState", "<name>pending</name>")
+	}
+}
+
+// showTimes writes into an instance's XML the times that it is billed by. Those of moto can be in another second.
+func showTimes(instance *node, m *Machine) {
+	instance.put("launchTime", m.launchedAt.UTC().Format("2006-01-02T15:04:05")+".000Z")
+	switch {
+	case m.Reason == instanceShutdown:
+		instance.put("reason", "User initiated")
+	case !m.Ended.IsZero():
+		instance.put("reason", "User initiated ("+m.Ended.UTC().Format(time.DateTime)+" GMT)")
 	}
 }
 

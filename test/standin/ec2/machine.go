@@ -36,6 +36,9 @@ type Machine struct {
 	PublicIP  string
 	PrivateIP string
 
+	// launchedAt is before Started only if Settings.Pending held the machine back.
+	launchedAt time.Time
+
 	pid    int
 	docker *daemon
 	ports  []*host.Network

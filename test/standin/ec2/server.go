@@ -16,6 +16,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"golang.org/x/time/rate"
 
@@ -214,7 +215,7 @@ func (s *Server) Set(change func(*Settings)) {
 	s.writeControls()
 	s.finishShutdowns()
 	s.settleVolumes()
-	s.bootPending()
+	s.bootPending(time.Now())
 }
 
 // Fail adds faults for the manager's next calls of an action, such as RunInstances.
