@@ -43,7 +43,7 @@ func TestOnMoto(t *testing.T) {
 		name string
 		test func(*fixture)
 	}{
-		{"the bill", (*fixture).bill},
+		{"the bill", (*fixture).bill}, {"the billed times", (*fixture).billedTimes},
 		{"conformance", (*fixture).conformance}, {"the request", (*fixture).request}, {"settings", (*fixture).settings},
 		{"zones", (*fixture).zones}, {"refusals", (*fixture).refusals}, {"lost replies", (*fixture).lostReplies}, {"lists", (*fixture).lists},
 		{"the boot script", (*fixture).bootScript}, {"ends that are no exit", (*fixture).ends}, {"prices", (*fixture).prices},

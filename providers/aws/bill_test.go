@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -98,5 +100,23 @@ func (f *fixture) overwrittenExport() {
 	})
 	if refusal, _ := errors.AsType[*providers.Refusal](err); refusal == nil || !strings.Contains(refusal.Message, "still refreshing") {
 		f.Errorf("during a refresh, got %v", err)
+	}
+}
+
+// EC2 bills nothing once an instance is shutting down, though its container may go on and report a result.
+func (f *fixture) billedTimes() {
+	release := filepath.Join(f.TempDir(), "release")
+	ref := f.Start(script("echo up; until [ -e " + release + " ]; do sleep 0.1; done"))
+	f.Until(func() bool { return f.Output(ref) == "up\n" })
+	f.cloud.Set(func(s *standin.Settings) { s.SlowShutdown = true })
+	f.OK(f.Terminate(f.Context(), ref, 0))
+	f.OK(os.WriteFile(release, nil, 0o600))
+	f.Until(func() bool { return f.Record(ref).ExitCode != nil })
+
+	instance := f.Record(ref)
+	from := f.last().Started.Truncate(time.Second)
+	until := f.last().Ended.Truncate(time.Second)
+	if !instance.StartedAt.Equal(from) || !instance.EndedAt.Equal(until) || !instance.FinishedAt.After(until) {
+		f.Errorf("it is billed from %s to %s, and has the record %+v", from, until, instance)
 	}
 }

@@ -110,7 +110,7 @@ func explainRunning(instance *providers.Instance, last report) {
 	}
 }
 
-// explainEnd records why a machine that has stopped or terminated did so, and corrects its times.
+// explainEnd records why a machine that has stopped or terminated did so, and whether it had started.
 func explainEnd(instance *providers.Instance, machine types.Instance, last report) {
 	var reason string
 	if machine.StateReason != nil {
@@ -141,11 +141,6 @@ func explainEnd(instance *providers.Instance, machine types.Instance, last repor
 	default:
 		instance.Cause = providers.CauseTerminated
 		instance.Message = withReason("the instance was ended outside Nebula", reason)
-	}
-
-	// EC2's end time is in whole seconds, so it can be earlier than the report's.
-	if !instance.EndedAt.IsZero() && instance.EndedAt.Before(instance.FinishedAt) {
-		instance.EndedAt = instance.FinishedAt
 	}
 }
 
