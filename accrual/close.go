@@ -151,3 +151,31 @@ func (c *periodClose) store(v View) error {
 	c.stored = true
 	return nil
 }
+
+// allowAdjustment comes before a change to a run that closed periods may have taken for final.
+// It stores what each report has charged for the run, so that its next period makes up the difference.
+func (v View) allowAdjustment(run Run) error {
+	reports, err := queryColumn[string](v, "SELECT DISTINCT report FROM closed_periods WHERE last_run >= ?", run.id)
+	if err != nil {
+		return err
+	}
+	for _, report := range reports {
+		closed, err := v.Closed(report)
+		if err != nil {
+			return err
+		}
+		// A run that could still change has its row already.
+		if err := v.exec("INSERT OR IGNORE INTO reported VALUES (?, ?, ?)", report, run.id, run.costInAll(closed)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r Run) costInAll(periods []Closed) catalog.Money {
+	var cost catalog.Money
+	for _, period := range periods {
+		cost += r.CostIn(period.Span)
+	}
+	return cost
+}

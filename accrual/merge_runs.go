@@ -123,18 +123,3 @@ func (v View) rebookMachine(run Run) error {
 	}
 	return v.bookOrphan(orphan)
 }
-
-// rebookVolume starts a row no earlier than the volume's last one has ended.
-func (v View) rebookVolume(run Run) error {
-	last, err := v.lastRowOfVolume(run.Provider, run.InstanceID)
-	switch {
-	case err != nil:
-		return err
-	case last.Claim == run.Claim && !last.ended():
-		return v.upsert(run)
-	case last.Started && !run.Through.After(last.Through):
-		return nil
-	default:
-		return v.bookVolume(bookedVolume{run: run})
-	}
-}

@@ -1,6 +1,7 @@
 package accrual_test
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -40,6 +41,76 @@ func TestAVolumeIsPaidForOnceAcrossARestore(t *testing.T) {
 			m.teamsPay(tc.want)
 		})
 	}
+}
+
+func TestAVolumeThatChangedHandsInAGapIsPaidForByEachOwner(t *testing.T) {
+	orphaned := func(m *managed) {
+		m.pass(at(7))
+		m.sweep(at(8), "vol-1")
+	}
+	for name, tc := range map[string]struct {
+		afterLoss func(m *managed)
+		want      map[string]string
+	}{
+		"the new owner keeps it": {func(m *managed) { m.pass(at(9), volume("b", at(3))) }, map[string]string{"a": "3", "b": "6"}},
+		"a third owner has it":   {func(m *managed) { m.pass(at(9), volume("c", at(5))) }, map[string]string{"a": "3", "b": "2", "c": "4"}},
+		"it is an orphan":        {orphaned, map[string]string{"a": "3", "b": "5"}},
+		"the orphan is deleted": {func(m *managed) {
+			orphaned(m)
+			m.sweep(at(9))
+		}, map[string]string{"a": "3", "b": "5"}},
+	} {
+		for _, backupIsLonger := range []bool{false, true} {
+			t.Run(fmt.Sprintf("%s, and the backup is longer: %t", name, backupIsLonger), func(t *testing.T) {
+				m := newUnstarted(t)
+				m.cluster = clusterWith()
+				m.start()
+				m.pass(at(2), volume("a", at(0)))
+				older := m.saved()
+				m.pass(at(4), volume("b", at(3)))
+				if backupIsLonger {
+					m.closePeriod(accrual.PeriodAt(v1alpha1.Weekly, at(-1)))
+				}
+				newer := m.saved()
+				m.loseDisk(at(6))
+				m.restore(older, accrual.RestoreOptions{}, at(6))
+				tc.afterLoss(m)
+
+				m.restore(newer, accrual.RestoreOptions{}, at(171))
+				m.teamsPay(tc.want)
+				m.restore(newer, accrual.RestoreOptions{}, at(172))
+				m.teamsPay(tc.want)
+			})
+		}
+	}
+}
+
+func TestTheNextReportCorrectsTheOwnerOfAVolume(t *testing.T) {
+	m := newUnstarted(t)
+	m.cluster = clusterWith()
+	m.start()
+	m.pass(at(2), volume("a", at(0)))
+	older := m.saved()
+	m.pass(at(4), volume("b", at(3)))
+	newer := m.saved()
+	m.loseDisk(at(6))
+	m.restore(older, accrual.RestoreOptions{}, at(6))
+	m.pass(at(170), volume("c", at(5)))
+	m.closePeriod(accrual.PeriodAt(v1alpha1.Weekly, at(0)))
+
+	m.restore(newer, accrual.RestoreOptions{}, at(171))
+
+	adjustments := map[string]string{}
+	ok(t, m.Read(t.Context(), func(v accrual.View) error {
+		statement, err := v.Statement("weekly", accrual.PeriodAt(v1alpha1.Weekly, at(170)).Span)
+		for _, charge := range statement.Charges {
+			if charge.Adjustment {
+				adjustments[charge.Labels["team"]] = charge.Cost.String()
+			}
+		}
+		return err
+	}))
+	equal(t, "the adjustments", adjustments, map[string]string{"a": "-2", "b": "2"})
 }
 
 func TestIdleTimeFromBothSidesOfALossStaysInItsHours(t *testing.T) {

@@ -73,10 +73,7 @@ func (s *Statement) addAdjustments(v View, report string) error {
 
 // adjust charges the difference between what a run cost in the closed periods and what they reported for it.
 func (s *Statement) adjust(run Run, alreadyReported catalog.Money) {
-	var due catalog.Money
-	for _, period := range s.closed {
-		due += run.CostIn(period.Span)
-	}
+	due := run.costInAll(s.closed)
 	if !run.final() {
 		s.reported[run.id] += due
 	}
