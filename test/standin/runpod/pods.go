@@ -113,10 +113,11 @@ func (p *Pod) stop(status string) {
 
 func (p *Pod) remove() {
 	p.Status = "TERMINATED"
-	p.Deleted = cmp.Or(p.Deleted, time.Now())
 	p.pulling = false
 	p.container.Kill()
 	p.storage.Detach(p.ID)
+	// The time comes last. A busy host is slow to kill, and a client knows the end only by when the reply arrives.
+	p.Deleted = cmp.Or(p.Deleted, time.Now())
 }
 
 // view returns the pod as a list shows it. Its status and startedAt say nothing of its container.
