@@ -395,3 +395,33 @@ func TestABucketThatRefusesUploadsStaysAFaultBetweenSchedules(t *testing.T) {
 		i.reports("403")
 	}
 }
+
+func TestABucketThatHangsHoldsUpNoBookingAndNoStop(t *testing.T) {
+	t.Parallel()
+	i := newInstall(t, "production")
+	uploading := make(chan struct{})
+	i.configure(i.behind(func(_ http.ResponseWriter, r *http.Request) bool {
+		if r.Method != http.MethodPut {
+			return false
+		}
+		// The server sees that its client has gone only once it has read the body.
+		_, _ = io.Copy(io.Discard, r.Body)
+		uploading <- struct{}{}
+		<-r.Context().Done()
+		return true
+	}))
+	i.clock.SetTime(at(1))
+	<-uploading
+
+	i.spend("7", 1)
+	i.holds("7")
+	i.stopJob()
+
+	ctx, cancel := context.WithCancel(i.Ctx())
+	var finishing sync.WaitGroup
+	finishing.Go(func() { i.job.Finish(ctx) })
+	<-uploading
+	cancel()
+	finishing.Wait()
+	i.hasCopies("04T00")
+}

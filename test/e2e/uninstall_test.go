@@ -97,10 +97,11 @@ func (i *installed) loseNamespace(pod *corev1.Pod) {
 	i.Contains(page, "nebula_backup_up 1", "nebula_last_backup_timestamp_seconds 1")
 
 	instance := i.Claim(pod).Status.InstanceID
-	i.kubectl("annotate", "namespace", v1alpha1.Namespace, allowDeletion)
-	i.doctor("FAIL  the guard against deletion")
 	i.manager.Kill()
 	i.admission[1].Kill()
+	i.deleteManifests()
+	i.kubectl("annotate", "namespace", v1alpha1.Namespace, allowDeletion)
+	i.doctor("FAIL  the guard against deletion")
 	i.kubectl("delete", "namespace", v1alpha1.Namespace)
 	i.OK(os.RemoveAll(i.DataDir()))
 	i.doctor("FAIL  the manager: none is running, so nothing ends or books the machines of these Pods, at $3.0", i.Namespace+"/train", "FAIL  the relays")
@@ -122,6 +123,21 @@ func (i *installed) loseNamespace(pod *corev1.Pod) {
 	i.Contains(gaps, "may lack runs that ended between")
 	check.Equal(i.T, "the instance", i.Claim(pod).Status.InstanceID, instance)
 	bucket.Kill()
+}
+
+// deleteManifests takes the guard too, which must go only after it has refused the rest.
+func (i *installed) deleteManifests() {
+	manifests := filepath.Join(i.TempDir(), "nebula.yaml")
+	i.OK(os.WriteFile(manifests, []byte(i.CLI("install", "--export")), 0o600))
+	_, err := i.Kubectl("delete", "--wait=false", "--filename", manifests)
+	i.Refused(err, "Forbidden", "`nebula install` puts them back")
+
+	kept := []string{"namespace/nebula-system", "crd/nodeclaims.nebula.inftyai.com", "pvc/nebula-data", "secret/nebula-agent-keys"}
+	deletions := i.system(append([]string{"get", "-o=jsonpath={..deletionTimestamp}"}, kept...)...)
+	check.Equal(i.T, "the deletions", deletions, "")
+	i.awaitDoctor("FAIL  the guard against deletion")
+	i.CLI("install")
+	i.refusesDeletion("namespace nebula-system")
 }
 
 func (i *installed) uninstall(pod *corev1.Pod) {
