@@ -97,7 +97,7 @@ test-e2e: need-git build $(STACK) $(AWS) $(S3) $(OWN_COMPILER) ## Run the tests 
 	$(go-test) -p 1 $(call packages,'$(ON_CLUSTER)' | grep -v /chaos)
 	$(go-race) ./test/chaos -seed 1
 
-node-programs: need-root need-git build image $(STACK) $(NODE)
+node-programs: need-root need-git build image $(STACK) $(NODE) $(AWS)
 	@hack/get-node-packages
 	@# Under sudo, what make has written must stay the user's, or their next build could not replace it.
 	@chown -hR --reference=. bin dist .tools
@@ -109,7 +109,7 @@ test-node: node-programs ## Run the image on a real kubelet, serve through relay
 	go test -count=1 -timeout 60m -parallel 8 -tags node ./test/kubelet $(if $(filter-out 0,$(FULL)),-full)
 	$(if $(filter-out 0,$(FULL)),@$(MAKE) --no-print-directory test-upgrade)
 
-test-upgrade: $(S3) $(AWS) $(RELEASE) node-programs ## Upgrade the last release on a real kubelet, lose the disk, restore and uninstall; needs root
+test-upgrade: $(S3) $(RELEASE) node-programs ## Upgrade the last release on a real kubelet, lose the disk, restore and uninstall; needs root
 	go test -count=1 -timeout 30m -tags node ./test/upgrade
 
 chaos: need-git build $(STACK) $(AWS) ## Kill the manager KILLS (200) times under random work and faults; SEED repeats a run
