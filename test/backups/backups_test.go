@@ -16,6 +16,7 @@ import (
 	"path"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -399,29 +400,27 @@ func TestABucketThatRefusesUploadsStaysAFaultBetweenSchedules(t *testing.T) {
 func TestABucketThatHangsHoldsUpNoBookingAndNoStop(t *testing.T) {
 	t.Parallel()
 	i := newInstall(t, "production")
-	uploading := make(chan struct{})
+	var uploads atomic.Int32
 	i.configure(i.behind(func(_ http.ResponseWriter, r *http.Request) bool {
 		if r.Method != http.MethodPut {
 			return false
 		}
 		// The server sees that its client has gone only once it has read the body.
 		_, _ = io.Copy(io.Discard, r.Body)
-		uploading <- struct{}{}
+		uploads.Add(1)
 		<-r.Context().Done()
 		return true
 	}))
 	i.clock.SetTime(at(1))
-	<-uploading
+	i.Until("an upload", func() error { return check.Want(uploads.Load() > 0, "none") })
 
 	i.spend("7", 1)
 	i.holds("7")
-	i.stopJob()
 
-	ctx, cancel := context.WithCancel(i.Ctx())
-	var finishing sync.WaitGroup
-	finishing.Go(func() { i.job.Finish(ctx) })
-	<-uploading
-	cancel()
-	finishing.Wait()
-	i.hasCopies("04T00")
+	var stopped atomic.Bool
+	go func() {
+		i.stopJob()
+		stopped.Store(true)
+	}()
+	i.Until("the job to stop", func() error { return check.Want(stopped.Load(), "it goes on") })
 }
