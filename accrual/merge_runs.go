@@ -9,6 +9,7 @@ import (
 const takeBackupsRuns = `
 	CREATE TABLE temp.own_runs AS SELECT * FROM main.runs;
 	CREATE UNIQUE INDEX temp.own_runs_by_id ON own_runs (id);
+	CREATE INDEX temp.own_volumes ON own_runs (provider, instance_id) WHERE kind = 'volume';
 	CREATE TABLE temp.own_gpu_history AS SELECT * FROM main.gpu_history;
 
 	DELETE FROM main.reported;
@@ -21,18 +22,17 @@ const takeBackupsRuns = `
 	INSERT INTO main.closed_periods SELECT * FROM backup.closed_periods;
 	INSERT INTO main.reported SELECT * FROM backup.reported`
 
-// runsToRebook selects the runs of the table %s, except those of which the ledger knows as much:
+// runsToRebook selects the machines' runs of the table %s, except those of which the ledger knows as much:
 //
 //   - Both have the run open or as vanished, and the ledger has it at least as long.
-//   - The ledger has a machine's end, or has a volume's row to at least the same time.
+//   - The ledger has its end.
 //   - The ledger has the machine as an orphan, which a closed period has paid for.
 const runsToRebook = `
-	SELECT id FROM %s AS other WHERE NOT EXISTS (
+	SELECT id FROM %s AS other WHERE kind = 'machine' AND NOT EXISTS (
 		SELECT 1 FROM main.runs AS known
-		WHERE known.claim_uid = other.claim_uid AND known.orphan = other.orphan AND CASE
-			WHEN known.outcome IN ('', 'Vanished') THEN other.outcome IN ('', 'Vanished') AND known.through >= other.through
-			ELSE known.kind = 'machine' OR known.through >= other.through
-		END
+		WHERE known.claim_uid = other.claim_uid AND known.orphan = other.orphan AND (
+			known.outcome NOT IN ('', 'Vanished') OR other.outcome IN ('', 'Vanished') AND known.through >= other.through
+		)
 	) AND NOT EXISTS (
 		SELECT 1 FROM main.runs AS known
 		WHERE known.claim_uid = other.claim_uid AND other.orphan = '' AND known.orphan = other.instance_id AND known.orphan != ''
@@ -63,6 +63,9 @@ func (v View) mergeRuns(fromBackup bool) error {
 	}
 
 	if err := v.rebookAll(runs); err != nil {
+		return err
+	}
+	if err := v.mergeVolumes(runs); err != nil {
 		return err
 	}
 	if err := v.exec(fmt.Sprintf(addGPUHistory, runs, history)); err != nil {
@@ -98,14 +101,10 @@ func (v View) rebookAll(table string) error {
 }
 
 func (v View) rebook(run Run) error {
-	switch {
-	case run.IsVolume():
-		return v.rebookVolume(run)
-	case run.Orphan:
+	if run.Orphan {
 		return v.bookOrphan(run)
-	default:
-		return v.rebookMachine(run)
 	}
+	return v.rebookMachine(run)
 }
 
 // rebookMachine gives a claim's run the time that the ledger had booked to its machine as an orphan, with no owner.

@@ -2,6 +2,7 @@ package accrual_test
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"testing"
 	"time"
 
@@ -24,7 +25,7 @@ func TestAVolumeIsPaidForOnceAcrossARestore(t *testing.T) {
 		"it was an orphan": {func(m *managed) {
 			m.sweep(at(6), "vol-1")
 			m.sweep(at(8), "vol-1")
-		}, map[string]string{"a": "6", "(unallocated)": "10"}},
+		}, map[string]string{"a": "8"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			m := newUnstarted(t)
@@ -55,6 +56,15 @@ func TestAVolumeThatChangedHandsInAGapIsPaidForByEachOwner(t *testing.T) {
 		"the new owner keeps it": {func(m *managed) { m.pass(at(9), volume("b", at(3))) }, map[string]string{"a": "3", "b": "6"}},
 		"a third owner has it":   {func(m *managed) { m.pass(at(9), volume("c", at(5))) }, map[string]string{"a": "3", "b": "2", "c": "4"}},
 		"it is an orphan":        {orphaned, map[string]string{"a": "3", "b": "5"}},
+		"it is an orphan twice": {func(m *managed) {
+			orphaned(m)
+			m.sweep(at(8.5))
+			m.sweep(at(9), "vol-1")
+		}, map[string]string{"a": "3", "b": "6"}},
+		"its PersistentVolume comes back": {func(m *managed) {
+			orphaned(m)
+			m.pass(at(9), volume("b", at(3)))
+		}, map[string]string{"a": "3", "b": "6"}},
 		"the orphan is deleted": {func(m *managed) {
 			orphaned(m)
 			m.sweep(at(9))
@@ -83,6 +93,72 @@ func TestAVolumeThatChangedHandsInAGapIsPaidForByEachOwner(t *testing.T) {
 			})
 		}
 	}
+}
+
+// The twin sees the same life, and never loses its disk.
+func TestAnyLifeOfAVolumeCostsEachOwnerTheSameAfterRestores(t *testing.T) {
+	for seed := range uint64(8) {
+		dice := rand.New(rand.NewPCG(seed, 0))
+		twin := newLedger(t)
+		m := newUnstarted(t)
+		m.cluster = clusterWith()
+		m.start()
+
+		now := at(1)
+		current := volume("first", now)
+		live := func() {
+			for range 1 + dice.IntN(4) {
+				now = now.Add(time.Duration(1+dice.IntN(5)) * time.Hour)
+				last := current
+				switch dice.IntN(3) {
+				case 0:
+					current = volume(now.Format("02T15"), now)
+				case 1:
+					current = nil
+				}
+				ends := last != nil && last != current && dice.IntN(2) == 0
+				for _, l := range []*ledger{twin, m.ledger} {
+					if ends {
+						ok(t, l.EndVolume(t.Context(), last, now))
+					}
+					l.see(now, current)
+				}
+			}
+		}
+
+		empty := m.saved()
+		twin.see(now, current)
+		m.see(now, current)
+		live()
+		older := m.saved()
+		live()
+		if dice.IntN(2) == 0 {
+			// This makes the newest copy the longer side of a merge.
+			m.closePeriod(accrual.PeriodAt(v1alpha1.Weekly, at(-1)))
+		}
+		newest := m.saved()
+		m.loseDisk(now)
+		live()
+		backups := [][]byte{empty, older, newest, newest}
+		dice.Shuffle(len(backups), func(i, j int) { backups[i], backups[j] = backups[j], backups[i] })
+		for _, backup := range backups {
+			m.restore(backup, accrual.RestoreOptions{}, now)
+			live()
+		}
+
+		t.Log("with the seed", seed)
+		m.teamsPay(twin.costsOfTeams())
+	}
+}
+
+// see finds the volume with its PersistentVolume, or with nil as an orphan.
+func (l *ledger) see(now time.Time, volume *corev1.PersistentVolume) {
+	if volume != nil {
+		l.pass(now, volume)
+		return
+	}
+	l.pass(now)
+	l.sweep(now, "vol-1")
 }
 
 func TestTheNextReportCorrectsTheOwnerOfAVolume(t *testing.T) {

@@ -197,7 +197,7 @@ func (v View) takeOverVolume(next Run) (time.Time, bool, error) {
 
 // lastRowOfVolume returns the zero Run if the ledger has no row of the volume.
 func (v View) lastRowOfVolume(provider, id string) (Run, error) {
-	const where = "kind = 'volume' AND provider = ? AND instance_id = ? ORDER BY started_at DESC, id DESC LIMIT 1"
+	const where = "kind = 'volume' AND provider = ? AND instance_id = ? ORDER BY started_at DESC, outcome = '' DESC, through DESC, id DESC LIMIT 1"
 	var last Run
 	err := v.eachRun(func(row Run) { last = row }, where, provider, id)
 	return last, err

@@ -87,13 +87,17 @@ func (l *ledger) sweep(now time.Time, ids ...string) {
 	ok(l.T, l.BookOrphanVolumes(l.Context(), "aws", orphans, now))
 }
 
+func (l *ledger) costsOfTeams() map[string]string {
+	costs := map[string]string{}
+	for _, group := range l.sum(accrual.AllTime(), "team").Groups() {
+		costs[group.Values[0]] = group.Cost.String()
+	}
+	return costs
+}
+
 func (l *ledger) teamsPay(want map[string]string) {
 	l.Helper()
-	got := map[string]string{}
-	for _, group := range l.sum(accrual.AllTime(), "team").Groups() {
-		got[group.Values[0]] = group.Cost.String()
-	}
-	equal(l.T, "the teams' costs", got, want)
+	equal(l.T, "the teams' costs", l.costsOfTeams(), want)
 	equal(l.T, "the breaches", l.breaches(), nil)
 }
 
