@@ -39,7 +39,7 @@ conda = rm -rf $(@D) && MAMBA_ROOT_PREFIX="$(TOOLS)/mamba" micromamba create --y
 	--prefix "$(CURDIR)/$(@D)" --override-channels --channel conda-forge $(1) && touch $@
 need = @command -v $(1) >/dev/null || { echo "$(1) is missing: get it from $(2)" >&2; exit 1; }
 
-.PHONY: help build bin/demo demo test test-unit test-integration test-plain test-race race-programs race-build test-e2e test-node test-upgrade test-dist test-live node-programs bench bench-manager bench-agent bench-relay chaos chaos-broken check lint-programs lint generate dist image push need-go need-git need-micromamba need-root
+.PHONY: help build bin/demo demo test test-unit test-integration test-plain test-race test-e2e test-node test-upgrade test-dist test-live node-programs bench bench-manager bench-agent bench-relay chaos chaos-broken check lint-programs lint generate dist image push need-go need-git need-micromamba need-root
 
 help: ## List the targets
 	@awk -F':.*## ' '/^[a-z0-9-]+:.*## /{printf "make %-17s %s\n", $$1, $$2}' Makefile
@@ -57,10 +57,7 @@ demo: build bin/demo ## Play the whole loop on loopback; EXIT=1 stops at the end
 	@exec bin/demo $(if $(filter-out 0,$(EXIT)),-exit)
 
 go-test = go test -count=1 -parallel 8 -timeout 30m -tags integration
-with-cgo = CGO_ENABLED=1 CC=$(COMPILER)
-# SQLite keeps its memory where the race detector does not look, and would be five times slower under it.
-race-flags = -race '-gcflags=modernc.org/...=-race=false'
-go-race = $(with-cgo) $(go-test) $(race-flags)
+go-race = CGO_ENABLED=1 CC=$(COMPILER) $(go-test) -race
 packages = $$(go list -tags integration ./... | grep -E $(1))
 
 # These packages start a control plane.
@@ -68,7 +65,8 @@ ON_CLUSTER := /test/(bench|chaos|demo|e2e|lifecycle)
 # These packages run under the race detector, which needs a C compiler.
 CONCURRENT := /accrual|/reconciler|/sources|/providers/(local|modal|runpod)|/test/traffic
 # These tests only count, which is far slower under the race detector. So they run without it.
-COUNTING := TestATallyAlwaysAgrees|TestTheTotalIsTheSame|TestAnyLifeOfAVolume|TestHundredsOfPods|TestFiveHundredAgents|TestOneLargeFile
+COUNTING := TestATallyAlwaysAgrees|TestTheTotalIsTheSame|TestAnyLifeOfAVolume|TestHundredsOfPods|TestFiveHundredAgents
+COUNTING := $(COUNTING)|TestARestoreThatIsInterrupted|TestAVolumeThatChangedHands|TestAVolumeIsPaidForOnce|TestOneLargeFile
 
 test: test-integration test-e2e ## Run every test that needs no root: test-integration and test-e2e
 
@@ -85,12 +83,6 @@ test-plain:
 
 test-race:
 	$(go-race) -skip '$(COUNTING)' $(call packages,'$(CONCURRENT)')
-
-race-programs: need-go $(OWN_COMPILER)
-
-# This only fills the build cache for the tests that have the race detector.
-race-build: race-programs
-	$(with-cgo) go list -export -test -tags integration $(race-flags) $(call packages,'$(CONCURRENT)|/test/chaos') >/dev/null
 
 test-e2e: need-git build $(STACK) $(AWS) $(S3) $(OWN_COMPILER) ## Run the tests on a real control plane, and a short chaos run
 	@# Each of these packages fills two cores by itself, so side by side they would starve each other's waits.
