@@ -36,12 +36,35 @@ func TestAVolumeIsPaidForOnceAcrossARestore(t *testing.T) {
 			m.loseDisk(at(5))
 			tc.afterLoss(m)
 
-			m.restore(backup, accrual.RestoreOptions{}, at(10))
-			m.teamsPay(tc.want)
-			m.restore(backup, accrual.RestoreOptions{}, at(11))
-			m.teamsPay(tc.want)
+			m.restoreTwice(backup, at(10), tc.want)
 		})
 	}
+}
+
+// restoreTwice wants the teams to pay the same after each restore.
+func (m *managed) restoreTwice(backup []byte, now time.Time, want map[string]string) {
+	m.Helper()
+	m.restore(backup, accrual.RestoreOptions{}, now)
+	m.teamsPay(want)
+	m.restore(backup, accrual.RestoreOptions{}, now.Add(time.Hour))
+	m.teamsPay(want)
+}
+
+// loseHandover returns a ledger that was restored from before a's volume went to b at hour 3, and a copy from after that.
+func loseHandover(t *testing.T, copyIsLonger bool) (*managed, []byte) {
+	m := newUnstarted(t)
+	m.cluster = clusterWith()
+	m.start()
+	m.pass(at(2), volume("a", at(0)))
+	older := m.saved()
+	m.pass(at(4), volume("b", at(3)))
+	if copyIsLonger {
+		m.closePeriod(accrual.PeriodAt(v1alpha1.Weekly, at(-1)))
+	}
+	newer := m.saved()
+	m.loseDisk(at(6))
+	m.restore(older, accrual.RestoreOptions{}, at(6))
+	return m, newer
 }
 
 func TestAVolumeThatChangedHandsInAGapIsPaidForByEachOwner(t *testing.T) {
@@ -72,24 +95,10 @@ func TestAVolumeThatChangedHandsInAGapIsPaidForByEachOwner(t *testing.T) {
 	} {
 		for _, backupIsLonger := range []bool{false, true} {
 			t.Run(fmt.Sprintf("%s, and the backup is longer: %t", name, backupIsLonger), func(t *testing.T) {
-				m := newUnstarted(t)
-				m.cluster = clusterWith()
-				m.start()
-				m.pass(at(2), volume("a", at(0)))
-				older := m.saved()
-				m.pass(at(4), volume("b", at(3)))
-				if backupIsLonger {
-					m.closePeriod(accrual.PeriodAt(v1alpha1.Weekly, at(-1)))
-				}
-				newer := m.saved()
-				m.loseDisk(at(6))
-				m.restore(older, accrual.RestoreOptions{}, at(6))
+				m, newer := loseHandover(t, backupIsLonger)
 				tc.afterLoss(m)
 
-				m.restore(newer, accrual.RestoreOptions{}, at(171))
-				m.teamsPay(tc.want)
-				m.restore(newer, accrual.RestoreOptions{}, at(172))
-				m.teamsPay(tc.want)
+				m.restoreTwice(newer, at(171), tc.want)
 			})
 		}
 	}
@@ -151,26 +160,8 @@ func TestAnyLifeOfAVolumeCostsEachOwnerTheSameAfterRestores(t *testing.T) {
 	}
 }
 
-// see finds the volume with its PersistentVolume, or with nil as an orphan.
-func (l *ledger) see(now time.Time, volume *corev1.PersistentVolume) {
-	if volume != nil {
-		l.pass(now, volume)
-		return
-	}
-	l.pass(now)
-	l.sweep(now, "vol-1")
-}
-
 func TestTheNextReportCorrectsTheOwnerOfAVolume(t *testing.T) {
-	m := newUnstarted(t)
-	m.cluster = clusterWith()
-	m.start()
-	m.pass(at(2), volume("a", at(0)))
-	older := m.saved()
-	m.pass(at(4), volume("b", at(3)))
-	newer := m.saved()
-	m.loseDisk(at(6))
-	m.restore(older, accrual.RestoreOptions{}, at(6))
+	m, newer := loseHandover(t, false)
 	m.pass(at(170), volume("c", at(5)))
 	m.closePeriod(accrual.PeriodAt(v1alpha1.Weekly, at(0)))
 

@@ -87,6 +87,16 @@ func (l *ledger) sweep(now time.Time, ids ...string) {
 	ok(l.T, l.BookOrphanVolumes(l.Context(), "aws", orphans, now))
 }
 
+// see finds the volume with its PersistentVolume, or with nil as an orphan.
+func (l *ledger) see(now time.Time, volume *corev1.PersistentVolume) {
+	if volume != nil {
+		l.pass(now, volume)
+		return
+	}
+	l.pass(now)
+	l.sweep(now, "vol-1")
+}
+
 func (l *ledger) costsOfTeams() map[string]string {
 	costs := map[string]string{}
 	for _, group := range l.sum(accrual.AllTime(), "team").Groups() {
@@ -281,12 +291,7 @@ func TestAnyLifeOfAVolumeCostsItsWholeTimeAndItsPeriodsAddUp(t *testing.T) {
 			case choice == 2:
 				current = volume(strconv.Itoa(step), now)
 			}
-			if current != nil {
-				l.pass(now, current)
-				continue
-			}
-			l.pass(now)
-			l.sweep(now, "vol-1")
+			l.see(now, current)
 		}
 		l.costs(strconv.Itoa(int(now.Sub(at(0)).Hours())))
 		equal(t, "the breaches", l.breaches(), nil)
