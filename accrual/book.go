@@ -106,7 +106,7 @@ func (v View) extendOpenRuns(runs []Run, now time.Time) ([]Run, error) {
 
 // upsert inserts each run, or updates it as onConflict allows.
 func (v View) upsert(runs ...Run) error {
-	statement, err := v.tx.PrepareContext(v.ctx, "INSERT INTO runs ("+runColumns+") VALUES ("+runPlaceholders()+")"+onConflict)
+	statement, err := v.prepare("INSERT INTO runs (" + runColumns + ") VALUES (" + runPlaceholders() + ")" + onConflict)
 	if err != nil {
 		return err
 	}

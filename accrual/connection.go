@@ -28,9 +28,10 @@ const maxIdleConnections = 8
 
 // connection is an open database, and the identity of the files that it has open.
 type connection struct {
-	path   string
-	source string
-	db     *sql.DB
+	path     string
+	source   string
+	db       *sql.DB
+	compiled *compiled
 	// anchor stays open while the pool's other connections come and go. So SQLite
 	// itself never deletes the log, and a log that someone else deletes can still be read.
 	anchor *sql.Conn
@@ -51,7 +52,7 @@ func connect(ctx context.Context, path, source string, prepare func(db *sql.DB, 
 		return nil, err
 	}
 	db.SetMaxIdleConns(maxIdleConnections)
-	conn := &connection{path: path, source: source, db: db, files: map[string]fs.FileInfo{}}
+	conn := &connection{path: path, source: source, db: db, compiled: newCompiled(db), files: map[string]fs.FileInfo{}}
 	if err := conn.start(ctx, prepare); err != nil {
 		closeErr := conn.close()
 		return nil, errors.Join(fmt.Errorf("open %s: %w", path, err), closeErr)
@@ -92,6 +93,14 @@ func (c *connection) start(ctx context.Context, prepare func(db *sql.DB, version
 		c.files[suffix], _ = os.Stat(c.path + suffix)
 	}
 	return nil
+}
+
+// inTransaction is for the manager, which runs the same statements over and over.
+func (c *connection) inTransaction(ctx context.Context, options *sql.TxOptions, do func(View) error) error {
+	return inTransaction(ctx, c.db, options, func(v View) error {
+		v.compiled = c.compiled
+		return do(v)
+	})
 }
 
 func dataSourceName(path string) string {

@@ -84,7 +84,7 @@ func (l *Ledger) Read(ctx context.Context, read func(View) error) error {
 		if l.recovery == nil {
 			return readAsCommand(ctx, conn, read)
 		}
-		return inTransaction(ctx, conn.db, &sql.TxOptions{ReadOnly: true}, read)
+		return conn.inTransaction(ctx, &sql.TxOptions{ReadOnly: true}, read)
 	})
 	if err != nil {
 		return fmt.Errorf("read the ledger: %w", err)

@@ -27,7 +27,15 @@ func (l *Ledger) runsWhere(ctx context.Context, where string, arguments ...any) 
 	var runs []Run
 	collect := func(run Run) { runs = append(runs, run) }
 	err := l.Read(ctx, func(v View) error {
-		return v.eachRun(collect, where, arguments...)
+		statement, err := v.prepare(selectRuns("runs", where))
+		if err != nil {
+			return err
+		}
+		rows, err := statement.QueryContext(ctx, arguments...)
+		if err != nil {
+			return err
+		}
+		return scanAll(rows, runScanner(collect))
 	})
 	return runs, err
 }

@@ -67,7 +67,7 @@ func (l *Ledger) writeWithReceipt(ctx context.Context, conn *connection, change 
 	const count = "UPDATE ledger SET writes = writes + 1 WHERE total_changes() > ? RETURNING id, writes"
 
 	var next receipt
-	err := inTransaction(ctx, conn.db, nil, func(v View) error {
+	err := conn.inTransaction(ctx, nil, func(v View) error {
 		var changesBefore int64
 		if err := v.queryRow("SELECT total_changes()").Scan(&changesBefore); err != nil {
 			return err

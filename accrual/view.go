@@ -10,6 +10,8 @@ import (
 type View struct {
 	ctx context.Context
 	tx  *sql.Tx
+	// compiled is set for the manager.
+	compiled *compiled
 	// receipt is set for a command, which may come before the manager has recorded a loss.
 	receipt receipt
 }
@@ -68,10 +70,19 @@ func (v View) eachRun(visit func(Run), where string, arguments ...any) error {
 
 // eachRunOf is eachRun for any table with the columns of runs.
 func (v View) eachRunOf(table string, visit func(Run), where string, arguments ...any) error {
+	return v.eachRow(runScanner(visit), selectRuns(table, where), arguments...)
+}
+
+func selectRuns(table, where string) string {
+	return "SELECT " + runColumns + ", id FROM " + table + " WHERE " + where
+}
+
+// runScanner reads the rows of selectRuns.
+func runScanner(visit func(Run)) func(*sql.Rows) error {
 	// Every row is scanned into the same Run, so that the list of its fields is built only once.
 	var run Run
 	fields := append(run.fields(), &run.id)
-	scan := func(rows *sql.Rows) error {
+	return func(rows *sql.Rows) error {
 		run = Run{}
 		if err := rows.Scan(fields...); err != nil {
 			return err
@@ -79,7 +90,6 @@ func (v View) eachRunOf(table string, visit func(Run), where string, arguments .
 		visit(run)
 		return nil
 	}
-	return v.eachRow(scan, "SELECT "+runColumns+", id FROM "+table+" WHERE "+where, arguments...)
 }
 
 // eachRow calls scan once for each row of a query's result.
@@ -88,8 +98,12 @@ func (v View) eachRow(scan func(*sql.Rows) error, query string, arguments ...any
 	if err != nil {
 		return err
 	}
-	defer rows.Close()
+	return scanAll(rows, scan)
+}
 
+// scanAll closes the rows.
+func scanAll(rows *sql.Rows, scan func(*sql.Rows) error) error {
+	defer rows.Close()
 	for rows.Next() {
 		if err := scan(rows); err != nil {
 			return err

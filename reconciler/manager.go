@@ -104,9 +104,8 @@ func cacheOptions() cache.Options {
 
 func indexClaims(ctx context.Context, indexer client.FieldIndexer) error {
 	fields := map[string]func(*v1alpha1.NodeClaim) string{
-		lifecycle.PodField:  func(claim *v1alpha1.NodeClaim) string { return string(claim.Spec.PodRef.UID) },
-		lifecycle.PoolField: func(claim *v1alpha1.NodeClaim) string { return claim.Spec.PoolRef },
-		lifecycle.KeyField:  func(claim *v1alpha1.NodeClaim) string { return string(claim.Key()) },
+		lifecycle.PodField: func(claim *v1alpha1.NodeClaim) string { return string(claim.Spec.PodRef.UID) },
+		lifecycle.KeyField: func(claim *v1alpha1.NodeClaim) string { return string(claim.Key()) },
 		lifecycle.KeyGenerationField: func(claim *v1alpha1.NodeClaim) string {
 			return ptr.Deref(claim.Spec.Agent, v1alpha1.AgentSpec{}).KeyGeneration
 		},

@@ -140,7 +140,7 @@ func newWiring(ctx context.Context, mgr manager.Manager, live client.Client, opt
 			Agent:  runtime.Agent{Provider: provider, Links: link.NewLinks(w.keys, options.Clock, timing.KeepAlive)},
 		}
 	}
-	w.pods, err = pods.NewCache(mgr, w.providerNames())
+	w.pods, err = pods.NewCache(ctx, mgr, w.providerNames())
 	if err != nil {
 		return nil, err
 	}

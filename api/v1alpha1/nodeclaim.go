@@ -8,11 +8,16 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
+// A write that changes a claim's phase is one of its status, which cannot change its spec. So the
+// rule below spares it the slow comparison. The spec and the status are atomic, as each has one
+// writer, and a list of who owns which field would be half of the object.
+
 // NodeClaim is one launch attempt: at most one instance, and one run in the
 // ledger. Only Nebula writes it, and does so before it calls the provider.
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:scope=Cluster,shortName=nc,categories=nebula
 // +kubebuilder:subresource:status
+// +kubebuilder:validation:XValidation:rule="has(self.status.phase) && has(oldSelf.status.phase) && self.status.phase != oldSelf.status.phase || self.spec == oldSelf.spec",message="a NodeClaim's spec is immutable",fieldPath=".spec"
 // +kubebuilder:selectablefield:JSONPath=`.spec.podRef.uid`
 // +kubebuilder:printcolumn:name="Namespace",type=string,JSONPath=`.spec.podRef.namespace`
 // +kubebuilder:printcolumn:name="Pod",type=string,JSONPath=`.spec.podRef.name`
@@ -30,7 +35,6 @@ type NodeClaim struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`
 
-	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="a NodeClaim's spec is immutable"
 	Spec NodeClaimSpec `json:"spec"`
 	// +kubebuilder:default={phase:Provisioning}
 	Status NodeClaimStatus `json:"status,omitempty"`
@@ -47,6 +51,7 @@ type PodRef struct {
 }
 
 // NodeClaimSpec is what was asked for, at which price, and who pays.
+// +structType=atomic
 type NodeClaimSpec struct {
 	PodRef  PodRef `json:"podRef"`
 	PoolRef string `json:"poolRef"`
@@ -153,6 +158,7 @@ type NodeClaimSpec struct {
 }
 
 // NodeClaimStatus says where the attempt stands, and what the provider has reported.
+// +structType=atomic
 type NodeClaimStatus struct {
 	// +listType=map
 	// +listMapKey=type

@@ -30,7 +30,7 @@ rules:
   verbs: [get, list, watch, patch, delete]
 - apiGroups: [""]
   resources: [pods/status]
-  verbs: [patch]
+  verbs: [update]
 # The manager reads what a Pod's env, volumes and imagePullSecrets name. It never lists these.
 - apiGroups: [""]
   resources: [secrets, configmaps]

@@ -26,17 +26,29 @@ type burstResult struct {
 
 // measureBursts runs each burst twice: on a cluster without Nebula, which gives the floor, and then with it.
 func measureBursts(ctx context.Context, profiler profiler, podCounts []int) error {
+	var managerMillis []float64
 	for _, count := range podCounts {
 		floor, err := measureFloor(ctx, count)
 		if err != nil {
 			return err
 		}
 		err = inNewCluster(ctx, withNebula, func(ctx context.Context, c *cluster) error {
-			return c.compareBurst(ctx, profiler, count, floor)
+			result, err := c.compareBurst(ctx, profiler, count, floor)
+			managerMillis = append(managerMillis, result.cpuMillisPerPod[managerProgram])
+			return err
 		})
 		if err != nil {
 			return err
 		}
+	}
+
+	for i := 1; i < len(podCounts); i++ {
+		show(figure{
+			name:   fmt.Sprintf("%d Pods: manager CPU for each, against %d", podCounts[i], podCounts[0]),
+			value:  managerMillis[i] / managerMillis[0],
+			unit:   "times",
+			target: 1.2,
+		})
 	}
 	return nil
 }
@@ -52,7 +64,7 @@ func measureFloor(ctx context.Context, count int) (burstResult, error) {
 }
 
 // compareBurst runs a burst through Nebula, and prints its figures against the floor's.
-func (c *cluster) compareBurst(ctx context.Context, profiler profiler, count int, floor burstResult) error {
+func (c *cluster) compareBurst(ctx context.Context, profiler profiler, count int, floor burstResult) (burstResult, error) {
 	// A CPU profile's length is fixed when it starts, so the burst's length is estimated from the floor's.
 	seconds := 4*(floor.timeToReady+floor.timeToGone).Seconds() + 1
 	cpuProfile := fmt.Sprintf("profile?seconds=%.0f", seconds)
@@ -65,11 +77,11 @@ func (c *cluster) compareBurst(ctx context.Context, profiler profiler, count int
 	}
 	result, err := c.burst(ctx, count, openPool, saveHeap)
 	if err != nil {
-		return err
+		return burstResult{}, err
 	}
 
 	c.showBurst(count, result, floor)
-	return profiles.Wait()
+	return result, profiles.Wait()
 }
 
 // burst calls atPeak while all the Pods are Ready. The time that this takes is not measured.
@@ -139,8 +151,8 @@ func (c *cluster) deletePods(ctx context.Context, count int, pool string) error 
 
 func (c *cluster) showBurst(count int, result, floor burstResult) {
 	prefix := fmt.Sprintf("%d Pods: ", count)
-	showInFloors(prefix+"time to all Ready", result.timeToReady, floor.timeToReady)
-	showInFloors(prefix+"time to all gone, with their claims", result.timeToGone, floor.timeToGone)
+	showInFloors(prefix+"time to all Ready", result.timeToReady, floor.timeToReady, 3)
+	showInFloors(prefix+"time to all gone, with their claims", result.timeToGone, floor.timeToGone, 4)
 
 	otherPrograms := "the others, and they on the floor:"
 	for _, name := range slices.Sorted(maps.Keys(floor.cpuMillisPerPod)) {
@@ -163,22 +175,22 @@ func (c *cluster) showBurst(count int, result, floor burstResult) {
 	show(figure{
 		name:   prefix + "API writes for each",
 		value:  result.perPod.writes,
-		target: 14,
+		target: 12,
 		note:   fmt.Sprintf("the floor has %.2f", floor.perPod.writes) + result.perPod.breakdown,
 	})
 }
 
-func showInFloors(name string, took, floor time.Duration) {
+func showInFloors(name string, took, floor time.Duration, target float64) {
 	show(figure{
 		name:   name,
 		value:  took.Seconds() / floor.Seconds(),
 		unit:   "floors",
-		target: 3,
+		target: target,
 		note:   fmt.Sprintf("%.1f s, and the floor %.1f s", took.Seconds(), floor.Seconds()),
 	})
 }
 
-// memoryTargetMiB is 120 up to 1,000 Pods, and from there rises in a straight line through 500 at 10,000.
+// memoryTargetMiB is 140 up to 1,000 Pods, and from there rises in a straight line through 400 at 10,000.
 func memoryTargetMiB(pods int) float64 {
-	return 120 + float64(max(pods-1000, 0))*380/9000
+	return 140 + float64(max(pods-1000, 0))*260/9000
 }

@@ -442,9 +442,7 @@ spec:
             - poolRef
             - provider
             type: object
-            x-kubernetes-validations:
-            - message: a NodeClaim's spec is immutable
-              rule: self == oldSelf
+            x-kubernetes-map-type: atomic
           status:
             default:
               phase: Provisioning
@@ -866,9 +864,15 @@ spec:
                   can mount those volumes.
                 type: string
             type: object
+            x-kubernetes-map-type: atomic
         required:
         - spec
         type: object
+        x-kubernetes-validations:
+        - fieldPath: .spec
+          message: a NodeClaim's spec is immutable
+          rule: has(self.status.phase) && has(oldSelf.status.phase) && self.status.phase
+            != oldSelf.status.phase || self.spec == oldSelf.spec
     selectableFields:
     - jsonPath: .spec.podRef.uid
     served: true

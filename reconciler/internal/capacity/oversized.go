@@ -123,5 +123,5 @@ func (r *rejecter) Reconcile(ctx context.Context, ref v1alpha1.PodRef) (reconcil
 	failed.Status.Phase = corev1.PodFailed
 	failed.Status.Reason = "OutOf" + string(excess.name)
 	failed.Status.Message = excess.message()
-	return reconcile.Result{}, kube.IgnoreStale(r.writer.PatchStatus(ctx, pod, failed))
+	return reconcile.Result{}, kube.IgnoreStale(r.writer.UpdateStatus(ctx, pod, failed))
 }

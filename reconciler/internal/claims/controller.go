@@ -113,10 +113,7 @@ func (c *Controller) instanceChanged(ctx context.Context, key types.UID, queue w
 
 // Reconcile makes a pass over each of a Pod's claims that has not ended.
 func (c *Controller) Reconcile(ctx context.Context, ref v1alpha1.PodRef) (reconcile.Result, error) {
-	claims, err := lifecycle.ClaimsOf(ctx, c.Store.Client, ref.UID)
-	if err != nil {
-		return reconcile.Result{}, err
-	}
+	claims := c.Pods.Claims(ref.UID)
 	var open []*v1alpha1.NodeClaim
 	for i := range claims {
 		if claim := &claims[i]; c.Handles(claim) && claim.Status.State != v1alpha1.StateEnded {

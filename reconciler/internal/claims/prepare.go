@@ -64,7 +64,7 @@ func (c *Controller) buildLaunch(ctx context.Context, claim *v1alpha1.NodeClaim)
 		return cloud.Launch{}, err
 	}
 
-	if err := c.checkPodWaits(ctx, claim, pod); err != nil {
+	if err := c.checkPodWaits(claim, pod); err != nil {
 		return cloud.Launch{}, err
 	}
 	policies, err := c.checkPolicies(ctx, claim)
@@ -105,7 +105,7 @@ func (c *Controller) buildLaunch(ctx context.Context, claim *v1alpha1.NodeClaim)
 }
 
 // checkPodWaits makes sure that this claim is the one attempt for the run that the Pod waits for.
-func (c *Controller) checkPodWaits(ctx context.Context, claim *v1alpha1.NodeClaim, pod *corev1.Pod) error {
+func (c *Controller) checkPodWaits(claim *v1alpha1.NodeClaim, pod *corev1.Pod) error {
 	const notWaiting = obstacle("the Pod no longer waits for an instance")
 	if pod == nil || !lifecycle.NeedsInstance(pod, claim, c.Clock.Now()) {
 		return notWaiting
@@ -113,11 +113,7 @@ func (c *Controller) checkPodWaits(ctx context.Context, claim *v1alpha1.NodeClai
 	if lifecycle.Bound(pod) && !isBoundFor(pod, claim) {
 		return obstacle("the Pod is bound to Node " + pod.Spec.NodeName)
 	}
-	all, err := lifecycle.ClaimsOf(ctx, c.Store.Client, pod.UID)
-	if err != nil {
-		return err
-	}
-	others := slices.DeleteFunc(all, func(other v1alpha1.NodeClaim) bool { return other.UID == claim.UID })
+	others := slices.DeleteFunc(c.Pods.Claims(pod.UID), func(other v1alpha1.NodeClaim) bool { return other.UID == claim.UID })
 	if !others.AllowAnother(pod) {
 		return obstacle("another NodeClaim is the Pod's current attempt")
 	}

@@ -56,9 +56,9 @@ func (r *Releaser) releases(claim *v1alpha1.NodeClaim) bool {
 
 // Reconcile takes each of a Pod's ended claims one step towards its removal.
 func (r *Releaser) Reconcile(ctx context.Context, ref v1alpha1.PodRef) (reconcile.Result, error) {
-	claims, err := lifecycle.ClaimsOf(ctx, r.Store.Client, ref.UID)
-	if err != nil || len(claims) == 0 {
-		return reconcile.Result{}, err
+	claims := r.Pods.Claims(ref.UID)
+	if len(claims) == 0 {
+		return reconcile.Result{}, nil
 	}
 	lookup, err := r.Pods.Get(ctx, ref)
 	if err != nil {

@@ -78,6 +78,8 @@ func (s Store) removeFinalizer(ctx context.Context, claim *v1alpha1.NodeClaim) e
 	if !controllerutil.RemoveFinalizer(freed, v1alpha1.TerminateFinalizer) {
 		return nil
 	}
+	// One empty entry tells the API server to stop tracking who owns which field, and the claim is about to go.
+	freed.ManagedFields = []metav1.ManagedFieldsEntry{{}}
 	if err := s.Client.Patch(ctx, freed, kube.GuardedPatch(metadataOf(claim))); err != nil {
 		return err
 	}

@@ -16,9 +16,8 @@ import (
 
 // The fields by which the manager's cache selects claims. The API server knows PodField too.
 const (
-	PodField  = "spec.podRef.uid"
-	PoolField = "spec.poolRef"
-	KeyField  = "key"
+	PodField = "spec.podRef.uid"
+	KeyField = "key"
 	// KeyGenerationField is empty for a claim with no agent.
 	KeyGenerationField = "spec.agent.keyGeneration"
 )
@@ -30,8 +29,13 @@ type Claims []v1alpha1.NodeClaim
 func ClaimsOf(ctx context.Context, reader client.Reader, pod types.UID) (Claims, error) {
 	var list v1alpha1.NodeClaimList
 	err := reader.List(ctx, &list, client.MatchingFields{PodField: string(pod)}, client.UnsafeDisableDeepCopy)
-	slices.SortFunc(list.Items, func(a, b v1alpha1.NodeClaim) int { return cmp.Compare(a.Spec.Attempt, b.Spec.Attempt) })
-	return list.Items, err
+	return InOrder(list.Items), err
+}
+
+// InOrder sorts one Pod's attempts in place.
+func InOrder(claims []v1alpha1.NodeClaim) Claims {
+	slices.SortFunc(claims, func(a, b v1alpha1.NodeClaim) int { return cmp.Compare(a.Spec.Attempt, b.Spec.Attempt) })
+	return claims
 }
 
 // Last returns the newest attempt, or nil.

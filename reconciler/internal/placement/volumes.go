@@ -157,5 +157,5 @@ func (c *Controller) showVolumes(ctx context.Context, pod *corev1.Pod, pending P
 	changed := pod.DeepCopy()
 	changed.Status.Conditions = slices.DeleteFunc(changed.Status.Conditions, func(other corev1.PodCondition) bool { return other.Type == wanted.Type })
 	changed.Status.Conditions = append(changed.Status.Conditions, wanted)
-	return kube.IgnoreStale(c.Writer.PatchStatus(ctx, pod, changed))
+	return kube.IgnoreStale(c.Writer.UpdateStatus(ctx, pod, changed))
 }

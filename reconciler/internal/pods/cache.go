@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	utilcache "k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/apimachinery/pkg/util/sets"
+	toolscache "k8s.io/client-go/tools/cache"
 	"k8s.io/utils/lru"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -27,11 +28,13 @@ type Cache struct {
 	// The API server gives a watch on one Node a buffer of ten events, so such a watch could not carry them all.
 	caches []cache.Cache
 	nodes  sets.Set[string]
-	claims client.Reader
+	claims toolscache.Indexer
 	live   client.Reader
 	// gone has the Pods that the API server has just said are gone.
-	gone    *utilcache.LRUExpireCache
-	rewinds rewinds
+	gone *utilcache.LRUExpireCache
+	// finished has the UIDs that were given to NoteFinished.
+	finished *lru.Cache
+	rewinds  rewinds
 	// removed has the claims that were given to KeepRemoved, by their Pod's UID.
 	removed *lru.Cache
 }
@@ -42,15 +45,20 @@ func OptedIn() cache.ByObject {
 }
 
 // NewCache adds a cache for each provider's Node to the manager.
-func NewCache(mgr manager.Manager, providers []string) (*Cache, error) {
+func NewCache(ctx context.Context, mgr manager.Manager, providers []string) (*Cache, error) {
+	claims, err := indexClaims(ctx, mgr.GetCache())
+	if err != nil {
+		return nil, err
+	}
 	c := &Cache{
-		caches:  []cache.Cache{mgr.GetCache()},
-		nodes:   sets.New[string](),
-		claims:  mgr.GetClient(),
-		live:    mgr.GetAPIReader(),
-		gone:    utilcache.NewLRUExpireCache(4096),
-		rewinds: newRewinds(),
-		removed: lru.New(rememberedPods),
+		caches:   []cache.Cache{mgr.GetCache()},
+		nodes:    sets.New[string](),
+		claims:   claims,
+		live:     mgr.GetAPIReader(),
+		gone:     utilcache.NewLRUExpireCache(4096),
+		finished: lru.New(rememberedPods),
+		rewinds:  newRewinds(),
+		removed:  lru.New(rememberedPods),
 	}
 	for _, provider := range providers {
 		node := v1alpha1.NodeName(provider)
@@ -136,11 +144,17 @@ type Lookup struct {
 	Unwatched bool
 }
 
-// Get takes a Pod for gone only if the API server says so.
+// NoteFinished is for a deleted Pod that has ended, and that has no finalizer. Once it has left the cache, nobody need ask whether it is gone.
+func (c *Cache) NoteFinished(pod types.UID) { c.finished.Add(pod, nil) }
+
+// Get takes a Pod for gone only if the API server says so, or if it was finished.
 func (c *Cache) Get(ctx context.Context, ref v1alpha1.PodRef) (Lookup, error) {
 	pod, err := c.Cached(ctx, ref)
 	if pod != nil || err != nil {
 		return Lookup{Pod: pod}, err
+	}
+	if _, finished := c.finished.Get(ref.UID); finished {
+		return Lookup{}, nil
 	}
 	pod, err = c.Live(ctx, ref)
 	return Lookup{Pod: pod, Unwatched: pod != nil}, err
@@ -148,10 +162,7 @@ func (c *Cache) Get(ctx context.Context, ref v1alpha1.PodRef) (Lookup, error) {
 
 // WithClaims returns a Pod and its claims.
 func (c *Cache) WithClaims(ctx context.Context, ref v1alpha1.PodRef) (Lookup, lifecycle.Claims, error) {
-	claims, err := lifecycle.ClaimsOf(ctx, c.claims, ref.UID)
-	if err != nil {
-		return Lookup{}, nil, err
-	}
+	claims := c.Claims(ref.UID)
 	earlier := c.rewinds.latestVersion(ref.UID)
 	lookup, err := c.getFor(ctx, ref, claims)
 	if lookup.Pod != nil && !lookup.Unwatched {

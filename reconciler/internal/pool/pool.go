@@ -27,7 +27,6 @@ import (
 	"github.com/nebula-gitops/nebula/providers"
 	"github.com/nebula-gitops/nebula/reconciler/internal/budget"
 	"github.com/nebula-gitops/nebula/reconciler/internal/failover"
-	"github.com/nebula-gitops/nebula/reconciler/internal/lifecycle"
 	"github.com/nebula-gitops/nebula/reconciler/internal/quota"
 	"github.com/nebula-gitops/nebula/reconciler/internal/watch"
 )
@@ -106,10 +105,6 @@ func (c *Controller) Reconcile(ctx context.Context, request reconcile.Request) (
 		// The quota controller's next check starts another pass.
 		return reconcile.Result{}, nil
 	}
-	placed, err := c.placed(ctx, pool.Name)
-	if err != nil {
-		return reconcile.Result{}, err
-	}
 	prices, err := c.Catalog.Get(ctx)
 	if err != nil {
 		return reconcile.Result{}, err
@@ -120,7 +115,7 @@ func (c *Controller) Reconcile(ctx context.Context, request reconcile.Request) (
 	pool.Status.ObservedGeneration = pool.Generation
 	pool.Status.Revision = pool.Annotations[v1alpha1.RevisionAnnotation]
 	pool.Status.Blocked = blocks
-	pool.Status.Placed = placed
+	pool.Status.Placed = c.Quota.Placed(pool.Name)
 	showSpend(&pool, spend)
 	c.showReadiness(&pool, prices, spend)
 	c.Metrics.Show(pool.Name, spend)
@@ -144,19 +139,4 @@ func showSpend(pool *v1alpha1.NodePool, spend quota.BudgetStatus) {
 		status.SpentUSD = spend.Spent.Round(2)
 	}
 	budget.ShowLow(pool, spend)
-}
-
-// placed counts the pool's running instances by provider.
-func (c *Controller) placed(ctx context.Context, pool string) (map[string]int32, error) {
-	var claims v1alpha1.NodeClaimList
-	if err := c.Client.List(ctx, &claims, client.MatchingFields{lifecycle.PoolField: pool}, client.UnsafeDisableDeepCopy); err != nil {
-		return nil, err
-	}
-	placed := map[string]int32{}
-	for i := range claims.Items {
-		if claim := &claims.Items[i]; claim.Status.Phase == v1alpha1.Bound {
-			placed[claim.Spec.Provider]++
-		}
-	}
-	return placed, nil
 }

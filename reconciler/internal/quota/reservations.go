@@ -29,6 +29,7 @@ type reservations struct {
 	byPod map[types.UID][]string
 	// byVolume has the holds on each volume, by the claim's name.
 	byVolume map[holdKey]map[string]Hold
+	placed   placedCounts
 	// orphans has each provider's instances that have no claim, by the key of their run.
 	orphans map[string]map[types.UID]reservation
 }
@@ -41,6 +42,8 @@ type reservation struct {
 	approved catalog.Rate
 	pod      v1alpha1.PodRef
 	holds    map[holdKey]Hold
+	// placedAt is the provider, while the claim is in the phase Bound.
+	placedAt string
 	// key is empty until the cache has shown the claim.
 	key types.UID
 	// created is false until the claim is known to exist.
@@ -56,6 +59,7 @@ func newReservations() *reservations {
 		unseenSince: map[string]time.Time{},
 		byPod:       map[types.UID][]string{},
 		byVolume:    map[holdKey]map[string]Hold{},
+		placed:      placedCounts{},
 		orphans:     map[string]map[types.UID]reservation{},
 	}
 }
@@ -66,6 +70,7 @@ func (r *reservations) put(claim string, reserved reservation) {
 	r.putHolds(reserved.holds)
 	r.byPod[reserved.pod.UID] = append(r.byPod[reserved.pod.UID], claim)
 	r.byOwner.add(reserved.owner, reserved.usage)
+	r.placed.add(reserved, 1)
 }
 
 func (r *reservations) remove(claim string) {
@@ -74,6 +79,7 @@ func (r *reservations) remove(claim string) {
 		return
 	}
 	r.byOwner.subtract(old.owner, old.usage)
+	r.placed.add(old, -1)
 	r.removeHolds(old.holds)
 	delete(r.byClaim, claim)
 	delete(r.unseenSince, claim)
@@ -97,6 +103,7 @@ func (r *reservations) observe(claim *v1alpha1.NodeClaim) {
 		approved: approved,
 		pod:      claim.Spec.PodRef,
 		holds:    holdsOf(claim.Name, claim.Spec.PodRef, claim.Spec.Volumes...),
+		placedAt: placedAt(claim),
 		key:      claim.Key(),
 		created:  true,
 	})

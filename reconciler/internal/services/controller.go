@@ -84,15 +84,11 @@ func (c *Controller) Reconcile(ctx context.Context, ref v1alpha1.PodRef) (reconc
 	if pod == nil || !lifecycle.Confined(pod) || lifecycle.Terminal(pod) || pod.DeletionTimestamp != nil {
 		return reconcile.Result{}, err
 	}
-	claims, err := lifecycle.ClaimsOf(ctx, c.Client, ref.UID)
-	if err != nil {
-		return reconcile.Result{}, err
-	}
 
 	var wait time.Duration
 	for i := range services.Items {
 		if service := &services.Items[i]; selects(service, pod) {
-			wait = waits.Soonest(wait, c.check(service, pod, claims.Current(pod)))
+			wait = waits.Soonest(wait, c.check(service, pod, c.Pods.Claims(ref.UID).Current(pod)))
 		}
 	}
 	return reconcile.Result{RequeueAfter: wait}, nil

@@ -106,12 +106,18 @@ func (c *StatusController) update(ctx context.Context, before *corev1.Pod, claim
 
 	at := moment{now: c.Clock.Now(), managerStarted: c.ManagerStarted, bindTimeout: c.BindTimeout}
 	pod, wait := project(before, claims, c.Relays.Of(ctx, claims.Current(before)), at)
+	over := lifecycle.Bound(pod) && lifecycle.Terminal(pod) && claims.AllEnded()
+	if over && awaitsRemoval(pod) && len(pod.Finalizers) == 0 {
+		// No finalizer keeps the Pod for anyone to read its last status, so that is not written.
+		c.Pods.NoteFinished(pod.UID)
+		return 0, c.Writer.Remove(ctx, pod)
+	}
 	if lifecycle.Terminal(pod) && !lifecycle.Terminal(before) {
 		// The cost goes along with the result, so it takes no write of its own.
 		lifecycle.AnnotateCost(pod, claims, at.now)
 	}
 	if !equality.Semantic.DeepEqual(before.Status, pod.Status) || !maps.Equal(before.Annotations, pod.Annotations) {
-		if err := c.Writer.PatchStatus(ctx, before, pod); err != nil {
+		if err := c.Writer.UpdateStatus(ctx, before, pod); err != nil {
 			return 0, err
 		}
 		c.report(before, pod, claims)
@@ -121,7 +127,7 @@ func (c *StatusController) update(ctx context.Context, before *corev1.Pod, claim
 		// The claim of the restart may have been removed by force, and no event will tell of its end.
 		return waits.Soonest(wait, machineRecheck), nil
 	}
-	if !lifecycle.Bound(pod) || !lifecycle.Terminal(pod) || !claims.AllEnded() {
+	if !over {
 		return wait, nil
 	}
 	return c.finishDeletion(ctx, pod)
@@ -135,7 +141,7 @@ func (c *StatusController) withdrawAddress(ctx context.Context, before *corev1.P
 	status := podStatus{pod: before.DeepCopy(), stored: before, now: c.Clock.Now()}
 	status.showAddresses(nil)
 	status.setCondition(corev1.PodReady, corev1.ConditionFalse, v1alpha1.RelayNotReadyReason, "the Pod's NodeClaim was removed")
-	return c.Writer.PatchStatus(ctx, before, status.pod)
+	return c.Writer.UpdateStatus(ctx, before, status.pod)
 }
 
 // finishDeletion removes an ended Pod that has been deleted, or returns the time until it will.
@@ -143,7 +149,7 @@ func (c *StatusController) finishDeletion(ctx context.Context, pod *corev1.Pod) 
 	if pod.DeletionTimestamp == nil {
 		return 0, nil
 	}
-	if ptr.Deref(pod.DeletionGracePeriodSeconds, 0) > 0 {
+	if awaitsRemoval(pod) {
 		return 0, c.Writer.Remove(ctx, pod)
 	}
 	if len(pod.Finalizers) > 0 {
@@ -155,6 +161,11 @@ func (c *StatusController) finishDeletion(ctx context.Context, pod *corev1.Pod) 
 		return rest, nil
 	}
 	return 0, c.Writer.Remove(ctx, pod)
+}
+
+// awaitsRemoval reports whether the Pod was deleted with a grace period, which only its kubelet can end.
+func awaitsRemoval(pod *corev1.Pod) bool {
+	return pod.DeletionTimestamp != nil && ptr.Deref(pod.DeletionGracePeriodSeconds, 0) > 0
 }
 
 func (c *StatusController) report(before, pod *corev1.Pod, claims lifecycle.Claims) {

@@ -6,8 +6,8 @@ import (
 
 	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
@@ -39,18 +39,16 @@ type PodController struct {
 
 // Builder begins the controller. The caller may add sources of its own.
 func (p PodController) Builder(mgr manager.Manager) *builder.TypedBuilder[v1alpha1.PodRef] {
-	claims := mgr.GetClient()
-	claimChanged := func(ctx context.Context, change ClaimEvent, queue PodQueue) {
-		if p.wokenByClaim(ctx, claims, change.Claim) {
+	claimChanged := func(_ context.Context, change ClaimEvent, queue PodQueue) {
+		if p.wokenByClaim(change.Claim) {
 			queue.Add(change.Claim.Spec.PodRef)
 		}
 	}
-	podChanged := func(ctx context.Context, pod *corev1.Pod) []v1alpha1.PodRef {
-		ref := lifecycle.RefOf(pod)
-		if !p.wokenByPod(ctx, claims, ref) {
+	podChanged := func(_ context.Context, pod *corev1.Pod) []v1alpha1.PodRef {
+		if !p.wokenByPod(pod.UID) {
 			return nil
 		}
-		return []v1alpha1.PodRef{ref}
+		return []v1alpha1.PodRef{lifecycle.RefOf(pod)}
 	}
 
 	b := builder.TypedControllerManagedBy[v1alpha1.PodRef](mgr).
@@ -67,26 +65,16 @@ func (p PodController) Builder(mgr manager.Manager) *builder.TypedBuilder[v1alph
 	return b
 }
 
-func (p PodController) wokenByClaim(ctx context.Context, claims client.Reader, claim *v1alpha1.NodeClaim) bool {
+func (p PodController) wokenByClaim(claim *v1alpha1.NodeClaim) bool {
 	if p.Only == nil || p.Only(claim) {
 		return true
 	}
 	// A later attempt is news for the earlier ones too.
-	return claim.Spec.Attempt > 1 && p.wokenByPod(ctx, claims, claim.Spec.PodRef)
+	return claim.Spec.Attempt > 1 && p.wokenByPod(claim.Spec.PodRef.UID)
 }
 
-func (p PodController) wokenByPod(ctx context.Context, reader client.Reader, pod v1alpha1.PodRef) bool {
-	if p.Only == nil {
-		return true
-	}
-	// A read of the cache fails only at shutdown.
-	claims, _ := lifecycle.ClaimsOf(ctx, reader, pod.UID)
-	for i := range claims {
-		if p.Only(&claims[i]) {
-			return true
-		}
-	}
-	return false
+func (p PodController) wokenByPod(pod types.UID) bool {
+	return p.Only == nil || p.Pods.HasClaim(pod, p.Only)
 }
 
 func podLogger(logger logr.Logger) func(*v1alpha1.PodRef) logr.Logger {
