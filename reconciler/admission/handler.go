@@ -45,6 +45,8 @@ func (c *Cluster) mutatePod(ctx context.Context, request admission.Request) admi
 		return admission.Allowed("")
 	}
 	pod.Namespace = request.Namespace
+	// These would only make the comparison slower.
+	pod.ManagedFields = nil
 	// The patch is made between two encodings of ours, so it leaves alone the fields of a newer Kubernetes. A Pod always has one.
 	before, _ := json.Marshal(pod)
 

@@ -76,10 +76,7 @@ func (c *Controller) countClaimsOnce(ctx context.Context) error {
 	}
 	for i := range claims.Items {
 		claim := &claims.Items[i]
-		pod, err := c.Pods.Cached(ctx, claim.Spec.PodRef)
-		if err != nil {
-			return err
-		}
+		pod := c.Pods.Cached(claim.Spec.PodRef)
 		if pod == nil || lifecycle.Bound(pod) || !leadsToBinding(claim) {
 			continue
 		}

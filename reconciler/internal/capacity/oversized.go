@@ -111,9 +111,9 @@ func (r *rejecter) setupWithManager(mgr manager.Manager, recheck time.Duration) 
 
 // Reconcile fails one Pod, with the reason that a kubelet would give.
 func (r *rejecter) Reconcile(ctx context.Context, ref v1alpha1.PodRef) (reconcile.Result, error) {
-	pod, err := r.pods.Cached(ctx, ref)
-	if pod == nil || err != nil {
-		return reconcile.Result{}, err
+	pod := r.pods.Cached(ref)
+	if pod == nil {
+		return reconcile.Result{}, nil
 	}
 	excess := r.limits.toReject(pod)
 	if excess == nil {

@@ -19,11 +19,8 @@ func (s *Sweeper) withoutAdoptable(ctx context.Context, instances []providers.In
 	if len(instances) == 0 {
 		return nil, nil
 	}
-	pods, err := s.Pods.All(ctx)
-	if err != nil {
-		return nil, err
-	}
 
+	pods := s.Pods.All()
 	var rest []providers.Instance
 	for _, instance := range instances {
 		if owners.Has(instance.Claim) {

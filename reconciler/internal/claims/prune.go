@@ -44,10 +44,6 @@ func (p *Pruner) prune(ctx context.Context) error {
 	}
 	p.LastSeen.Prune(claims.Has)
 
-	existing, err := p.Pods.All(ctx)
-	if err != nil {
-		return err
-	}
 	// A tail that was saved just now may be of a Pod that the cache has yet to show.
-	return p.Tails.Prune(sets.KeySet(existing), p.Clock.Now().Add(-p.Interval))
+	return p.Tails.Prune(sets.KeySet(p.Pods.All()), p.Clock.Now().Add(-p.Interval))
 }

@@ -33,7 +33,7 @@ func (c *Controller) SetupWithManager(mgr manager.Manager) error {
 	wakeOnNews := func(_ context.Context, _ struct{}, queue watch.PodQueue) { c.wakeAll(queue) }
 	wakeOne := func(_ context.Context, pod v1alpha1.PodRef, queue watch.PodQueue) { queue.Add(pod) }
 
-	pods := watch.PodController{Name: "placement", Pods: c.Pods, Recheck: c.Recheck}.Builder(mgr)
+	pods := watch.PodController{Name: "placement", Pods: c.Pods, Recheck: c.Recheck, OnlyPods: mayWait}.Builder(mgr)
 	return volumes.WakePods(pods, c.Client).
 		Watches(&storagev1.StorageClass{}, wakeAll).
 		Watches(&v1alpha1.NodePool{}, wakeAll, builder.WithPredicates(watch.PolicyChanged())).
@@ -47,6 +47,11 @@ func (c *Controller) SetupWithManager(mgr manager.Manager) error {
 		WatchesRawSource(c.Quota.Turns()).
 		WatchesRawSource(c.Relays.Changes()).
 		Complete(c)
+}
+
+// mayWait leaves out the Pods that have their instance.
+func mayWait(_ context.Context, pod *corev1.Pod) bool {
+	return lifecycle.Gated(pod) || lifecycle.AwaitsInstance(pod)
 }
 
 // wakeAll paces the Pods. The first of each queue is woken at once all the same, and wakes the next if it can go.

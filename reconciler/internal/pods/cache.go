@@ -28,6 +28,8 @@ type Cache struct {
 	// The API server gives a watch on one Node a buffer of ten events, so such a watch could not carry them all.
 	caches []cache.Cache
 	nodes  sets.Set[string]
+	// pods has the store of each of those caches.
+	pods   []toolscache.Indexer
 	claims toolscache.Indexer
 	live   client.Reader
 	// gone has the Pods that the API server has just said are gone.
@@ -69,6 +71,13 @@ func NewCache(ctx context.Context, mgr manager.Manager, providers []string) (*Ca
 		c.nodes.Insert(node)
 		c.caches = append(c.caches, others)
 	}
+	for _, informers := range c.caches {
+		index, err := indexOf(ctx, informers, &corev1.Pod{})
+		if err != nil {
+			return nil, err
+		}
+		c.pods = append(c.pods, index)
+	}
 	return c, nil
 }
 
@@ -105,35 +114,22 @@ func (c earlyCache) GetCache() cache.Cache { return c.Cache }
 // Informers returns the caches whose events a controller of Pods must watch.
 func (c *Cache) Informers() []cache.Cache { return c.caches }
 
-// Cached returns the Pod, or nil if no cache has it. That does not mean that the Pod is gone.
-func (c *Cache) Cached(ctx context.Context, ref v1alpha1.PodRef) (*corev1.Pod, error) {
-	for _, reader := range c.caches {
-		pod, err := read(ctx, reader, ref)
-		if err != nil {
-			return nil, err
-		}
-		if pod != nil && c.concerns(pod) {
-			return pod, nil
-		}
-	}
-	return nil, nil
-}
-
-// concerns leaves out a Pod that was given the label on a real Node.
-func (c *Cache) concerns(pod *corev1.Pod) bool {
-	return !lifecycle.Bound(pod) || c.nodes.Has(pod.Spec.NodeName)
-}
-
 // Live returns the Pod as the API server has it, or nil if it is gone.
 func (c *Cache) Live(ctx context.Context, ref v1alpha1.PodRef) (*corev1.Pod, error) {
 	if _, gone := c.gone.Get(ref.UID); gone {
 		return nil, nil
 	}
-	pod, err := read(ctx, c.live, ref)
-	if pod == nil && err == nil {
-		c.gone.Add(ref.UID, nil, Memory)
+	var pod corev1.Pod
+	err := c.live.Get(ctx, client.ObjectKey{Namespace: ref.Namespace, Name: ref.Name}, &pod)
+	if client.IgnoreNotFound(err) != nil {
+		return nil, err
 	}
-	return pod, err
+	if pod.UID != ref.UID {
+		// There is no such Pod, or only a later one of its name.
+		c.gone.Add(ref.UID, nil, Memory)
+		return nil, nil
+	}
+	return &pod, nil
 }
 
 // Lookup is a Pod as one pass of a controller sees it.
@@ -149,14 +145,13 @@ func (c *Cache) NoteFinished(pod types.UID) { c.finished.Add(pod, nil) }
 
 // Get takes a Pod for gone only if the API server says so, or if it was finished.
 func (c *Cache) Get(ctx context.Context, ref v1alpha1.PodRef) (Lookup, error) {
-	pod, err := c.Cached(ctx, ref)
-	if pod != nil || err != nil {
-		return Lookup{Pod: pod}, err
+	if pod := c.Cached(ref); pod != nil {
+		return Lookup{Pod: pod}, nil
 	}
 	if _, finished := c.finished.Get(ref.UID); finished {
 		return Lookup{}, nil
 	}
-	pod, err = c.Live(ctx, ref)
+	pod, err := c.Live(ctx, ref)
 	return Lookup{Pod: pod, Unwatched: pod != nil}, err
 }
 
@@ -181,31 +176,5 @@ func (c *Cache) getFor(ctx context.Context, ref v1alpha1.PodRef, claims lifecycl
 	if len(claims) > 0 && claims.Last().Status.Reason != v1alpha1.ReasonPodDeleted {
 		return c.Get(ctx, ref)
 	}
-	pod, err := c.Cached(ctx, ref)
-	return Lookup{Pod: pod}, err
-}
-
-// All returns the cached Pods by UID.
-func (c *Cache) All(ctx context.Context) (map[types.UID]*corev1.Pod, error) {
-	all := map[types.UID]*corev1.Pod{}
-	for _, reader := range c.caches {
-		var list corev1.PodList
-		if err := reader.List(ctx, &list, client.UnsafeDisableDeepCopy); err != nil {
-			return nil, err
-		}
-		for i := range list.Items {
-			all[list.Items[i].UID] = &list.Items[i]
-		}
-	}
-	return all, nil
-}
-
-// read returns nil if there is no such Pod, or only a later one of its name.
-func read(ctx context.Context, reader client.Reader, ref v1alpha1.PodRef) (*corev1.Pod, error) {
-	var pod corev1.Pod
-	err := reader.Get(ctx, client.ObjectKey{Namespace: ref.Namespace, Name: ref.Name}, &pod, client.UnsafeDisableDeepCopy)
-	if err != nil || pod.UID != ref.UID {
-		return nil, client.IgnoreNotFound(err)
-	}
-	return &pod, nil
+	return Lookup{Pod: c.Cached(ref)}, nil
 }

@@ -3,6 +3,7 @@ package services
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -57,7 +58,7 @@ type warning struct {
 // SetupWithManager adds the controller to the manager.
 func (c *Controller) SetupWithManager(mgr manager.Manager) error {
 	c.told = cache.NewLRUExpireCacheWithClock(rememberedWarnings, c.Clock)
-	return watch.PodController{Name: "services", Pods: c.Pods, Recheck: c.Recheck}.Builder(mgr).
+	return watch.PodController{Name: "services", Pods: c.Pods, Recheck: c.Recheck, OnlyPods: c.isSelected}.Builder(mgr).
 		Watches(&corev1.Service{}, handler.TypedEnqueueRequestsFromMapFunc(c.podsOf)).
 		Complete(c)
 }
@@ -74,22 +75,27 @@ func (c *Controller) podsOf(ctx context.Context, object client.Object) []v1alpha
 	return selected
 }
 
-// Reconcile holds one Pod against each Service of its namespace.
-func (c *Controller) Reconcile(ctx context.Context, ref v1alpha1.PodRef) (reconcile.Result, error) {
-	var services corev1.ServiceList
-	if err := c.Client.List(ctx, &services, client.InNamespace(ref.Namespace), client.UnsafeDisableDeepCopy); err != nil || len(services.Items) == 0 {
-		return reconcile.Result{}, err
-	}
-	pod, err := c.Pods.Cached(ctx, ref)
-	if pod == nil || !lifecycle.Confined(pod) || lifecycle.Terminal(pod) || pod.DeletionTimestamp != nil {
-		return reconcile.Result{}, err
-	}
+func (c *Controller) isSelected(ctx context.Context, pod *corev1.Pod) bool {
+	return len(c.servicesOf(ctx, pod)) > 0
+}
 
+// servicesOf returns the Services that select a Pod. It has none for a Pod that is not Nebula's, or that is over.
+func (c *Controller) servicesOf(ctx context.Context, pod *corev1.Pod) []corev1.Service {
+	if pod == nil || !lifecycle.Confined(pod) || lifecycle.Terminal(pod) || pod.DeletionTimestamp != nil {
+		return nil
+	}
+	var services corev1.ServiceList
+	// A read of the cache fails only at shutdown.
+	_ = c.Client.List(ctx, &services, client.InNamespace(pod.Namespace), client.UnsafeDisableDeepCopy)
+	return slices.DeleteFunc(services.Items, func(service corev1.Service) bool { return !selects(&service, pod) })
+}
+
+// Reconcile holds one Pod against each Service that selects it.
+func (c *Controller) Reconcile(ctx context.Context, ref v1alpha1.PodRef) (reconcile.Result, error) {
+	pod := c.Pods.Cached(ref)
 	var wait time.Duration
-	for i := range services.Items {
-		if service := &services.Items[i]; selects(service, pod) {
-			wait = waits.Soonest(wait, c.check(service, pod, c.Pods.Claims(ref.UID).Current(pod)))
-		}
+	for _, service := range c.servicesOf(ctx, pod) {
+		wait = waits.Soonest(wait, c.check(&service, pod, c.Pods.Claims(ref.UID).Current(pod)))
 	}
 	return reconcile.Result{RequeueAfter: wait}, nil
 }

@@ -35,17 +35,21 @@ type PodController struct {
 	Recheck time.Duration
 	// Only may be nil. If it is set, a Pod wakes the controller only if one of its claims passes it.
 	Only func(*v1alpha1.NodeClaim) bool
+	// OnlyPods may be nil. If it is set, a cached Pod and its claims wake the controller only while the Pod passes it, and as it ceases to.
+	OnlyPods func(context.Context, *corev1.Pod) bool
 }
 
 // Builder begins the controller. The caller may add sources of its own.
 func (p PodController) Builder(mgr manager.Manager) *builder.TypedBuilder[v1alpha1.PodRef] {
-	claimChanged := func(_ context.Context, change ClaimEvent, queue PodQueue) {
-		if p.wokenByClaim(change.Claim) {
-			queue.Add(change.Claim.Spec.PodRef)
+	claimChanged := func(ctx context.Context, change ClaimEvent, queue PodQueue) {
+		ref := change.Claim.Spec.PodRef
+		if p.wokenByClaim(change.Claim) && p.passes(ctx, p.Pods.Cached(ref)) {
+			queue.Add(ref)
 		}
 	}
-	podChanged := func(_ context.Context, pod *corev1.Pod) []v1alpha1.PodRef {
-		if !p.wokenByPod(pod.UID) {
+	// For an update, this is called with both versions.
+	podChanged := func(ctx context.Context, pod *corev1.Pod) []v1alpha1.PodRef {
+		if !p.wokenByPod(pod.UID) || !p.passes(ctx, pod) {
 			return nil
 		}
 		return []v1alpha1.PodRef{lifecycle.RefOf(pod)}
@@ -75,6 +79,11 @@ func (p PodController) wokenByClaim(claim *v1alpha1.NodeClaim) bool {
 
 func (p PodController) wokenByPod(pod types.UID) bool {
 	return p.Only == nil || p.Pods.HasClaim(pod, p.Only)
+}
+
+// passes takes nil for a Pod that no cache has.
+func (p PodController) passes(ctx context.Context, pod *corev1.Pod) bool {
+	return p.OnlyPods == nil || pod == nil || p.OnlyPods(ctx, pod)
 }
 
 func podLogger(logger logr.Logger) func(*v1alpha1.PodRef) logr.Logger {
