@@ -14,8 +14,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-
-	"k8s.io/apimachinery/pkg/util/sets"
 )
 
 //go:embed cards/*.csv cards/extras/*.csv
@@ -117,25 +115,4 @@ func New(overrides ...File) *Catalog {
 // Fault says why a provider's prices are unknown. It is nil if they are known.
 func (c *Catalog) Fault(provider string) error {
 	return c.faults[provider]
-}
-
-// card is one provider's rate card.
-type card struct {
-	rows []row
-	// types maps the typeKey of each accelerator name and alias to the one that its rows have.
-	types map[string]string
-	// machineGPUs has the GPUs of each machine that is sold whole, by its ID in lower case.
-	machineGPUs map[string]int
-	// regions has each region and geography that a row names.
-	regions sets.Set[string]
-}
-
-// sellsMachines reports whether the card has only named machines, priced whole, as EC2's has.
-func (c card) sellsMachines() bool {
-	for i := range c.rows {
-		if !c.rows[i].meter.isExtra() && c.rows[i].missingMachineColumn() != "" {
-			return false
-		}
-	}
-	return len(c.rows) > 0
 }

@@ -32,7 +32,7 @@ func (c card) gpusBought(r row, shape Shape) int {
 
 // countMachineGPUs builds card.machineGPUs.
 func (c card) countMachineGPUs() map[string]int {
-	if !c.sellsMachines() {
+	if !c.sellsMachines {
 		// Elsewhere an ID names a type of GPU, of which an instance can have any number.
 		return nil
 	}

@@ -69,25 +69,25 @@ func (c *Catalog) ListingOf(bought Machine) (Listing, bool) {
 
 // rowOf returns the most specific row for a machine: first by its region, and then by its number of GPUs.
 func (c card) rowOf(bought Machine) (row, bool) {
-	var best row
-	bestScore := -1
-	for _, r := range c.rows {
-		sameGPUs := r.accelerator == c.types[typeKey(bought.Accelerator)] && (r.gpus == perGPU || r.gpus == bought.GPUs)
-		sameID := r.gpus == perGPU || strings.EqualFold(r.acceleratorID, bought.AcceleratorID)
-		if r.meter != machine || !sameGPUs || !sameID || r.capacityType != bought.CapacityType || !Within(bought.Region, r.region) {
-			continue
+	accelerator := c.types[typeKey(bought.Accelerator)]
+	for area := range areasAround(bought.Region) {
+		var byTheGPU *row
+		for _, r := range c.metered[meterInArea{meter: machine, area: area}] {
+			if r.accelerator != accelerator || r.capacityType != bought.CapacityType {
+				continue
+			}
+			if r.gpus == bought.GPUs && strings.EqualFold(r.acceleratorID, bought.AcceleratorID) {
+				return *r, true
+			}
+			if r.gpus == perGPU {
+				byTheGPU = cmp.Or(byTheGPU, r)
+			}
 		}
-
-		score := 2 * len(r.region)
-		if r.gpus != perGPU {
-			score++
-		}
-		if score > bestScore {
-			best = r
-			bestScore = score
+		if byTheGPU != nil {
+			return *byTheGPU, true
 		}
 	}
-	return best, bestScore >= 0
+	return row{}, false
 }
 
 // WithRate returns the file with an item at another rate. It marks the row as negotiated,

@@ -85,7 +85,13 @@ func (o Offer) Source() string {
 	return strings.Join(sources, "; ")
 }
 
-// SameMarket reports whether two offers have the same region and capacity type.
-func (o Offer) SameMarket(other Offer) bool {
-	return o.CapacityType == other.CapacityType && o.Region == other.Region
+// Market is where and how a provider sells.
+type Market struct {
+	Region       string
+	CapacityType v1alpha1.CapacityType
+}
+
+// Market returns the offer's region and capacity type.
+func (o Offer) Market() Market {
+	return Market{Region: o.Region, CapacityType: o.CapacityType}
 }

@@ -5,17 +5,19 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 )
 
 // merge is the work of applying one file of overrides to a card.
 type merge struct {
 	base   card
-	result card
+	rows   []row
 	faults []error
 
-	// baseRows has the indexes of the base's rows. Its keys have no ID, as an override need not give one.
+	// baseRows has the indexes of the base's rows, under each key that an override may name them by.
 	baseRows map[rowKey][]int
+	// baseKinds has the same under keys with no market, and templates what templateFor has chosen from those.
+	baseKinds map[rowKey][]int
+	templates map[rowKey]*row
 	// pricedOnLine has the line of the file that priced each identity.
 	pricedOnLine map[rowKey]int
 	// pricedEverywhere has the machines that the file added with no region.
@@ -26,11 +28,12 @@ type merge struct {
 // the rows that it matches, or is added if it matches none.
 func (c card) withOverrides(file File) (card, error) {
 	overrides, parseErr := parseRows(file)
+	types := acceleratorTypes(slices.Concat(c.rows, overrides))
 
-	m := newMerge(c, overrides)
+	m := newMerge(c)
 	for _, override := range overrides {
 		override.source = file.Source
-		override.accelerator = m.result.types[override.accelerator]
+		override.accelerator = types[override.accelerator]
 
 		written := m.replace(override)
 		if len(written) == 0 {
@@ -39,46 +42,39 @@ func (c card) withOverrides(file File) (card, error) {
 		m.checkDuplicates(written)
 	}
 	m.dropSupersededRegions()
-	m.result.machineGPUs = m.result.countMachineGPUs()
-	m.result.regions = m.result.namedRegions()
-
-	return m.result, errors.Join(parseErr, errors.Join(m.faults...))
+	return newCard(m.rows, types), errors.Join(parseErr, errors.Join(m.faults...))
 }
 
-func newMerge(base card, overrides []row) *merge {
-	baseRows := map[rowKey][]int{}
-	for i, r := range base.rows {
-		key := r.withoutID()
-		baseRows[key] = append(baseRows[key], i)
-	}
-
-	return &merge{
-		base: base,
-		result: card{
-			rows:  slices.Clone(base.rows),
-			types: acceleratorTypes(slices.Concat(base.rows, overrides)),
-		},
-		baseRows:         baseRows,
+func newMerge(base card) *merge {
+	m := &merge{
+		base:             base,
+		rows:             slices.Clone(base.rows),
+		baseRows:         map[rowKey][]int{},
+		baseKinds:        map[rowKey][]int{},
+		templates:        map[rowKey]*row{},
 		pricedOnLine:     map[rowKey]int{},
 		pricedEverywhere: map[rowKey]bool{},
 	}
+	for i, r := range base.rows {
+		// An override need not give an ID.
+		for _, key := range slices.Compact([]rowKey{r.withLowerID(), r.withoutID()}) {
+			m.baseRows[key] = append(m.baseRows[key], i)
+			m.baseKinds[key.withoutMarket()] = append(m.baseKinds[key.withoutMarket()], i)
+		}
+	}
+	return m
 }
 
 // replace applies an override to each row that it matches, and returns the new rows.
 func (m *merge) replace(override row) []row {
 	var replaced []row
-	for _, i := range m.baseRows[override.withoutID()] {
+	for _, i := range m.baseRows[override.identity().withLowerID()] {
 		old := m.base.rows[i]
-		// Machines of one size differ by their IDs, but an accelerator has only one price per GPU.
-		if override.gpus != perGPU && !override.matchesID(old) {
-			continue
-		}
-
 		merged := override.onTopOf(old)
 		if override.gpus == perGPU {
 			merged.acceleratorID = cmp.Or(override.acceleratorID, old.acceleratorID)
 		}
-		m.result.rows[i] = merged
+		m.rows[i] = merged
 		replaced = append(replaced, merged)
 	}
 	return replaced
@@ -86,9 +82,9 @@ func (m *merge) replace(override row) []row {
 
 // add appends an override that matches no row, and returns the new row.
 func (m *merge) add(override row) row {
-	added := m.base.inherit(override)
-	m.result.rows = append(m.result.rows, added)
-	if !m.base.sellsMachines() {
+	added := m.inherit(override)
+	m.rows = append(m.rows, added)
+	if !m.base.sellsMachines {
 		return added
 	}
 
@@ -118,20 +114,25 @@ func (m *merge) checkDuplicates(written []row) {
 // dropSupersededRegions removes the base's regional list prices of each machine that the
 // file priced with no region. A contract's price would otherwise silently lose to them.
 func (m *merge) dropSupersededRegions() {
-	m.result.rows = slices.DeleteFunc(m.result.rows, func(r row) bool {
+	m.rows = slices.DeleteFunc(m.rows, func(r row) bool {
 		_, inFile := m.pricedOnLine[r.rowKey]
-		return !inFile && !r.negotiated && m.pricedEverywhere[r.withoutRegion()]
+		return !inFile && !r.negotiated && m.pricedEverywhere[r.in("")]
 	})
 }
 
 // inherit completes a row that is added for a new region or capacity type. The row takes
 // the names and the size of the machine that it names, or else of the only one with its GPUs.
-func (c card) inherit(added row) row {
-	template, found := c.templateFor(added)
-	if !found {
+func (m *merge) inherit(added row) row {
+	// The choice is the same in every region.
+	key := added.in("").withLowerID()
+	if _, chosen := m.templates[key]; !chosen {
+		m.templates[key] = m.templateFor(key)
+	}
+	if m.templates[key] == nil {
 		return added
 	}
 
+	template := *m.templates[key]
 	if added.gpus != perGPU && template.capacityType != added.capacityType {
 		// The price of another capacity type is no list price for this one.
 		template.rate = 0
@@ -143,34 +144,24 @@ func (c card) inherit(added row) row {
 }
 
 // templateFor returns the row to inherit from. It prefers one with no region and the
-// same capacity type, and finds none if the added row could mean several machines.
-func (c card) templateFor(added row) (row, bool) {
+// same capacity type, and returns nil if the added row could mean several machines.
+func (m *merge) templateFor(added rowKey) *row {
 	wholeMachine := added.gpus != perGPU
 
-	var template row
-	found := false
-	for _, old := range c.rows {
-		sameKind := old.meter == added.meter && old.accelerator == added.accelerator && old.gpus == added.gpus
-		if !sameKind || !added.matchesID(old) {
-			continue
-		}
-		if found && wholeMachine && template.acceleratorID != old.acceleratorID {
-			return row{}, false
+	var template *row
+	for _, i := range m.baseKinds[added.withoutMarket()] {
+		old := &m.base.rows[i]
+		if template != nil && wholeMachine && template.acceleratorID != old.acceleratorID {
+			return nil
 		}
 
 		usable := old.region == "" || wholeMachine
 		preferred := old.region == "" && old.capacityType == added.capacityType
-		if preferred || (usable && !found) {
+		if preferred || (usable && template == nil) {
 			template = old
-			found = true
 		}
 	}
-	return template, found
-}
-
-// matchesID reports whether an override has an older row's ID, or gives none.
-func (r row) matchesID(old row) bool {
-	return r.acceleratorID == "" || strings.EqualFold(r.acceleratorID, old.acceleratorID)
+	return template
 }
 
 // onTopOf gives an override the older row's key and names, and the limits that the override leaves blank.

@@ -26,7 +26,7 @@ func (c card) price(r row, shape Shape, extras Extras, region string) (Offer, bo
 	}
 
 	factor, listed := c.meterFor(regionFactor, offer)
-	if !listed && region != "" && r.region == "" && c.listsRegions() {
+	if !listed && region != "" && r.region == "" && c.listsRegions {
 		return Offer{}, false
 	}
 	if listed {
@@ -50,40 +50,20 @@ func (c card) price(r row, shape Shape, extras Extras, region string) (Offer, bo
 	return offer, true
 }
 
-func (c card) listsRegions() bool {
-	return slices.ContainsFunc(c.rows, func(r row) bool { return r.meter == regionFactor })
-}
-
 // meterFor returns the row of a meter that best fits an offer: first by region, and then by
 // capacity type. A row of another capacity type will do, as that is better than charging nothing.
 func (c card) meterFor(kind meter, offer Offer) (row, bool) {
-	var best row
-	bestScore := -1
-	for i := range c.rows {
-		r := &c.rows[i]
-		if r.meter != kind || !r.metersIn(offer.Region) {
+	for area := range areasAround(offer.Region) {
+		rows := c.metered[meterInArea{meter: kind, area: area}]
+		isGeography := area != offer.Region && area != ""
+		// Only a row for an extra applies throughout a geography.
+		if len(rows) == 0 || isGeography && !kind.isExtra() {
 			continue
 		}
-
-		// Of the areas around a region, the narrowest has the longest name.
-		score := 2 * len(r.region)
-		if r.capacityType == offer.CapacityType {
-			score++
-		}
-		if score > bestScore {
-			best = *r
-			bestScore = score
-		}
+		sameCapacity := slices.IndexFunc(rows, func(r *row) bool { return r.capacityType == offer.CapacityType })
+		return *rows[max(sameCapacity, 0)], true
 	}
-	return best, bestScore >= 0
-}
-
-// metersIn reports whether a meter's row applies in a region. A row for an extra may name a geography.
-func (r row) metersIn(region string) bool {
-	if r.meter.isExtra() {
-		return Within(region, r.region)
-	}
-	return r.region == "" || r.region == region
+	return row{}, false
 }
 
 // charge is an hourly amount, and what it would be at list prices.

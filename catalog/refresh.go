@@ -86,10 +86,11 @@ func (f File) writeQuotes(table *sheet.Sheet, quotes []Quote, today time.Time) b
 		}
 	}
 
+	quotable := current.quotableRows()
 	slices.SortFunc(quotes, compareQuotes)
 	pricesChanged := false
 	for _, quote := range quotes {
-		quoted, exact := current.rowFor(quote)
+		quoted, exact := quotable.rowFor(quote)
 		if quoted == nil || !quote.Rate.Priced() {
 			continue
 		}
@@ -129,46 +130,55 @@ func compareQuotes(a, b Quote) int {
 	)
 }
 
+// quotableRows has the rows that a quote can be for. Each key has an ID in lower case.
+type quotableRows struct {
+	firstOf  map[string]*row
+	inMarket map[machineInMarket][]*row
+}
+
+type machineInMarket struct {
+	id     string
+	market Market
+}
+
+func (c card) quotableRows() quotableRows {
+	rows := quotableRows{firstOf: map[string]*row{}, inMarket: map[machineInMarket][]*row{}}
+	for i := range c.rows {
+		r := &c.rows[i]
+		// The quotes of a provider that sells no whole machines are per GPU.
+		if r.meter != machine || (r.gpus != perGPU && !c.sellsMachines) {
+			continue
+		}
+		key := machineInMarket{id: strings.ToLower(r.acceleratorID), market: r.market()}
+		rows.firstOf[key.id] = cmp.Or(rows.firstOf[key.id], r)
+		rows.inMarket[key] = append(rows.inMarket[key], r)
+	}
+	return rows
+}
+
 // rowFor returns the row that a quote is for, and true. Failing that, it returns another row of
 // the same machine, and false. The row is nil if the quote must be ignored: the machine is
 // unknown, its price was negotiated, or it was withdrawn from an area around the quote's region.
-func (c card) rowFor(quote Quote) (*row, bool) {
-	var exact, sameMachine *row
-	settledByUser := false
-	for i := range c.rows {
-		r := &c.rows[i]
-		if r.meter != machine || !strings.EqualFold(r.acceleratorID, quote.AcceleratorID) {
-			continue
-		}
-		if r.gpus != perGPU && !c.sellsMachines() {
-			// This provider's quotes are per GPU.
-			continue
-		}
-
-		covers := r.capacityType == quote.CapacityType && Within(quote.Region, r.region)
-		if covers && r.region == quote.Region {
-			exact = r
-			continue
-		}
-		if sameMachine == nil {
-			sameMachine = r
-		}
-		if covers && (r.negotiated || !r.available) {
-			// A new row for the quote's region would take precedence over this one.
-			settledByUser = true
-		}
+func (q quotableRows) rowFor(quote Quote) (*row, bool) {
+	id := strings.ToLower(quote.AcceleratorID)
+	rowsIn := func(area string) []*row {
+		return q.inMarket[machineInMarket{id: id, market: Market{Region: area, CapacityType: quote.CapacityType}}]
 	}
 
-	switch {
-	case exact != nil && exact.negotiated:
-		return nil, false
-	case exact != nil:
+	if rows := rowsIn(quote.Region); len(rows) > 0 {
+		exact := rows[len(rows)-1]
+		if exact.negotiated {
+			return nil, false
+		}
 		return exact, true
-	case settledByUser:
-		return nil, false
-	default:
-		return sameMachine, false
 	}
+	for area := range areasAround(quote.Region) {
+		// A new row for the quote's region would take precedence over one that the user has settled.
+		if slices.ContainsFunc(rowsIn(area), func(r *row) bool { return r.negotiated || !r.available }) {
+			return nil, false
+		}
+	}
+	return q.firstOf[id], false
 }
 
 // appendMachine adds a record for a row's machine, in the quote's region and capacity type.

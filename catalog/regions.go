@@ -50,15 +50,6 @@ func withGeographies(regions []string) []string {
 	return sortedSet(areas)
 }
 
-// namedRegions builds card.regions.
-func (c card) namedRegions() sets.Set[string] {
-	regions := sets.New[string]()
-	for _, r := range c.rows {
-		regions.Insert(r.region)
-	}
-	return regions.Delete("")
-}
-
 // CheckRegion returns an error for a region or a geography that the provider is not known to have, and that no override names.
 func (c *Catalog) CheckRegion(provider, region string) error {
 	if c.cards[provider].regions.Has(strings.ToLower(region)) {

@@ -84,9 +84,25 @@ func (k rowKey) withoutID() rowKey {
 	return k
 }
 
-func (k rowKey) withoutRegion() rowKey {
-	k.region = ""
+func (k rowKey) withLowerID() rowKey {
+	k.acceleratorID = strings.ToLower(k.acceleratorID)
 	return k
+}
+
+func (k rowKey) withoutMarket() rowKey {
+	k.region = ""
+	k.capacityType = ""
+	return k
+}
+
+// in returns the key of the same thing in another area, which is "" for everywhere.
+func (k rowKey) in(area string) rowKey {
+	k.region = area
+	return k
+}
+
+func (k rowKey) market() Market {
+	return Market{Region: k.region, CapacityType: k.capacityType}
 }
 
 // identity is equal for two rows that price the same thing. Instances of one size

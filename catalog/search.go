@@ -6,14 +6,18 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 )
 
 // Offers returns the first offer of Search in each region and capacity type, with the provider's default extras.
 func (c *Catalog) Offers(provider string, shape Shape, regions []string) ([]Offer, error) {
 	all, err := c.Search(provider, shape, Extras{}, regions)
 	var best []Offer
+	seen := sets.New[Market]()
 	for _, offer := range all {
-		if !slices.ContainsFunc(best, offer.SameMarket) {
+		if !seen.Has(offer.Market()) {
+			seen.Insert(offer.Market())
 			best = append(best, offer)
 		}
 	}
@@ -45,9 +49,10 @@ func (c *Catalog) Search(provider string, shape Shape, extras Extras, regions []
 		areas = []string{""}
 	}
 
+	machines := card.machinesFor(shape)
 	var offers []Offer
 	for _, area := range areas {
-		for _, offer := range card.offersIn(shape, extras, strings.ToLower(area)) {
+		for _, offer := range card.offersIn(machines, shape, extras, strings.ToLower(area)) {
 			offer.Provider = provider
 			offers = append(offers, offer)
 		}
@@ -58,10 +63,11 @@ func (c *Catalog) Search(provider string, shape Shape, extras Extras, regions []
 	return offers, nil
 }
 
-// offersIn returns an offer for every row that fits a shape in an area, the best first.
-func (c card) offersIn(shape Shape, extras Extras, area string) []Offer {
+// offersIn returns an offer for each of a shape's machines that is sold in an area, the best first.
+func (c card) offersIn(machines []row, shape Shape, extras Extras, area string) []Offer {
 	var regional, global []Offer
-	for _, r := range c.expandRegions(c.machinesFor(shape), area) {
+	ownRow := sets.New[Market]()
+	for _, r := range c.expandRegions(machines, area) {
 		if r.region != "" && !Within(r.region, area) {
 			continue
 		}
@@ -73,13 +79,12 @@ func (c card) offersIn(shape Shape, extras Extras, area string) []Offer {
 			global = append(global, offer)
 		} else {
 			regional = append(regional, offer)
+			ownRow.Insert(offer.Market())
 		}
 	}
 
 	// A row with no region is sold everywhere, except where a region has a row of its own.
-	global = slices.DeleteFunc(global, func(offer Offer) bool {
-		return slices.ContainsFunc(regional, offer.SameMarket)
-	})
+	global = slices.DeleteFunc(global, func(offer Offer) bool { return ownRow.Has(offer.Market()) })
 	offers := slices.Concat(regional, global)
 	slices.SortStableFunc(offers, availableThenCheapest)
 	return offers
@@ -116,16 +121,13 @@ func (c card) machinesFor(shape Shape) []row {
 	}
 
 	// A price for exactly this many GPUs is more specific than one per GPU, so it wins even if it is higher.
-	var rows []row
+	pricedExactly := sets.New[Market]()
 	for _, r := range fitting {
-		pricesExactCount := func(other row) bool {
-			return other.gpus == shape.Accelerator.Count && other.capacityType == r.capacityType && other.region == r.region
-		}
-		if r.gpus != perGPU || !slices.ContainsFunc(fitting, pricesExactCount) {
-			rows = append(rows, r)
+		if r.gpus == shape.Accelerator.Count {
+			pricedExactly.Insert(r.market())
 		}
 	}
-	return rows
+	return slices.DeleteFunc(fitting, func(r row) bool { return r.gpus == perGPU && pricedExactly.Has(r.market()) })
 }
 
 // expandRegions gives every row a single region, as a provider of whole machines cannot choose one itself.
@@ -133,22 +135,29 @@ func (c card) machinesFor(shape Shape) []row {
 // unless a more specific row prices the machine there.
 func (c card) expandRegions(rows []row, area string) []row {
 	needsRegion := func(r row) bool { return !isSingleRegion(r.region) }
-	if !slices.ContainsFunc(rows, needsRegion) || !c.sellsMachines() {
+	if !c.sellsMachines || len(c.singleRegions) == 0 || !slices.ContainsFunc(rows, needsRegion) {
 		return rows
 	}
 
-	regions := c.singleRegions()
-	if len(regions) == 0 {
-		return rows
-	}
+	regions := c.singleRegions
 	if isSingleRegion(area) {
 		regions = []string{area}
+	}
+	regionsIn := map[string][]string{}
+	for _, region := range regions {
+		for around := range areasAround(region) {
+			regionsIn[around] = append(regionsIn[around], region)
+		}
+	}
+	priced := sets.New[rowKey]()
+	for _, r := range rows {
+		priced.Insert(r.rowKey)
 	}
 
 	var expanded []row
 	for _, r := range rows {
-		for _, region := range regions {
-			if r.appliesIn(region, rows) {
+		for _, region := range regionsIn[r.region] {
+			if r.isNarrowestIn(region, priced) {
 				regional := r
 				regional.region = region
 				expanded = append(expanded, regional)
@@ -158,34 +167,14 @@ func (c card) expandRegions(rows []row, area string) []row {
 	return expanded
 }
 
-// appliesIn reports whether the row covers a region, and no row for the same machine covers it more narrowly.
-func (r row) appliesIn(region string, rows []row) bool {
-	narrower := func(other row) bool {
-		sameMachine := other.withoutRegion() == r.withoutRegion()
-		return sameMachine && Within(region, other.region) && len(other.region) > len(r.region)
-	}
-	return Within(region, r.region) && !slices.ContainsFunc(rows, narrower)
-}
-
-// singleRegions returns the single regions that the card names for its machines, in its order.
-func (c card) singleRegions() []string {
-	var regions []string
-	for _, r := range c.rows {
-		if !r.meter.isExtra() && isSingleRegion(r.region) && !slices.Contains(regions, r.region) {
-			regions = append(regions, r.region)
+// isNarrowestIn reports whether, of the rows that price a machine around a region, this one is for the narrowest area.
+func (k rowKey) isNarrowestIn(region string, priced sets.Set[rowKey]) bool {
+	for area := range areasAround(region) {
+		if priced.Has(k.in(area)) {
+			return area == k.region
 		}
 	}
-	return regions
-}
-
-// isSingleRegion tells a region such as us-east-1, which ends in a digit, from a geography such as us.
-func isSingleRegion(name string) bool {
-	return strings.TrimRight(name, "0123456789") != name
-}
-
-// Within reports whether a region lies in an area, which is a region, a geography, or "" for anywhere.
-func Within(region, area string) bool {
-	return area == "" || strings.HasPrefix(region+"-", area+"-")
+	return false
 }
 
 // explainNoOffer returns the error for a shape that has no offer, with the likeliest cause.

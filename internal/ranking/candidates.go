@@ -57,9 +57,10 @@ func candidatesOf(
 // bestOf completes a candidate with the best of one shape's offers in each region and capacity type.
 func bestOf(offers []catalog.Offer, wanted Candidate, pool v1alpha1.NodePoolSpec, state State) []Candidate {
 	var candidates []Candidate
+	indexOf := map[catalog.Market]int{}
 	for _, offer := range offers {
-		rival := slices.IndexFunc(candidates, func(c Candidate) bool { return c.SameMarket(offer) })
-		if rival >= 0 && candidates[rival].GPUs <= offer.GPUs {
+		rival, contested := indexOf[offer.Market()]
+		if contested && candidates[rival].GPUs <= offer.GPUs {
 			continue
 		}
 
@@ -67,7 +68,8 @@ func bestOf(offers []catalog.Offer, wanted Candidate, pool v1alpha1.NodePoolSpec
 		candidate.Offer = offer
 		candidate.Rejection = rejection(offer, wanted.Shape, pool, state)
 		candidate = candidate.withinLimits(pool, state)
-		if rival < 0 {
+		if !contested {
+			indexOf[offer.Market()] = len(candidates)
 			candidates = append(candidates, candidate)
 			continue
 		}

@@ -8,12 +8,7 @@ import (
 
 // RecordAt returns the record that starts on a line of the file, or nil.
 func (s *Sheet) RecordAt(line int) *Record {
-	for _, record := range s.Records {
-		if record.Line == line {
-			return record
-		}
-	}
-	return nil
+	return s.onLine[line]
 }
 
 // Append adds an empty record at the end of the sheet.

@@ -34,6 +34,8 @@ type Sheet struct {
 	// Records has the rows below the header, without blank rows and comments.
 	Records []*Record
 
+	// onLine has the records that were read, by their first line.
+	onLine   map[int]*Record
 	columns  Columns
 	header   header
 	original []byte
@@ -80,8 +82,13 @@ func Read(data []byte, columns Columns) (*Sheet, error) {
 		return nil, err
 	}
 
+	onLine := map[int]*Record{}
+	for _, record := range records {
+		onLine[record.Line] = record
+	}
 	return &Sheet{
 		Records:  records,
+		onLine:   onLine,
 		columns:  columns,
 		header:   header,
 		original: data,
