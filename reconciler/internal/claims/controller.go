@@ -120,7 +120,7 @@ func (c *Controller) Reconcile(ctx context.Context, ref v1alpha1.PodRef) (reconc
 			open = append(open, claim)
 		}
 	}
-	removed := c.Store.Removed.where(func(claim *v1alpha1.NodeClaim) bool { return claim.Spec.PodRef == ref })
+	removed := c.Store.Removed.of(ref.UID)
 	if len(open) == 0 && len(removed) == 0 {
 		return reconcile.Result{}, nil
 	}

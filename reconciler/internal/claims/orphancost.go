@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
 
 	"github.com/nebula-gitops/nebula/accrual"
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
@@ -14,16 +13,23 @@ import (
 
 // book writes orphans to the ledger as the provider shows them now.
 func (s *Sweeper) book(ctx context.Context, orphans ...providers.Instance) error {
-	ctx, cancel := context.WithTimeout(ctx, ledgerTimeout)
-	defer cancel()
 	prices, err := s.Catalog.Get(ctx)
 	if err != nil {
 		return err
 	}
 	var failures []error
 	for _, orphan := range orphans {
-		if billed := orphan.State == providers.Running || !orphan.StartedAt.IsZero(); billed {
-			failures = append(failures, s.Ledger.BookOrphan(ctx, s.runOf(orphan, prices)))
+		if billed := orphan.State == providers.Running || !orphan.StartedAt.IsZero(); !billed {
+			continue
+		}
+		// Each has a deadline of its own, or the last of thousands would never be booked.
+		callCtx, cancel := context.WithTimeout(ctx, ledgerTimeout)
+		failures = append(failures, s.Ledger.BookOrphan(callCtx, s.runOf(orphan, prices)))
+		hangs := callCtx.Err() != nil
+		cancel()
+		if hangs {
+			// Each further booking would wait out its deadline too.
+			break
 		}
 	}
 	return errors.Join(failures...)
@@ -53,8 +59,9 @@ func (s *Sweeper) runOf(orphan providers.Instance, prices *catalog.Catalog) accr
 func (s *Sweeper) bookEnds(ctx context.Context, running []providers.Instance) error {
 	open, err := s.Ledger.OpenOrphans(ctx, s.Cloud.Name())
 	failures := []error{err}
+	live := liveIDs(running)
 	for _, run := range open {
-		if !slices.ContainsFunc(running, func(instance providers.Instance) bool { return instance.ID == run.InstanceID }) {
+		if !live.Has(run.InstanceID) {
 			failures = append(failures, s.bookEnd(ctx, run))
 		}
 	}

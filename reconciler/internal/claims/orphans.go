@@ -7,6 +7,8 @@ import (
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
@@ -64,9 +66,10 @@ func (s *Sweeper) confirm(ctx context.Context, suspects []providers.Instance) (f
 // confirmByList adds to the findings from a second list, so that an instance which Get cannot read does not run for ever.
 func (s *Sweeper) confirmByList(ctx context.Context, found findings, suspects []providers.Instance) (findings, error) {
 	listed, err := s.Cloud.List(ctx)
+	live := liveIDs(listed)
 	for _, suspect := range suspects {
 		switch {
-		case isLive(listed, suspect.ID) && cloud.Usable(err):
+		case live.Has(suspect.ID) && cloud.Usable(err):
 			found.orphans = append(found.orphans, suspect)
 		case err != nil:
 			found.unconfirmed++
@@ -90,8 +93,9 @@ func (s *Sweeper) unowned(
 	if err != nil {
 		return nil, err
 	}
+	removed := s.Removed.keys()
 	instances = slices.DeleteFunc(instances, func(instance providers.Instance) bool {
-		return owned(cached, instance) || s.Removed.has(instance.Claim)
+		return owned(cached, instance) || removed.Has(instance.Claim)
 	})
 	instances, err = s.withoutAdoptable(ctx, instances, cached)
 	if err != nil {
@@ -115,11 +119,14 @@ func (s *Sweeper) liveOwners(ctx context.Context, instances []providers.Instance
 	if err := s.Live.List(ctx, &all); err != nil {
 		return nil, err
 	}
+	named := sets.New[types.UID]()
+	for _, instance := range instances {
+		named.Insert(instance.Claim)
+	}
 	owners := lifecycle.Owners{}
 	for _, item := range all.Items {
-		named := slices.ContainsFunc(instances, func(instance providers.Instance) bool { return instance.Claim == item.UID })
 		// Only a claim that has adopted its instance names no manager. Its key is in its spec.
-		if !named && item.Annotations[v1alpha1.ManagerAnnotation] != "" {
+		if !named.Has(item.UID) && item.Annotations[v1alpha1.ManagerAnnotation] != "" {
 			continue
 		}
 		var claim v1alpha1.NodeClaim

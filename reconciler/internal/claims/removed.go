@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
@@ -21,8 +22,8 @@ import (
 // Removed has the claims that left the cluster before Nebula was done with them. Each lives on
 // here, and goes through its remaining states, until its machine has ended and the ledger has its run.
 type Removed struct {
-	mu     sync.Mutex
-	claims []*removedClaim
+	mu    sync.Mutex
+	byPod map[types.UID][]*removedClaim
 }
 
 // removedClaim is used only by the passes over its Pod, which never overlap.
@@ -39,30 +40,46 @@ type removedClaim struct {
 func (r *Removed) add(removed *removedClaim) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.claims = append(r.claims, removed)
+	if r.byPod == nil {
+		r.byPod = map[types.UID][]*removedClaim{}
+	}
+	pod := removed.claim.Spec.PodRef.UID
+	r.byPod[pod] = append(r.byPod[pod], removed)
 }
 
 func (r *Removed) drop(removed *removedClaim) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.claims = slices.DeleteFunc(r.claims, func(other *removedClaim) bool { return other == removed })
+	pod := removed.claim.Spec.PodRef.UID
+	r.byPod[pod] = slices.DeleteFunc(r.byPod[pod], func(other *removedClaim) bool { return other == removed })
+	if len(r.byPod[pod]) == 0 {
+		delete(r.byPod, pod)
+	}
 }
 
-func (r *Removed) where(matches func(*v1alpha1.NodeClaim) bool) []*removedClaim {
+func (r *Removed) of(pod types.UID) []*removedClaim {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return slices.DeleteFunc(slices.Clone(r.claims), func(removed *removedClaim) bool { return !matches(removed.claim) })
+	return slices.Clone(r.byPod[pod])
 }
 
-func (r *Removed) has(key types.UID) bool {
-	return len(r.where(func(claim *v1alpha1.NodeClaim) bool { return claim.Key() == key })) > 0
+func (r *Removed) keys() sets.Set[types.UID] {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	keys := sets.New[types.UID]()
+	for _, ofPod := range r.byPod {
+		for _, removed := range ofPod {
+			keys.Insert(removed.claim.Key())
+		}
+	}
+	return keys
 }
 
 // updateStatus stands in for the API server, and reports whether the claim is one of those here.
 func (r *Removed) updateStatus(after *v1alpha1.NodeClaim) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for _, removed := range r.claims {
+	for _, removed := range r.byPod[after.Spec.PodRef.UID] {
 		if removed.followed && removed.claim.UID == after.UID {
 			updated := removed.claim.DeepCopy()
 			updated.Status = after.Status

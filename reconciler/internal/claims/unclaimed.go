@@ -5,6 +5,9 @@ import (
 	"errors"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/nebula-gitops/nebula/accrual"
 	"github.com/nebula-gitops/nebula/providers"
 	"github.com/nebula-gitops/nebula/reconciler/internal/lifecycle"
@@ -24,34 +27,48 @@ func (s *Sweeper) countOrphans(ctx context.Context, listed []providers.Instance,
 		return
 	}
 	if complete {
-		runs = slices.DeleteFunc(runs, func(run accrual.Run) bool { return !isLive(listed, run.InstanceID) })
+		live := liveIDs(listed)
+		runs = slices.DeleteFunc(runs, func(run accrual.Run) bool { return !live.Has(run.InstanceID) })
 	}
 	s.Quota.CountOrphans(s.Cloud.Name(), runs)
 }
 
-func isLive(listed []providers.Instance, id string) bool {
-	return slices.ContainsFunc(listed, func(instance providers.Instance) bool { return instance.ID == id && instance.State != providers.Ended })
+func liveIDs(instances []providers.Instance) sets.Set[string] {
+	ids := sets.New[string]()
+	for _, instance := range instances {
+		if instance.State != providers.Ended {
+			ids.Insert(instance.ID)
+		}
+	}
+	return ids
 }
 
 // bookVanished books the end of each run whose claim was removed, and whose machine has ended, while no manager was there to see it.
 func (s *Sweeper) bookVanished(ctx context.Context, listed []providers.Instance) error {
 	runs, err := s.Ledger.Unclaimed(ctx, s.Cloud.Name())
-	failures := []error{err}
+	if err != nil {
+		return err
+	}
+	live := liveIDs(listed)
+	runOf := map[types.UID]accrual.Run{}
+	var unlisted []providers.Instance
 	for _, run := range runs {
-		if !run.Orphan && !isLive(listed, run.InstanceID) {
-			failures = append(failures, s.bookIfEnded(ctx, run))
+		if !run.Orphan && !live.Has(run.InstanceID) {
+			runOf[run.Claim] = run
+			unlisted = append(unlisted, providers.Instance{Ref: s.refOf(run)})
 		}
+	}
+
+	unowned, err := s.unowned(ctx, unlisted, hasClaim)
+	failures := []error{err}
+	for _, instance := range unowned {
+		failures = append(failures, s.bookIfEnded(ctx, runOf[instance.Claim]))
 	}
 	return errors.Join(failures...)
 }
 
 func (s *Sweeper) bookIfEnded(ctx context.Context, run accrual.Run) error {
-	ref := s.refOf(run)
-	unowned, err := s.unowned(ctx, []providers.Instance{{Ref: ref}}, hasClaim)
-	if len(unowned) == 0 {
-		return err
-	}
-	instance, err := s.Cloud.Get(ctx, ref)
+	instance, err := s.Cloud.Get(ctx, s.refOf(run))
 	if !errors.Is(err, providers.ErrNotFound) && instance.State != providers.Ended {
 		return err
 	}

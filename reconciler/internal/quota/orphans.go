@@ -43,14 +43,7 @@ func (r *reservations) addOrphan(claim *v1alpha1.NodeClaim) {
 func (r *reservations) hasOrphanOf(pod types.UID) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for _, orphans := range r.orphans {
-		for _, orphan := range orphans {
-			if orphan.pod.UID == pod {
-				return true
-			}
-		}
-	}
-	return false
+	return r.orphansOf[pod] > 0
 }
 
 func (r *reservations) putOrphan(provider string, key types.UID, orphan reservation) {
@@ -59,6 +52,7 @@ func (r *reservations) putOrphan(provider string, key types.UID, orphan reservat
 		r.orphans[provider] = map[types.UID]reservation{}
 	}
 	r.orphans[provider][key] = orphan
+	r.orphansOf[orphan.pod.UID]++
 	r.byOwner.add(orphan.owner, orphan.usage)
 }
 
@@ -69,4 +63,8 @@ func (r *reservations) removeOrphan(provider string, key types.UID) {
 	}
 	r.byOwner.subtract(orphan.owner, orphan.usage)
 	delete(r.orphans[provider], key)
+	r.orphansOf[orphan.pod.UID]--
+	if r.orphansOf[orphan.pod.UID] == 0 {
+		delete(r.orphansOf, orphan.pod.UID)
+	}
 }

@@ -32,6 +32,8 @@ type reservations struct {
 	placed   placedCounts
 	// orphans has each provider's instances that have no claim, by the key of their run.
 	orphans map[string]map[types.UID]reservation
+	// orphansOf counts them by their Pod.
+	orphansOf map[types.UID]int
 }
 
 // reservation is what one claim takes.
@@ -61,6 +63,7 @@ func newReservations() *reservations {
 		byVolume:    map[holdKey]map[string]Hold{},
 		placed:      placedCounts{},
 		orphans:     map[string]map[types.UID]reservation{},
+		orphansOf:   map[types.UID]int{},
 	}
 }
 
