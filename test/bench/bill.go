@@ -55,7 +55,7 @@ func measureBill(ctx context.Context) (err error) {
 	if err := writeHistory(ctx, programs.DataDir(), ourMachines, 10, billedMonth()); err != nil {
 		return err
 	}
-	if err := writeBill(bill); err != nil {
+	if err := writeBill(bill, billRows, ourMachines, billedMonth()); err != nil {
 		return err
 	}
 
@@ -77,7 +77,8 @@ func measureBill(ctx context.Context) (err error) {
 	return nil
 }
 
-func writeBill(path string) error {
+// writeBill charges for the first machines of a history, and for those of others.
+func writeBill(path string, count, machines int, month accrual.Span) error {
 	file, err := os.Create(path)
 	if err != nil {
 		return err
@@ -87,17 +88,16 @@ func writeBill(path string) error {
 	rows := bufio.NewWriterSize(zipper, 1<<20)
 
 	fmt.Fprint(rows, billHeader)
-	month := billedMonth()
-	for n := range billRows {
-		machine := n / (billRows / ourMachines)
-		hour := month.From.Add(month.Length() / ourMachines * time.Duration(machine)).Truncate(time.Hour)
+	for n := range count {
+		machine := n / (count / machines)
+		hour := month.From.Add(month.Length() / time.Duration(machines) * time.Duration(machine)).Truncate(time.Hour)
 		hour = hour.Add(time.Duration(n/ourShare%2) * time.Hour)
 		resource := fmt.Sprintf("i-0%016x", n*2654435761%1_000_003)
 		if n%ourShare == 0 {
 			resource = fmt.Sprint("fake-", machine)
 		}
 		unit := "GB"
-		if n%(billRows/ourMachines) < 2*ourShare {
+		if n%(count/machines) < 2*ourShare {
 			unit = "Hours"
 		}
 

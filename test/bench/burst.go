@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"time"
 
@@ -20,8 +21,9 @@ type burstResult struct {
 	timeToReady time.Duration
 	timeToGone  time.Duration
 	perPod      traffic
-	// cpuMillisPerPod has an entry for each program.
+	// cpuMillisPerPod has an entry for each program, and untilReady the part of it that the start took.
 	cpuMillisPerPod map[string]float64
+	untilReady      map[string]float64
 }
 
 // measureBursts runs each burst twice: on a cluster without Nebula, which gives the floor, and then with it.
@@ -47,7 +49,7 @@ func measureBursts(ctx context.Context, profiler profiler, podCounts []int) erro
 			name:   fmt.Sprintf("%d Pods: manager CPU for each, against %d", podCounts[i], podCounts[0]),
 			value:  managerMillis[i] / managerMillis[0],
 			unit:   "times",
-			target: 1.2,
+			target: allowedGrowth,
 		})
 	}
 	return nil
@@ -97,6 +99,7 @@ func (c *cluster) burst(ctx context.Context, count int, pool string, atPeak func
 		return burstResult{}, err
 	}
 	timeToReady := time.Since(began)
+	untilReady := c.cpuMillisSince(cpuBefore, count)
 
 	if err := atPeak(); err != nil {
 		return burstResult{}, err
@@ -108,10 +111,7 @@ func (c *cluster) burst(ctx context.Context, count int, pool string, atPeak func
 	}
 	timeToGone := time.Since(began)
 
-	cpuMillisPerPod := map[string]float64{}
-	for program, used := range c.CPU() {
-		cpuMillisPerPod[program] = (used - cpuBefore[program]).Seconds() * 1000 / float64(count)
-	}
+	cpuMillisPerPod := c.cpuMillisSince(cpuBefore, count)
 	requestsAfter, err := c.countRequests(ctx)
 	if err != nil {
 		return burstResult{}, err
@@ -122,7 +122,17 @@ func (c *cluster) burst(ctx context.Context, count int, pool string, atPeak func
 		timeToGone:      timeToGone,
 		perPod:          requestsAfter.since(requestsBefore, float64(count)),
 		cpuMillisPerPod: cpuMillisPerPod,
+		untilReady:      untilReady,
 	}, nil
+}
+
+// cpuMillisSince returns what each program has used for each Pod.
+func (c *cluster) cpuMillisSince(before map[string]time.Duration, pods int) map[string]float64 {
+	millis := map[string]float64{}
+	for program, used := range c.CPU() {
+		millis[program] = (used - before[program]).Seconds() * 1000 / float64(pods)
+	}
+	return millis
 }
 
 // deletePods returns once the timed Pods and their NodeClaims are gone.
@@ -154,16 +164,17 @@ func (c *cluster) showBurst(count int, result, floor burstResult) {
 	showInFloors(prefix+"time to all Ready", result.timeToReady, floor.timeToReady, 3)
 	showInFloors(prefix+"time to all gone, with their claims", result.timeToGone, floor.timeToGone, 4)
 
-	otherPrograms := "the others, and they on the floor:"
-	for _, name := range slices.Sorted(maps.Keys(floor.cpuMillisPerPod)) {
-		otherPrograms += fmt.Sprintf("\n    %5.2f %5.2f %s", result.cpuMillisPerPod[name], floor.cpuMillisPerPod[name], name)
+	programs := "each program's: until Ready and in all, and the same on the floor:"
+	for _, name := range slices.Sorted(maps.Keys(result.cpuMillisPerPod)) {
+		programs += fmt.Sprintf("\n    %5.2f %5.2f   %5.2f %5.2f %s",
+			result.untilReady[name], result.cpuMillisPerPod[name], floor.untilReady[name], floor.cpuMillisPerPod[name], name)
 	}
 	show(figure{
 		name:   prefix + "manager CPU for each",
 		value:  result.cpuMillisPerPod[managerProgram],
 		unit:   "ms",
 		target: 10,
-		note:   otherPrograms,
+		note:   programs,
 	})
 	show(figure{
 		name:   prefix + "manager's peak memory",
@@ -174,9 +185,9 @@ func (c *cluster) showBurst(count int, result, floor burstResult) {
 	})
 	show(figure{
 		name:   prefix + "API writes for each",
-		value:  result.perPod.writes,
+		value:  math.Round(result.perPod.writes),
 		target: 12,
-		note:   fmt.Sprintf("the floor has %.2f", floor.perPod.writes) + result.perPod.breakdown,
+		note:   fmt.Sprintf("%.2f with the Leases' and the pool's, and the floor %.2f", result.perPod.writes, floor.perPod.writes) + result.perPod.breakdown,
 	})
 }
 

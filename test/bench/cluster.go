@@ -25,7 +25,7 @@ const (
 	openPool = "open"
 )
 
-var shippedMemoryLimit = regexp.MustCompile(`GOMEMLIMIT, value: (\w+)`)
+var shippedGoSetting = regexp.MustCompile(`(GOMEMLIMIT|GOGC), value: "?(\w+)`)
 
 // cluster is a control plane that was started for one measurement.
 type cluster struct {
@@ -70,13 +70,16 @@ func (c *cluster) run(ctx context.Context, setup, measure clusterStep) error {
 	return measure(ctx, c)
 }
 
-// withNebula starts a manager with the GOMEMLIMIT that the install ships, and adds the open pool.
+// withNebula starts a manager with the garbage collector settings that the install ships, and adds the open pool.
 func withNebula(ctx context.Context, c *cluster) error {
 	manifest, err := os.ReadFile(filepath.Join(c.Root, "clusters/base/manager.yaml"))
 	if err != nil {
 		return err
 	}
-	c.Env = map[string]string{"GOMEMLIMIT": string(shippedMemoryLimit.FindSubmatch(manifest)[1])}
+	c.Env = map[string]string{}
+	for _, setting := range shippedGoSetting.FindAllStringSubmatch(string(manifest), -1) {
+		c.Env[setting[1]] = setting[2]
+	}
 
 	c.manager, err = c.StartManager(ctx, c.Nebula(),
 		"run", "--standalone", "--providers=fake", "--cost-labels=team", "--data-dir="+c.DataDir())

@@ -14,15 +14,14 @@ import (
 )
 
 const (
-	historyLength = 365 * 24 * time.Hour
-	longestRun    = 4 * time.Hour
-	runsPerBatch  = 50_000
+	longestRun   = 4 * time.Hour
+	runsPerBatch = 50_000
 )
 
-// lastYear returns the time over which a history is usually spread.
-func lastYear() accrual.Span {
+// lastDays returns a time in which runs can start that have all ended by now.
+func lastDays(days int) accrual.Span {
 	end := time.Now().Add(-longestRun)
-	return accrual.Span{From: end.Add(-historyLength), To: end}
+	return accrual.Span{From: end.AddDate(0, 0, -days), To: end}
 }
 
 // writeHistory creates a ledger whose runs start evenly over a span, and have all ended.

@@ -71,7 +71,7 @@ func run() error {
 
 func parseFlags() (options, error) {
 	pods := flag.String("pods", "1000", "the Pod counts")
-	only := flag.String("only", "", "a pattern for the parts to run: burst, rest, latency, bystanders, budgets, bill, restore, sync, links")
+	only := flag.String("only", "", "a pattern for the parts to run: burst, rest, files, ledger, sweep, latency, bystanders, budgets, bill, restore, sync, links")
 	profiles := flag.String("profiles", "", "a folder to write the manager's CPU and heap profiles to")
 	flag.Parse()
 
@@ -91,12 +91,20 @@ func parseFlags() (options, error) {
 	return options{podCounts: podCounts, only: pattern, profiler: profiler{dir: *profiles}}, nil
 }
 
-// scenarios runs a burst for each Pod count, and scales the other scenarios by the largest count.
+// scenarios runs the first five for each Pod count, and the next two by the largest count. The others have one size.
 func scenarios(opts options) []scenario {
 	largest := slices.Max(opts.podCounts)
+	atEachSize := func(measure func(context.Context, size, *stopwatch) error) func(context.Context) error {
+		return func(ctx context.Context) error { return measureGrowth(ctx, opts.podCounts, measure) }
+	}
 	return []scenario{
 		{"burst", func(ctx context.Context) error { return measureBursts(ctx, opts.profiler, opts.podCounts) }},
-		{"rest", func(ctx context.Context) error { return measureAtRest(ctx, opts.profiler, largest) }},
+		{"rest", atEachSize(func(ctx context.Context, s size, watch *stopwatch) error {
+			return measureAtRest(ctx, opts.profiler, s, watch)
+		})},
+		{"files", atEachSize(timeFileCommands)},
+		{"ledger", atEachSize(timeLedgerCommands)},
+		{"sweep", atEachSize(timeSweep)},
 		{"latency", func(ctx context.Context) error { return measureLatency(ctx, opts.profiler, max(largest/2, 1)) }},
 		{"bystanders", func(ctx context.Context) error { return measureBystanders(ctx, 2*largest) }},
 		{"budgets", measureBudgets},

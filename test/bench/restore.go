@@ -24,7 +24,7 @@ func measureRestore(ctx context.Context, runs int) (err error) {
 	defer func() { err = errors.Join(err, programs.Stop()) }()
 
 	lost := filepath.Join(programs.Dir, "lost")
-	year := lastYear()
+	year := lastDays(365)
 	if err := writeHistory(ctx, lost, runs, 10, year); err != nil {
 		return err
 	}
