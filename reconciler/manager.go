@@ -104,7 +104,6 @@ func cacheOptions() cache.Options {
 
 func indexClaims(ctx context.Context, indexer client.FieldIndexer) error {
 	fields := map[string]func(*v1alpha1.NodeClaim) string{
-		lifecycle.PodField: func(claim *v1alpha1.NodeClaim) string { return string(claim.Spec.PodRef.UID) },
 		lifecycle.KeyField: func(claim *v1alpha1.NodeClaim) string { return string(claim.Key()) },
 		lifecycle.KeyGenerationField: func(claim *v1alpha1.NodeClaim) string {
 			return ptr.Deref(claim.Spec.Agent, v1alpha1.AgentSpec{}).KeyGeneration

@@ -56,7 +56,6 @@ func (w *wiring) addClaims(ctx context.Context) error {
 		return err
 	}
 	return w.start(w.keys.Keeper(w.Clock, w.Timing.Recheck), &claims.Pruner{
-		Claims:   w.cached,
 		Pods:     w.pods,
 		LastSeen: w.lastSeen,
 		Tails:    w.tails,

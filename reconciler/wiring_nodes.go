@@ -109,7 +109,7 @@ func (w *wiring) addVirtualNodes(context.Context) error {
 		Listener:    w.Endpoints.kubelet,
 		Certificate: renewer.Certificate,
 		Clientset:   w.clientset,
-		Claims:      w.cached,
+		Pods:        w.pods,
 		Live:        w.live,
 		Install:     w.installID,
 		Runtimes:    w.runtimes,

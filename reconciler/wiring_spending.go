@@ -38,7 +38,7 @@ func (w *wiring) addLedger(ctx context.Context) error {
 // addSpending adds accrual, and the controller that enforces limits and budgets.
 func (w *wiring) addSpending(ctx context.Context) error {
 	passes := make(chan event.TypedGenericEvent[struct{}], 1)
-	mirror := spend.NewMirror(w.cached, w.lastSeen, w.Clock)
+	mirror := spend.NewMirror(w.cached, w.pods, w.lastSeen, w.Clock)
 	accruer := &spend.Accruer{
 		Ledger:   w.Ledger,
 		Claims:   w.cached,

@@ -60,11 +60,7 @@ func (s *Sweeper) mayAdopt(ctx context.Context, cached *corev1.Pod) (bool, error
 	if pod == nil || pod.DeletionTimestamp != nil || lifecycle.Terminal(pod) {
 		return false, err
 	}
-	claims, err := lifecycle.ClaimsOf(ctx, s.Client, pod.UID)
-	if err != nil {
-		return false, err
-	}
-	last := claims.Last()
+	last := s.Pods.Claims(pod.UID).Last()
 	if last == nil {
 		// Any other Pod has lost its claim for good, and waits for the end of its machine.
 		return lifecycle.Gated(pod) || lifecycle.AwaitsInstance(pod), nil

@@ -89,15 +89,12 @@ func (s *Sweeper) unowned(
 	if len(instances) == 0 {
 		return nil, nil
 	}
-	cached, err := lifecycle.ListOwners(ctx, s.Client)
-	if err != nil {
-		return nil, err
-	}
+	cached := s.Pods.Owners()
 	removed := s.Removed.keys()
 	instances = slices.DeleteFunc(instances, func(instance providers.Instance) bool {
 		return owned(cached, instance) || removed.Has(instance.Claim)
 	})
-	instances, err = s.withoutAdoptable(ctx, instances, cached)
+	instances, err := s.withoutAdoptable(ctx, instances, cached)
 	if err != nil {
 		return nil, err
 	}

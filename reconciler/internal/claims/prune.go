@@ -6,11 +6,9 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/clock"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/nebula-gitops/nebula/reconciler/internal/cloud"
-	"github.com/nebula-gitops/nebula/reconciler/internal/lifecycle"
 	"github.com/nebula-gitops/nebula/reconciler/internal/pods"
 	"github.com/nebula-gitops/nebula/reconciler/internal/runtime"
 	"github.com/nebula-gitops/nebula/reconciler/internal/waits"
@@ -18,8 +16,6 @@ import (
 
 // Pruner drops what the manager keeps for claims and Pods that are gone.
 type Pruner struct {
-	// Claims reads from the cache.
-	Claims   client.Reader
 	Pods     *pods.Cache
 	LastSeen *cloud.LastSeen
 	Tails    *runtime.Tails
@@ -30,20 +26,15 @@ type Pruner struct {
 // Start prunes until the context ends.
 func (p *Pruner) Start(ctx context.Context) error {
 	waits.Every(ctx, p.Clock, p.Interval, func(ctx context.Context) {
-		if err := p.prune(ctx); err != nil && ctx.Err() == nil {
+		if err := p.prune(); err != nil && ctx.Err() == nil {
 			log.FromContext(ctx).Error(err, "Cannot remove the saved output of deleted Pods")
 		}
 	})
 	return nil
 }
 
-func (p *Pruner) prune(ctx context.Context) error {
-	claims, err := lifecycle.ListOwners(ctx, p.Claims)
-	if err != nil {
-		return err
-	}
-	p.LastSeen.Prune(claims.Has)
-
+func (p *Pruner) prune() error {
+	p.LastSeen.Prune(p.Pods.Owners().Has)
 	// A tail that was saved just now may be of a Pod that the cache has yet to show.
 	return p.Tails.Prune(sets.KeySet(p.Pods.All()), p.Clock.Now().Add(-p.Interval))
 }

@@ -31,8 +31,8 @@ const sweepLimit = 5
 // Sweeper books and ends one provider's orphans: this install's instances that no claim answers for.
 type Sweeper struct {
 	Cloud *cloud.Client
-	// Client reads from the cache, and Live from the API server.
-	Client   client.Client
+	// Live reads from the API server.
+	Client   client.Writer
 	Live     client.Reader
 	Pods     *pods.Cache
 	Removed  *Removed

@@ -14,9 +14,8 @@ import (
 	"github.com/nebula-gitops/nebula/reconciler/internal/machine"
 )
 
-// The fields by which the manager's cache selects claims. The API server knows PodField too.
+// The fields by which the manager's cache selects claims.
 const (
-	PodField = "spec.podRef.uid"
 	KeyField = "key"
 	// KeyGenerationField is empty for a claim with no agent.
 	KeyGenerationField = "spec.agent.keyGeneration"
@@ -25,10 +24,10 @@ const (
 // Claims are one Pod's attempts, oldest first.
 type Claims []v1alpha1.NodeClaim
 
-// ClaimsOf lists a Pod's attempts. They must be copied before they are changed.
+// ClaimsOf asks the API server for a Pod's attempts.
 func ClaimsOf(ctx context.Context, reader client.Reader, pod types.UID) (Claims, error) {
 	var list v1alpha1.NodeClaimList
-	err := reader.List(ctx, &list, client.MatchingFields{PodField: string(pod)}, client.UnsafeDisableDeepCopy)
+	err := reader.List(ctx, &list, client.MatchingFields{"spec.podRef.uid": string(pod)})
 	return InOrder(list.Items), err
 }
 

@@ -25,10 +25,10 @@ func InstanceRef(install string, claim *v1alpha1.NodeClaim) providers.Ref {
 // Owners are the cluster's claims by their keys. They must not be changed.
 type Owners map[types.UID]*v1alpha1.NodeClaim
 
-// ListOwners reads every claim.
+// ListOwners asks the API server for every claim.
 func ListOwners(ctx context.Context, reader client.Reader) (Owners, error) {
 	var list v1alpha1.NodeClaimList
-	err := reader.List(ctx, &list, client.UnsafeDisableDeepCopy)
+	err := reader.List(ctx, &list)
 	owners := make(Owners, len(list.Items))
 	for i := range list.Items {
 		owners[list.Items[i].Key()] = &list.Items[i]

@@ -91,3 +91,14 @@ func (c *Cache) indexed(pod types.UID) []any {
 	objects, _ := c.claims.ByIndex(podIndex, string(pod))
 	return objects
 }
+
+// Owners returns every cached claim. Unlike a list through the client, it copies none.
+func (c *Cache) Owners() lifecycle.Owners {
+	objects := c.claims.List()
+	owners := make(lifecycle.Owners, len(objects))
+	for _, object := range objects {
+		claim := object.(*v1alpha1.NodeClaim)
+		owners[claim.Key()] = claim
+	}
+	return owners
+}

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -15,6 +16,7 @@ import (
 	"github.com/nebula-gitops/nebula/reconciler/internal/cloud"
 	"github.com/nebula-gitops/nebula/reconciler/internal/lifecycle"
 	"github.com/nebula-gitops/nebula/reconciler/internal/machine"
+	"github.com/nebula-gitops/nebula/reconciler/internal/pods"
 )
 
 // writeInterval caps the writes at 5 a second, however many instances run.
@@ -22,22 +24,26 @@ const writeInterval = 200 * time.Millisecond
 
 // Mirror copies each open run's cost to its claim, the most outdated first.
 type Mirror struct {
-	client   client.Client
+	client   client.StatusClient
+	pods     *pods.Cache
 	lastSeen *cloud.LastSeen
 	clock    clock.Clock
 	// latest holds the open runs of the last accrual pass, until the mirror takes them.
 	latest chan []accrual.Run
 }
 
-// update is one write that the mirror has to make.
+// update is one write that the mirror has to make. It holds no claim, as thousands may wait while their claims change.
 type update struct {
-	claim *v1alpha1.NodeClaim
-	run   accrual.Run
+	run *accrual.Run
+	pod types.UID
+	// version and shownUpTo are the claim's when the write was planned.
+	version   string
+	shownUpTo time.Time
 }
 
-// NewMirror takes a client that reads from the cache.
-func NewMirror(client client.Client, lastSeen *cloud.LastSeen, clock clock.Clock) *Mirror {
-	return &Mirror{client: client, lastSeen: lastSeen, clock: clock, latest: make(chan []accrual.Run, 1)}
+// NewMirror returns one that does nothing until it is started.
+func NewMirror(client client.StatusClient, pods *pods.Cache, lastSeen *cloud.LastSeen, clock clock.Clock) *Mirror {
+	return &Mirror{client: client, pods: pods, lastSeen: lastSeen, clock: clock, latest: make(chan []accrual.Run, 1)}
 }
 
 // offer replaces the runs that the mirror has not got to yet. Only one goroutine calls it.
@@ -62,7 +68,7 @@ func (m *Mirror) Start(ctx context.Context) error {
 		case <-ctx.Done():
 			return nil
 		case open := <-m.latest:
-			updates = m.plan(ctx, open)
+			updates = m.plan(open)
 		case <-turn:
 			if err := m.write(ctx, updates[0]); err != nil && ctx.Err() == nil {
 				log.FromContext(ctx).Error(err, "Cannot show a NodeClaim's cost")
@@ -72,16 +78,15 @@ func (m *Mirror) Start(ctx context.Context) error {
 	}
 }
 
-func (m *Mirror) plan(ctx context.Context, open []accrual.Run) []update {
-	// A read of the cache fails only at shutdown.
-	claims, _ := lifecycle.ListOwners(ctx, m.client)
+func (m *Mirror) plan(open []accrual.Run) []update {
+	claims := m.pods.Owners()
 	var updates []update
-	for _, run := range open {
+	for i, run := range open {
 		if claim := claims[run.Claim]; claim != nil && !lifecycle.Ended(claim) {
-			updates = append(updates, update{claim: claim, run: run})
+			updates = append(updates, update{run: &open[i], pod: claim.Spec.PodRef.UID, version: claim.ResourceVersion, shownUpTo: shownUpTo(claim)})
 		}
 	}
-	slices.SortFunc(updates, func(a, b update) int { return shownUpTo(a.claim).Compare(shownUpTo(b.claim)) })
+	slices.SortFunc(updates, func(a, b update) int { return a.shownUpTo.Compare(b.shownUpTo) })
 	return updates
 }
 
@@ -94,8 +99,13 @@ func shownUpTo(claim *v1alpha1.NodeClaim) time.Time {
 
 // write gives way to any other change of the claim, such as its end.
 func (m *Mirror) write(ctx context.Context, next update) error {
-	claim := next.claim.DeepCopy()
-	lifecycle.ShowCost(claim, next.run)
+	claims := m.pods.Claims(next.pod)
+	at := slices.IndexFunc(claims, func(claim v1alpha1.NodeClaim) bool { return claim.ResourceVersion == next.version })
+	if at < 0 {
+		return nil
+	}
+	claim := claims[at].DeepCopy()
+	lifecycle.ShowCost(claim, *next.run)
 	if seen := m.lastSeen.At(claim.Key()); !seen.IsZero() {
 		claim.Status.LastSeenAt = machine.Stamp(seen)
 	}

@@ -107,10 +107,10 @@ func (c *StatusController) update(ctx context.Context, before *corev1.Pod, claim
 	at := moment{now: c.Clock.Now(), managerStarted: c.ManagerStarted, bindTimeout: c.BindTimeout}
 	pod, wait := project(before, claims, c.Relays.Of(ctx, claims.Current(before)), at)
 	over := lifecycle.Bound(pod) && lifecycle.Terminal(pod) && claims.AllEnded()
-	if over && awaitsRemoval(pod) && len(pod.Finalizers) == 0 {
+	if over && pod.DeletionTimestamp != nil && len(pod.Finalizers) == 0 {
 		// No finalizer keeps the Pod for anyone to read its last status, so that is not written.
 		c.Pods.NoteFinished(pod.UID)
-		return 0, c.Writer.Remove(ctx, pod)
+		return c.finishDeletion(ctx, pod)
 	}
 	if lifecycle.Terminal(pod) && !lifecycle.Terminal(before) {
 		// The cost goes along with the result, so it takes no write of its own.

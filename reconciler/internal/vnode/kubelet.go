@@ -16,6 +16,7 @@ import (
 
 	"github.com/nebula-gitops/nebula/agent/batch"
 	"github.com/nebula-gitops/nebula/internal/serve"
+	"github.com/nebula-gitops/nebula/reconciler/internal/pods"
 	"github.com/nebula-gitops/nebula/reconciler/internal/runtime"
 )
 
@@ -25,9 +26,9 @@ type Kubelet struct {
 	Certificate func(*tls.ClientHelloInfo) (*tls.Certificate, error)
 	// Clientset checks who calls.
 	Clientset kubernetes.Interface
-	// Claims reads from the cache, and Live from the API server.
-	Claims client.Reader
-	Live   client.Reader
+	Pods      *pods.Cache
+	// Live reads from the API server.
+	Live client.Reader
 	// Install is the id that the cluster's instances carry.
 	Install string
 	// Runtimes goes by the provider's name.

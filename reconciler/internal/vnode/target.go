@@ -41,11 +41,8 @@ func (k *Kubelet) find(ctx context.Context, namespace, podName, containerName st
 		// The name goes into a path.
 		return target{}, fmt.Errorf("Pod %s has no such container", podName)
 	}
-	claims, err := lifecycle.ClaimsOf(ctx, k.Claims, pod.UID)
-	if err != nil {
-		return target{}, err
-	}
 
+	claims := k.Pods.Claims(pod.UID)
 	found := target{pod: &pod, container: runtime.Container{Name: containerName}}
 	claim := claims.Current(&pod)
 	if claim == nil {

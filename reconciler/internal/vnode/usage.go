@@ -10,7 +10,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"golang.org/x/sync/errgroup"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nebula-gitops/nebula/agent/protocol"
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
@@ -37,17 +36,11 @@ var (
 func (k *Kubelet) serveUsage(w http.ResponseWriter, r *http.Request) {
 	ctx, cancel := context.WithTimeout(r.Context(), scrapeTimeout)
 	defer cancel()
-	var claims v1alpha1.NodeClaimList
-	if err := k.Claims.List(ctx, &claims, client.UnsafeDisableDeepCopy); err != nil {
-		http.Error(w, err.Error(), http.StatusInternalServerError)
-		return
-	}
 
 	var found samples
 	var asking errgroup.Group
 	asking.SetLimit(usageWorkers)
-	for i := range claims.Items {
-		claim := &claims.Items[i]
+	for _, claim := range k.Pods.Owners() {
 		runtimes, enabled := k.Runtimes[claim.Spec.Provider]
 		if !enabled || !machine.UnderAgent(claim.Status) {
 			continue
