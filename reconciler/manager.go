@@ -98,6 +98,7 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 func cacheOptions() cache.Options {
 	options := market.CacheOptions()
 	options.ByObject[&corev1.Pod{}] = pods.OptedIn()
+	options.ByObject[&v1alpha1.NodeClaim{}] = cache.ByObject{Transform: pods.Compact()}
 	options.ByObject[&corev1.Secret{}] = cache.ByObject{Namespaces: map[string]cache.Config{v1alpha1.Namespace: {}}}
 	return options
 }

@@ -41,7 +41,7 @@ spec:
         # Modal's SDK fails without a home folder.
         - {name: HOME, value: /tmp}
         # This is enough for 10,000 Pods. Raise it for more, or garbage collection takes up to half the CPU.
-        - {name: GOMEMLIMIT, value: 310MiB}
+        - {name: GOMEMLIMIT, value: 290MiB}
         # Most of the heap is caches that stay. So it need not double before each collection.
         - {name: GOGC, value: "60"}
         - name: POD_IP

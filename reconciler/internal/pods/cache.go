@@ -43,7 +43,7 @@ type Cache struct {
 
 // OptedIn is what the Pods in the manager's own cache must be limited to.
 func OptedIn() cache.ByObject {
-	return cache.ByObject{Label: labels.SelectorFromSet(labels.Set{v1alpha1.EnabledLabel: "true"})}
+	return cache.ByObject{Label: labels.SelectorFromSet(labels.Set{v1alpha1.EnabledLabel: "true"}), Transform: Compact()}
 }
 
 // NewCache adds a cache for each provider's Node to the manager.
