@@ -154,7 +154,7 @@ func FuzzOverride(f *testing.F) {
 		}
 		for _, r := range changed.rows[max(0, len(changed.rows)-50):] {
 			largest := Shape{Accelerator{r.name, min(len(r.name), 1)}, MaxCPU * 1000, MaxBytes, 0}
-			for _, offer := range changed.offersIn(largest, Extras{DiskGB: math.MaxInt32, PublicIPv4: true}, r.region) {
+			for _, offer := range changed.offersIn(changed.machinesFor(largest), largest, Extras{DiskGB: math.MaxInt32, PublicIPv4: true}, r.region) {
 				if _, err := ParseRate(offer.Rate.String()); err != nil || offer.Rate < 0 {
 					t.Fatalf("%+v has a rate that a claim cannot hold: %v", offer, err)
 				}
