@@ -173,7 +173,7 @@ func (c *cluster) showBurst(count int, result, floor burstResult) {
 		name:   prefix + "manager CPU for each",
 		value:  result.cpuMillisPerPod[managerProgram],
 		unit:   "ms",
-		target: 10,
+		target: cpuTargetMillis(count),
 		note:   programs,
 	})
 	show(figure{
@@ -199,6 +199,13 @@ func showInFloors(name string, took, floor time.Duration, target float64) {
 		target: target,
 		note:   fmt.Sprintf("%.1f s, and the floor %.1f s", took.Seconds(), floor.Seconds()),
 	})
+}
+
+func cpuTargetMillis(pods int) float64 {
+	if pods <= 1000 {
+		return 10
+	}
+	return 10 * allowedGrowth
 }
 
 // memoryTargetMiB is 140 up to 1,000 Pods, and from there rises in a straight line through 400 at 10,000.
