@@ -34,7 +34,7 @@ func (c *compiled) statement(ctx context.Context, query string) (*sql.Stmt, erro
 }
 
 // prepare returns a statement that the manager compiles only once. The query must be
-// a constant, and name no temporary table. The statement is closed with the transaction.
+// a constant, and name no temporary table. The transaction closes only its own handle on the statement.
 func (v View) prepare(query string) (*sql.Stmt, error) {
 	if v.compiled == nil {
 		return v.tx.PrepareContext(v.ctx, query)

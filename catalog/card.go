@@ -8,7 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 )
 
-// card is one provider's rate card. All but its rows and types is derived from those, so that
+// card is one provider's rate card. The fields after rows and types are indexes of those, so that
 // the price of one offer takes no walk over a card that may have tens of thousands of rows.
 type card struct {
 	rows []row

@@ -116,7 +116,7 @@ func (m *merge) checkDuplicates(written []row) {
 func (m *merge) dropSupersededRegions() {
 	m.rows = slices.DeleteFunc(m.rows, func(r row) bool {
 		_, inFile := m.pricedOnLine[r.rowKey]
-		return !inFile && !r.negotiated && m.pricedEverywhere[r.in("")]
+		return !inFile && !r.negotiated && m.pricedEverywhere[r.in(everywhere)]
 	})
 }
 
@@ -124,7 +124,7 @@ func (m *merge) dropSupersededRegions() {
 // the names and the size of the machine that it names, or else of the only one with its GPUs.
 func (m *merge) inherit(added row) row {
 	// The choice is the same in every region.
-	key := added.in("").withLowerID()
+	key := added.in(everywhere).withLowerID()
 	if _, chosen := m.templates[key]; !chosen {
 		m.templates[key] = m.templateFor(key)
 	}

@@ -95,7 +95,10 @@ func (k rowKey) withoutMarket() rowKey {
 	return k
 }
 
-// in returns the key of the same thing in another area, which is "" for everywhere.
+// everywhere is the area of a row that names none.
+const everywhere = ""
+
+// in returns the key of the same thing in another area.
 func (k rowKey) in(area string) rowKey {
 	k.region = area
 	return k

@@ -34,7 +34,7 @@ const (
 const (
 	// PriceAnnotation is the hourly price of the Pod's latest machine.
 	PriceAnnotation = Group + "/price-usd-per-hour"
-	// CostAnnotation is the cost of all of the Pod's machines. It is set when the Pod ends.
+	// CostAnnotation is the cost of all of the Pod's machines. It is set along with the Pod's last status.
 	CostAnnotation = Group + "/cost-usd"
 )
 

@@ -8,9 +8,10 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// A write that changes a claim's phase is one of its status, which cannot change its spec. So the
-// rule below spares it the slow comparison. The spec and the status are atomic, as each has one
-// writer, and a list of who owns which field would be half of the object.
+// Only a write to the status subresource can change the phase, and such a write cannot change the spec.
+// So the rule below spares it the slow comparison.
+// The spec and the status are atomic, as each has one writer, and a list of who owns
+// which field would be half of the object.
 
 // NodeClaim is one launch attempt: at most one instance, and one run in the
 // ledger. Only Nebula writes it, and does so before it calls the provider.

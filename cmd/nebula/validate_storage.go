@@ -25,10 +25,12 @@ func storageAmong(objects []sources.Object) (admission.Storage, sources.Faults) 
 	return admission.Storage{PVCs: pvcs, PVs: volumes, Classes: append(classes, own)}, slices.Concat(pvcFaults, volumeFaults, classFaults)
 }
 
-// storageIn leaves out the PVCs of other namespaces.
-func storageIn(storage admission.Storage, namespace string) *admission.Storage {
-	storage.PVCs = slices.DeleteFunc(slices.Clone(storage.PVCs), func(pvc corev1.PersistentVolumeClaim) bool { return pvc.Namespace != namespace })
-	return &storage
+func pvcsByNamespace(pvcs []corev1.PersistentVolumeClaim) map[string][]corev1.PersistentVolumeClaim {
+	byNamespace := map[string][]corev1.PersistentVolumeClaim{}
+	for _, pvc := range pvcs {
+		byNamespace[pvc.Namespace] = append(byNamespace[pvc.Namespace], pvc)
+	}
+	return byNamespace
 }
 
 func allOfKind[Typed any](objects []sources.Object, kind string) ([]Typed, sources.Faults) {

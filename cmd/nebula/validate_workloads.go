@@ -29,6 +29,8 @@ func judgeWorkloads(snapshot sources.Snapshot, files []string, stdin io.Reader) 
 	objects, faults := readManifests(files, stdin)
 	storage, storageFaults := storageAmong(objects)
 	faults = append(faults, storageFaults...)
+	namespaces := namespacesAmong(objects)
+	pvcs := pvcsByNamespace(storage.PVCs)
 	pools := snapshot.Pools()
 	fleet := admission.Fleet{Budgets: snapshot.Budgets(), Prices: catalog.New(snapshot.Catalog...), Nodes: admission.NodesOf(enabled)}
 
@@ -41,10 +43,11 @@ func judgeWorkloads(snapshot sources.Snapshot, files []string, stdin io.Reader) 
 		if len(templates) == 0 && admission.SeemsToOptIn(object.Unstructured) {
 			result.Warnings = append(result.Warnings, object.Fault("metadata.labels", "was not checked: it has Nebula's labels, and no Pod template"))
 		}
+		namespace := cmp.Or(object.GetNamespace(), metav1.NamespaceDefault)
+		fleet.Namespace = namespaces[namespace]
+		fleet.Storage = &admission.Storage{PVCs: pvcs[namespace], PVs: storage.PVs, Classes: storage.Classes}
 		for _, template := range templates {
 			fleet.Pool = pools[template.Pod.Labels[v1alpha1.NodePoolLabel]]
-			fleet.Namespace = namespaceAmong(objects, cmp.Or(object.GetNamespace(), metav1.NamespaceDefault))
-			fleet.Storage = storageIn(storage, cmp.Or(object.GetNamespace(), metav1.NamespaceDefault))
 			verdict := template.Judge(fleet)
 			at := func(prefix string, lines []string) sources.Faults {
 				var found sources.Faults
@@ -53,7 +56,9 @@ func judgeWorkloads(snapshot sources.Snapshot, files []string, stdin io.Reader) 
 				}
 				return found
 			}
-			faults = slices.Concat(faults, at("cannot work: ", verdict.Faults), at("would be refused: ", verdict.Refusals), at("would not run: ", verdict.Waits))
+			faults = append(faults, at("cannot work: ", verdict.Faults)...)
+			faults = append(faults, at("would be refused: ", verdict.Refusals)...)
+			faults = append(faults, at("would not run: ", verdict.Waits)...)
 			result.Warnings = append(result.Warnings, at("", verdict.Notes)...)
 			result.Objects = append(result.Objects, inert.Name(object.ID()))
 		}
@@ -103,12 +108,16 @@ func readManifest(name string, stdin io.Reader) ([]sources.Object, sources.Fault
 	return sources.ReadObjects(name, file)
 }
 
-// namespaceAmong returns nil unless the files define the namespace, as only then are its labels known.
-func namespaceAmong(objects []sources.Object, name string) *corev1.Namespace {
-	at := slices.IndexFunc(objects, func(object sources.Object) bool { return object.ID() == "Namespace/"+name })
-	if at < 0 {
-		return nil
+// namespacesAmong returns the namespaces that the files define, by name. The labels of any other are unknown.
+func namespacesAmong(objects []sources.Object) map[string]*corev1.Namespace {
+	namespaces := map[string]*corev1.Namespace{}
+	for _, object := range objects {
+		name := object.GetName()
+		if object.ID() != "Namespace/"+name || namespaces[name] != nil {
+			continue
+		}
+		all := labels.Merge(object.GetLabels(), labels.Set{corev1.LabelMetadataName: name})
+		namespaces[name] = &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: all}}
 	}
-	all := labels.Merge(objects[at].GetLabels(), labels.Set{corev1.LabelMetadataName: name})
-	return &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: all}}
+	return namespaces
 }

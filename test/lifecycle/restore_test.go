@@ -144,6 +144,23 @@ func TestTheSweepSparesAMachineWhileTheCacheOfPodsHasMissedARestore(t *testing.T
 	w.has(w.alpha, running)
 }
 
+func TestAPodThatARestoreBringsBackIsNotTakenForDeleted(t *testing.T) {
+	w := newWorld(t)
+	pod := w.running("serve", policy(corev1.RestartPolicyAlways))
+	shipped := w.setPodVerbs([]string{"get", "patch", "delete"})
+	w.Cleanup(func() { w.setPodVerbs(shipped) })
+	snapshot, err := w.SnapshotEtcd(w.Ctx())
+	w.OK(err)
+	w.setPodVerbs(shipped)
+
+	w.Delete(pod)
+	w.Released(pod)
+	w.OK(w.RestoreEtcd(w.Ctx(), snapshot))
+
+	w.Await(pod, "to restart", func() bool { return check.Restarts(pod) == 1 })
+	w.Ready(pod)
+}
+
 func TestAWaitingPodIsNotLaunchedBeforeTheFirstList(t *testing.T) {
 	w := newWorld(t, func(w *world) { w.alpha.capabilities.CallTimeout = time.Minute })
 	w.pause(true)

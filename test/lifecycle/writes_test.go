@@ -61,7 +61,6 @@ func TestAnOrdinaryPodCostsFiveWritesOfItsClaimAndOneOfItsStatus(t *testing.T) {
 	})
 }
 
-// A Job's controller keeps its Pods with a finalizer until it has read how they ended.
 func TestADeletedPodThatAFinalizerKeepsShowsHowItEnded(t *testing.T) {
 	w := newWorld(t)
 	pod := w.running("train", func(pod *corev1.Pod) {
@@ -75,6 +74,17 @@ func TestADeletedPodThatAFinalizerKeepsShowsHowItEnded(t *testing.T) {
 
 	w.Patch(pod, `{"metadata":{"finalizers":null}}`)
 	w.Released(pod)
+}
+
+func TestADeletedPodThatCannotBeRemovedShowsHowItEnded(t *testing.T) {
+	w := newWorld(t)
+	pod := w.running("train")
+	shipped := w.setPodVerbs([]string{"get", "list", "watch", "patch"})
+	w.Cleanup(func() { w.setPodVerbs(shipped) })
+
+	w.Delete(pod)
+	w.Ended(pod, corev1.PodFailed)
+	w.has(w.alpha, ended)
 }
 
 func TestAClaimsSpecCannotChangeAlongWithItsPhase(t *testing.T) {

@@ -80,7 +80,7 @@ type Controller struct {
 
 // SetupWithManager adds the controller to the manager. It hears of budgets and of removed claims from the quota controller.
 func (c *Controller) SetupWithManager(mgr manager.Manager, news *quota.Controller) error {
-	b := watch.PodController{Name: c.Name, Pods: c.Pods, Recheck: c.Recheck, Only: c.Handles}.Builder(mgr).
+	b := watch.PodController{Name: c.Name, Pods: c.Pods, Recheck: c.Recheck, OnlyClaims: c.Handles}.Builder(mgr).
 		WatchesRawSource(watch.Channel(news.Removals(), c.claimGone)).
 		WatchesRawSource(watch.Channel(news.Subscribe(), c.budgetChecked))
 	if c.Provider == nil {

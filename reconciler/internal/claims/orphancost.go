@@ -11,28 +11,58 @@ import (
 	"github.com/nebula-gitops/nebula/providers"
 )
 
-// book writes orphans to the ledger as the provider shows them now.
-func (s *Sweeper) book(ctx context.Context, orphans ...providers.Instance) error {
+// book writes an orphan to the ledger as the provider shows it now.
+func (s *Sweeper) book(ctx context.Context, orphan providers.Instance) error {
+	prices, err := s.Catalog.Get(ctx)
+	if err != nil || !isBilled(orphan) {
+		return err
+	}
+	_, err = s.write(ctx, s.runOf(orphan, prices))
+	return err
+}
+
+// bookFound books a sweep's orphans, and those that an earlier sweep could not. A ledger
+// that is at fault keeps no orphan running, and the provider may never list an ended one again.
+func (s *Sweeper) bookFound(ctx context.Context, orphans []providers.Instance) error {
 	prices, err := s.Catalog.Get(ctx)
 	if err != nil {
 		return err
 	}
-	var failures []error
+	if s.unbooked == nil {
+		s.unbooked = map[string]accrual.Run{}
+	}
 	for _, orphan := range orphans {
-		if billed := orphan.State == providers.Running || !orphan.StartedAt.IsZero(); !billed {
+		if isBilled(orphan) {
+			s.unbooked[orphan.ID] = s.runOf(orphan, prices)
+		}
+	}
+
+	var failures []error
+	for id, run := range s.unbooked {
+		timedOut, err := s.write(ctx, run)
+		if err == nil {
+			delete(s.unbooked, id)
 			continue
 		}
-		// Each has a deadline of its own, or the last of thousands would never be booked.
-		callCtx, cancel := context.WithTimeout(ctx, ledgerTimeout)
-		failures = append(failures, s.Ledger.BookOrphan(callCtx, s.runOf(orphan, prices)))
-		hangs := callCtx.Err() != nil
-		cancel()
-		if hangs {
-			// Each further booking would wait out its deadline too.
+		failures = append(failures, err)
+		if timedOut {
+			// Each further booking might wait out its deadline too.
 			break
 		}
 	}
 	return errors.Join(failures...)
+}
+
+// write gives each run a deadline of its own, or the last of thousands would never be booked.
+func (s *Sweeper) write(ctx context.Context, run accrual.Run) (timedOut bool, err error) {
+	ctx, cancel := context.WithTimeout(ctx, ledgerTimeout)
+	defer cancel()
+	err = s.Ledger.BookOrphan(ctx, run)
+	return ctx.Err() != nil, err
+}
+
+func isBilled(orphan providers.Instance) bool {
+	return orphan.State == providers.Running || !orphan.StartedAt.IsZero()
 }
 
 func (s *Sweeper) runOf(orphan providers.Instance, prices *catalog.Catalog) accrual.Run {

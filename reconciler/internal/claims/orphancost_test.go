@@ -1,6 +1,7 @@
 package claims
 
 import (
+	"context"
 	"fmt"
 	"testing"
 	"testing/synctest"
@@ -18,34 +19,63 @@ import (
 	"github.com/nebula-gitops/nebula/reconciler/internal/cloud"
 )
 
-// slowClock lets a part of the ledger's deadline pass at each booking, on the time of a synctest bubble.
+// slowClock lets a part of the ledger's deadline pass for each orphan, on the time of a synctest bubble.
 type slowClock struct{ clock.RealClock }
 
 func (slowClock) Now() time.Time { return <-time.After(ledgerTimeout / 4) }
 
+func newSweeper(t *testing.T, timer clock.Clock) *Sweeper {
+	ledger, err := accrual.Create(t.Context(), t.TempDir())
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { ledger.Close() })
+	return &Sweeper{
+		Cloud:   cloud.NewClient(fake.New(clock.RealClock{}), "install", cloud.NewMetrics(prometheus.NewRegistry())),
+		Catalog: &market.Catalog{Reader: clientfake.NewFakeClient()},
+		Ledger:  ledger,
+		Clock:   timer,
+	}
+}
+
+func runningOrphans(count int) []providers.Instance {
+	orphans := make([]providers.Instance, count)
+	for n := range orphans {
+		ref := providers.Ref{Claim: types.UID(fmt.Sprint("claim-", n)), ID: fmt.Sprint("machine-", n)}
+		orphans[n] = providers.Instance{Ref: ref, State: providers.Running, StartedAt: time.Now()}
+	}
+	return orphans
+}
+
+func wantBooked(t *testing.T, sweeper *Sweeper, want int) {
+	t.Helper()
+	booked, err := sweeper.Ledger.OpenOrphans(t.Context(), fake.Name)
+	if len(booked) != want || err != nil {
+		t.Fatalf("the ledger has %d orphans in place of %d, with the error %v", len(booked), want, err)
+	}
+}
+
+func TestOrphansThatTheLedgerDidNotTakeAreBookedThoughNoListShowsThemAgain(t *testing.T) {
+	sweeper := newSweeper(t, clock.RealClock{})
+	timeIsUp, cancel := context.WithCancel(t.Context())
+	cancel()
+	if err := sweeper.bookFound(timeIsUp, runningOrphans(10)); err == nil {
+		t.Fatal("the booking succeeded with no time")
+	}
+	wantBooked(t, sweeper, 0)
+
+	if err := sweeper.bookFound(t.Context(), nil); err != nil {
+		t.Fatal(err)
+	}
+	wantBooked(t, sweeper, 10)
+}
+
 func TestEveryOrphanIsBookedHoweverLongAllOfThemTake(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		ledger, err := accrual.Create(t.Context(), t.TempDir())
-		if err != nil {
+		sweeper := newSweeper(t, slowClock{})
+		if err := sweeper.bookFound(t.Context(), runningOrphans(10)); err != nil {
 			t.Fatal(err)
 		}
-		defer ledger.Close()
-		sweeper := &Sweeper{
-			Cloud:   cloud.NewClient(fake.New(clock.RealClock{}), "install", cloud.NewMetrics(prometheus.NewRegistry())),
-			Catalog: &market.Catalog{Reader: clientfake.NewFakeClient()},
-			Ledger:  ledger,
-			Clock:   slowClock{},
-		}
-		orphans := make([]providers.Instance, 10)
-		for n := range orphans {
-			ref := providers.Ref{Claim: types.UID(fmt.Sprint("claim-", n)), ID: fmt.Sprint("machine-", n)}
-			orphans[n] = providers.Instance{Ref: ref, State: providers.Running, StartedAt: time.Now()}
-		}
-
-		bookErr := sweeper.book(t.Context(), orphans...)
-		booked, err := ledger.OpenOrphans(t.Context(), fake.Name)
-		if len(booked) != len(orphans) || bookErr != nil || err != nil {
-			t.Errorf("the ledger has %d of %d orphans, with the errors %v and %v", len(booked), len(orphans), bookErr, err)
-		}
+		wantBooked(t, sweeper, 10)
 	})
 }

@@ -47,7 +47,7 @@ type Releaser struct {
 
 // SetupWithManager adds the controller to the manager.
 func (r *Releaser) SetupWithManager(mgr manager.Manager) error {
-	return watch.PodController{Name: r.Name, Pods: r.Pods, Recheck: r.Recheck, Only: r.releases}.Builder(mgr).Complete(r)
+	return watch.PodController{Name: r.Name, Pods: r.Pods, Recheck: r.Recheck, OnlyClaims: r.releases}.Builder(mgr).Complete(r)
 }
 
 func (r *Releaser) releases(claim *v1alpha1.NodeClaim) bool {

@@ -30,9 +30,9 @@ const sweepLimit = 5
 
 // Sweeper books and ends one provider's orphans: this install's instances that no claim answers for.
 type Sweeper struct {
-	Cloud *cloud.Client
+	Cloud  *cloud.Client
+	Client client.Writer
 	// Live reads from the API server.
-	Client   client.Writer
 	Live     client.Reader
 	Pods     *pods.Cache
 	Removed  *Removed
@@ -50,6 +50,8 @@ type Sweeper struct {
 	AdoptWithin time.Duration
 
 	reprieves reprieves
+	// unbooked has the orphans' runs that the ledger has not taken yet, by instance ID.
+	unbooked map[string]accrual.Run
 }
 
 // Start sweeps until the context ends.
@@ -81,7 +83,7 @@ func (s *Sweeper) sweep(ctx context.Context) error {
 	s.Metrics.orphans.WithLabelValues(s.Cloud.Name()).Set(float64(count))
 
 	// They are booked first, so that a crash loses none.
-	bookErr := s.book(ctx, found.orphans...)
+	bookErr := s.bookFound(ctx, found.orphans)
 	spared, endErr := s.end(ctx, found.orphans, count)
 	bookEndsErr := s.bookEnds(ctx, spared)
 	tidyErr := s.tidy(ctx)

@@ -34,8 +34,8 @@ type Cache struct {
 	live   client.Reader
 	// gone has the Pods that the API server has just said are gone.
 	gone *utilcache.LRUExpireCache
-	// finished has the UIDs that were given to NoteFinished.
-	finished *lru.Cache
+	// removing has the UIDs that were given to NoteRemoving.
+	removing *lru.Cache
 	rewinds  rewinds
 	// removed has the claims that were given to KeepRemoved, by their Pod's UID.
 	removed *lru.Cache
@@ -58,7 +58,7 @@ func NewCache(ctx context.Context, mgr manager.Manager, providers []string) (*Ca
 		claims:   claims,
 		live:     mgr.GetAPIReader(),
 		gone:     utilcache.NewLRUExpireCache(4096),
-		finished: lru.New(rememberedPods),
+		removing: lru.New(rememberedPods),
 		rewinds:  newRewinds(),
 		removed:  lru.New(rememberedPods),
 	}
@@ -140,19 +140,29 @@ type Lookup struct {
 	Unwatched bool
 }
 
-// NoteFinished is for a deleted Pod that has ended, and that has no finalizer. Once it has left the cache, nobody need ask whether it is gone.
-func (c *Cache) NoteFinished(pod types.UID) { c.finished.Add(pod, nil) }
+// NoteRemoving is for a deleted Pod whose machines have ended, and that no finalizer keeps.
+// Once it has left the cache, nobody need ask whether it is gone.
+func (c *Cache) NoteRemoving(pod types.UID) { c.removing.Add(pod, nil) }
 
-// Get takes a Pod for gone only if the API server says so, or if it was finished.
+// Get takes a Pod for gone only if the API server says so, or if this manager has removed it.
 func (c *Cache) Get(ctx context.Context, ref v1alpha1.PodRef) (Lookup, error) {
 	if pod := c.Cached(ref); pod != nil {
 		return Lookup{Pod: pod}, nil
 	}
-	if _, finished := c.finished.Get(ref.UID); finished {
+	if c.wasRemoving(ref.UID) {
 		return Lookup{}, nil
 	}
 	pod, err := c.Live(ctx, ref)
 	return Lookup{Pod: pod, Unwatched: pod != nil}, err
+}
+
+// wasRemoving needs the last claim to agree, as a restore of etcd may have undone the deletion.
+func (c *Cache) wasRemoving(pod types.UID) bool {
+	if _, noted := c.removing.Get(pod); !noted {
+		return false
+	}
+	last := c.Claims(pod).Last()
+	return last != nil && last.Status.Reason == v1alpha1.ReasonPodDeleted
 }
 
 // WithClaims returns a Pod and its claims.

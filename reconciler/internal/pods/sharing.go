@@ -24,6 +24,7 @@ type sharer struct {
 }
 
 // Compact returns the transform for a cache of Pods or of claims. It also drops their managed fields.
+// It may drop nothing else, as a cached object's metadata and status are written back whole.
 func Compact() toolscache.TransformFunc {
 	s := &sharer{}
 	return func(object any) (any, error) {

@@ -39,7 +39,8 @@ func (w Writer) PatchScheduling(ctx context.Context, before, after *corev1.Pod) 
 	return nil
 }
 
-// UpdateStatus writes the Pod's status and its annotations. The API server needs half the time of a patch for that.
+// UpdateStatus writes the Pod's status and its annotations. An update costs the API server half as much as a patch.
+// It drops any status field that k8s.io/api does not know, so that module must keep up with Kubernetes.
 func (w Writer) UpdateStatus(ctx context.Context, before, after *corev1.Pod) error {
 	if err := w.client.Status().Update(ctx, after); err != nil {
 		return err

@@ -10,13 +10,13 @@ import (
 	"github.com/nebula-gitops/nebula/internal/ranking"
 )
 
-// setOrphans replaces a provider's orphans, and returns the owners that had any.
-func (r *reservations) setOrphans(provider string, runs []accrual.Run) []accrual.Owner {
+// setOrphans replaces a provider's orphans, and returns the owners that had any, by their keys.
+func (r *reservations) setOrphans(provider string, runs []accrual.Run) map[string]accrual.Owner {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	var freed []accrual.Owner
+	freed := map[string]accrual.Owner{}
 	for key, old := range r.orphans[provider] {
-		freed = append(freed, old.owner)
+		freed[old.owner.Key()] = old.owner
 		r.removeOrphan(provider, key)
 	}
 

@@ -55,7 +55,7 @@ type Controller struct {
 // SetupWithManager adds the controller to the manager.
 func (c *Controller) SetupWithManager(mgr manager.Manager) error {
 	hasRelay := func(claim *v1alpha1.NodeClaim) bool { return claim.Spec.HasRelay() }
-	return watch.PodController{Name: "relay", Pods: c.Pods, Recheck: c.Recheck, Only: hasRelay}.Builder(mgr).
+	return watch.PodController{Name: "relay", Pods: c.Pods, Recheck: c.Recheck, OnlyClaims: hasRelay}.Builder(mgr).
 		WatchesRawSource(c.Relays.Changes()).
 		Watches(&corev1.Secret{}, handler.TypedEnqueueRequestsFromMapFunc(wakePod)).
 		Watches(&networkingv1.NetworkPolicy{}, handler.TypedEnqueueRequestsFromMapFunc(c.policyChanged)).

@@ -109,8 +109,12 @@ func (c *StatusController) update(ctx context.Context, before *corev1.Pod, claim
 	over := lifecycle.Bound(pod) && lifecycle.Terminal(pod) && claims.AllEnded()
 	if over && pod.DeletionTimestamp != nil && len(pod.Finalizers) == 0 {
 		// No finalizer keeps the Pod for anyone to read its last status, so that is not written.
-		c.Pods.NoteFinished(pod.UID)
-		return c.finishDeletion(ctx, pod)
+		c.Pods.NoteRemoving(pod.UID)
+		untilRemoval, err := c.finishDeletion(ctx, pod)
+		if kube.IgnoreStale(err) == nil {
+			return untilRemoval, err
+		}
+		// The removal is refused, and the Pod that stays must not seem to run.
 	}
 	if lifecycle.Terminal(pod) && !lifecycle.Terminal(before) {
 		// The cost goes along with the result, so it takes no write of its own.

@@ -33,9 +33,10 @@ type PodController struct {
 	Pods *pods.Cache
 	// Recheck is the longest wait before a failed pass is tried again.
 	Recheck time.Duration
-	// Only may be nil. If it is set, a Pod wakes the controller only if one of its claims passes it.
-	Only func(*v1alpha1.NodeClaim) bool
-	// OnlyPods may be nil. If it is set, a cached Pod and its claims wake the controller only while the Pod passes it, and as it ceases to.
+	// OnlyClaims may be nil. If it is set, a Pod wakes the controller only if one of its claims passes it.
+	OnlyClaims func(*v1alpha1.NodeClaim) bool
+	// OnlyPods may be nil. If it is set, a cached Pod and its claims wake the controller only while the Pod passes it.
+	// The update after which the Pod no longer passes also wakes it.
 	OnlyPods func(context.Context, *corev1.Pod) bool
 }
 
@@ -70,7 +71,7 @@ func (p PodController) Builder(mgr manager.Manager) *builder.TypedBuilder[v1alph
 }
 
 func (p PodController) wokenByClaim(claim *v1alpha1.NodeClaim) bool {
-	if p.Only == nil || p.Only(claim) {
+	if p.OnlyClaims == nil || p.OnlyClaims(claim) {
 		return true
 	}
 	// A later attempt is news for the earlier ones too.
@@ -78,7 +79,7 @@ func (p PodController) wokenByClaim(claim *v1alpha1.NodeClaim) bool {
 }
 
 func (p PodController) wokenByPod(pod types.UID) bool {
-	return p.Only == nil || p.Pods.HasClaim(pod, p.Only)
+	return p.OnlyClaims == nil || p.Pods.HasClaim(pod, p.OnlyClaims)
 }
 
 // passes takes nil for a Pod that no cache has.
