@@ -10,8 +10,7 @@ import (
 type compiled struct {
 	db *sql.DB
 
-	mu sync.Mutex
-	// byQuery's statements are closed with the database.
+	mu      sync.Mutex
 	byQuery map[string]*sql.Stmt
 }
 
@@ -25,7 +24,7 @@ func (c *compiled) statement(ctx context.Context, query string) (*sql.Stmt, erro
 	if statement, found := c.byQuery[query]; found {
 		return statement, nil
 	}
-	statement, err := c.db.PrepareContext(ctx, query)
+	statement, err := c.db.PrepareContext(ctx, query) //nolint:sqlclosecheck // It is closed with the database.
 	if err != nil {
 		return nil, err
 	}

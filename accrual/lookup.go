@@ -31,6 +31,8 @@ func (l *Ledger) runsWhere(ctx context.Context, where string, arguments ...any) 
 		if err != nil {
 			return err
 		}
+		defer statement.Close()
+
 		rows, err := statement.QueryContext(ctx, arguments...)
 		if err != nil {
 			return err
