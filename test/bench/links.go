@@ -63,14 +63,19 @@ func measureIdleCost(ctx context.Context, agentPolicy string) (idleCost, error) 
 	if err != nil {
 		return idleCost{}, err
 	}
-	cloud := &processCloud{instances: map[types.UID]providers.Instance{}}
+	// The machines outlast the cluster, so they cannot be in its folder.
+	machines, err := os.MkdirTemp("", "nebula-machines-")
+	if err != nil {
+		return idleCost{}, err
+	}
+	defer os.RemoveAll(machines)
+	cloud := &processCloud{dir: machines, instances: map[types.UID]providers.Instance{}}
 	defer cloud.close()
 	server := httptest.NewServer(cloud)
 	defer server.Close()
 
 	setup := func(ctx context.Context, c *cluster) error {
 		cloud.agent = filepath.Join(c.Root, "bin/nebula-agent")
-		cloud.dir = c.Dir
 		if err := c.startRig(ctx, server.URL); err != nil {
 			return err
 		}

@@ -71,7 +71,7 @@ func run() error {
 
 func parseFlags() (options, error) {
 	pods := flag.String("pods", "1000", "the Pod counts")
-	only := flag.String("only", "", "a pattern for the parts to run: burst, rest, files, ledger, sweep, latency, bystanders, budgets, bill, restore, sync, links")
+	only := flag.String("only", ".*", "a pattern for the whole names of the parts to run: burst, rest, files, ledger, sweep, latency, bystanders, budgets, bill, restore, sync, links")
 	profiles := flag.String("profiles", "", "a folder to write the manager's CPU and heap profiles to")
 	flag.Parse()
 
@@ -84,7 +84,7 @@ func parseFlags() (options, error) {
 		podCounts = append(podCounts, count)
 	}
 
-	pattern, err := regexp.Compile(*only)
+	pattern, err := regexp.Compile("^(" + *only + ")$")
 	if err != nil || len(podCounts) == 0 {
 		return options{}, fmt.Errorf("-pods needs a count, and -only a pattern: %w", err)
 	}

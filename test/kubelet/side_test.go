@@ -48,6 +48,7 @@ func (s *side) cleanUp() {
 	if s.pool != nil {
 		// The manager would otherwise keep up the status of every pool through all later tests.
 		s.Delete(s.pool)
+		s.pool = nil
 	}
 }
 
