@@ -155,6 +155,8 @@ func TestAPodThatARestoreBringsBackIsNotTakenForDeleted(t *testing.T) {
 
 	w.Delete(pod)
 	w.Released(pod)
+	// A manager that has seen the claim go asks the ledger about it again, and there the Pod was deleted.
+	w.awaitCalls(w.alpha, list, 5)
 	w.OK(w.RestoreEtcd(w.Ctx(), snapshot))
 
 	w.Await(pod, "to restart", func() bool { return check.Restarts(pod) == 1 })

@@ -156,13 +156,15 @@ func (c *Cache) Get(ctx context.Context, ref v1alpha1.PodRef) (Lookup, error) {
 	return Lookup{Pod: pod, Unwatched: pod != nil}, err
 }
 
-// wasRemoving needs the last claim to agree, as a restore of etcd may have undone the deletion.
+// wasRemoving drops its note once the last claim disagrees, as a restore of etcd may have undone the deletion.
+// Such a claim soon agrees again, because it takes its end from the ledger.
 func (c *Cache) wasRemoving(pod types.UID) bool {
-	if _, noted := c.removing.Get(pod); !noted {
-		return false
-	}
 	last := c.Claims(pod).Last()
-	return last != nil && last.Status.Reason == v1alpha1.ReasonPodDeleted
+	if last != nil && last.Status.Reason != v1alpha1.ReasonPodDeleted {
+		c.removing.Remove(pod)
+	}
+	_, noted := c.removing.Get(pod)
+	return noted
 }
 
 // WithClaims returns a Pod and its claims.
@@ -181,10 +183,10 @@ func (c *Cache) WithClaims(ctx context.Context, ref v1alpha1.PodRef) (Lookup, li
 }
 
 // getFor spares the API server where a controller would have nothing to do: a
-// Pod that no cache has counts as gone if it has no claims, or if its last claim says so.
+// Pod that no cache has counts as gone if it has no claims.
 func (c *Cache) getFor(ctx context.Context, ref v1alpha1.PodRef, claims lifecycle.Claims) (Lookup, error) {
-	if len(claims) > 0 && claims.Last().Status.Reason != v1alpha1.ReasonPodDeleted {
-		return c.Get(ctx, ref)
+	if len(claims) == 0 {
+		return Lookup{Pod: c.Cached(ref)}, nil
 	}
-	return Lookup{Pod: c.Cached(ref)}, nil
+	return c.Get(ctx, ref)
 }
