@@ -258,7 +258,12 @@ func TestAServiceThatCannotWorkSaysWhy(t *testing.T) {
 		w.cannotReach(udp, pod, "port 8443 is UDP, and a relay carries only TCP")
 		w.cannotReach(w.service("number", corev1.ServicePort{Port: 9000}), pod, "no container declares the targetPort 9000")
 		w.cannotReach(w.service("name", corev1.ServicePort{Port: 80, TargetPort: intstr.FromString("grpc")}), pod, "no container declares the targetPort grpc")
-		check.Equal(w.T, "a Service that works is named", strings.Contains(w.Events(works)+w.Events(pod), "Service works"), false)
+		for event := range strings.Lines(w.Events(works) + w.Events(pod)) {
+			// If the test was slow to link the relay, no Service could reach the Pod until then.
+			if strings.Contains(event, "Service works") {
+				w.Contains(event, "the Pod's relay ")
+			}
+		}
 
 		w.Patch(works, `{"spec":{"internalTrafficPolicy":"Local"}}`)
 		w.cannotReach(works, pod, "internalTrafficPolicy is Local")
