@@ -40,9 +40,9 @@ type api struct {
 	key      string
 	diskGB   int32
 	download settings.Download
-	// account is the id of the key's account. It is empty if the key may not read that.
-	account string
-	clock   clock.Clock
+	clock    clock.Clock
+
+	account account
 
 	limiter    limiter
 	logAccess  logAccess
@@ -69,12 +69,10 @@ func (p *provider) signIn(ctx context.Context, values settings.Values) (*api, er
 		return nil, settings.Fault("there is no RunPod key: put %s in the Secret nebula-runpod, or in the environment", keyAPIKey)
 	}
 
-	var account struct{ ID string }
-	err = a.call(ctx, forListing, http.MethodGet, "/account", nil, &account)
-	if err != nil && !outOfScope(err) {
+	a.account.name, err = a.nameAccount(ctx)
+	if err != nil {
 		return nil, err
 	}
-	a.account = account.ID
 	return a, nil
 }
 

@@ -128,10 +128,11 @@ func (p *provider) locate(ctx context.Context, priority priority, ref providers.
 	} else {
 		found, err = a.podByClaim(ctx, priority, ref)
 	}
-	if errors.Is(err, providers.ErrNotFound) && ref.Account != "" && ref.Account != a.account {
-		return nil, pod{}, fmt.Errorf(
-			"the pod is in the RunPod account %s, and the key is for another, or may not read it: put the old key back until it has ended",
-			ref.Account)
+	if err == nil {
+		a.account.found(ref.Account)
+	}
+	if foreign := a.account.check(ref.Account); foreign != nil && errors.Is(err, providers.ErrNotFound) {
+		return nil, pod{}, fmt.Errorf("look for the pod: %w", foreign)
 	}
 	return a, found, err
 }
@@ -143,7 +144,7 @@ func (p *provider) recall(ctx context.Context, priority priority, ref providers.
 		return nil, pod{}, err
 	}
 	w := p.watched(ref.ID)
-	if w == nil || w.ref.Account != a.account {
+	if w == nil || w.ref.Account != a.account.name {
 		return p.locate(ctx, priority, ref)
 	}
 	if seen := w.seen(); !seen.started && !seen.settled() {
@@ -190,7 +191,7 @@ func (a *api) podByClaim(ctx context.Context, priority priority, ref providers.R
 func (a *api) recordOf(ref providers.Ref, pod pod) providers.Instance {
 	ref.ID = pod.ID
 	ref.Pod = cmp.Or(ref.Pod, refOf(pod.Name).Pod)
-	ref.Account = a.account
+	ref.Account = a.account.name
 	return providers.Instance{
 		Ref:       ref,
 		State:     providers.Running,

@@ -107,5 +107,5 @@ func (p *provider) Account() string {
 	if !signedIn {
 		return ""
 	}
-	return a.account
+	return a.account.name
 }

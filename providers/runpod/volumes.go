@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"net/http"
 	"net/url"
 	"regexp"
@@ -22,7 +21,6 @@ const (
 
 var (
 	errNoVolumeInAnswer = errors.New("RunPod's answer does not name the volume and its data centre")
-	errOtherAccount     = errors.New("the key is for another account, or may not read it")
 )
 
 // Only the text tells these two answers from any other 400.
@@ -84,7 +82,7 @@ func (p *provider) CreateVolume(ctx context.Context, ref providers.VolumeRef, re
 	if created.ID == "" || created.DataCenter == "" {
 		return providers.Volume{}, errNoVolumeInAnswer
 	}
-	return created.record(a.account), nil
+	return created.record(a.account.name), nil
 }
 
 // classifyCreateVolume turns the error of a create request into a Refusal if it shows that no volume was created.
@@ -109,13 +107,13 @@ func (p *provider) GetVolume(ctx context.Context, ref providers.VolumeRef) (prov
 	if err != nil {
 		return providers.Volume{}, err
 	}
-	return found.record(cmp.Or(a.account, ref.Account)), nil
+	return found.record(cmp.Or(ref.Account, a.account.name)), nil
 }
 
 // getVolume returns ErrNoVolume only if the key is known to be for the volume's account.
 func (a *api) getVolume(ctx context.Context, ref providers.VolumeRef) (networkVolume, error) {
-	foreign := a.checkAccount(ref)
-	if foreign != nil && a.account != "" {
+	foreign := a.account.check(ref.Account)
+	if a.account.differsFrom(ref.Account) {
 		return networkVolume{}, foreign
 	}
 
@@ -124,18 +122,13 @@ func (a *api) getVolume(ctx context.Context, ref providers.VolumeRef) (networkVo
 		find = a.volumeByHandle
 	}
 	found, err := find(ctx, ref)
+	if err == nil {
+		a.account.found(ref.Account)
+	}
 	if foreign != nil && errors.Is(err, providers.ErrNoVolume) {
 		return networkVolume{}, foreign
 	}
 	return found, err
-}
-
-// checkAccount returns an error unless the key is known to be for the volume's account, or that account is not known.
-func (a *api) checkAccount(ref providers.VolumeRef) error {
-	if ref.Account == "" || ref.Account == a.account {
-		return nil
-	}
-	return fmt.Errorf("the volume is in the RunPod account %s, and %w: put the old key back", ref.Account, errOtherAccount)
 }
 
 func (a *api) volumeByID(ctx context.Context, ref providers.VolumeRef) (networkVolume, error) {
@@ -183,7 +176,7 @@ func (p *provider) ListVolumes(ctx context.Context, install string) ([]providers
 
 	var volumes []providers.Volume
 	for _, found := range all {
-		volume := found.record(a.account)
+		volume := found.record(a.account.name)
 		if volume.Handle != "" && (install == "" || volume.Install == install) {
 			volumes = append(volumes, volume)
 		}
@@ -200,8 +193,11 @@ func (p *provider) DeleteVolume(ctx context.Context, ref providers.VolumeRef) er
 	if err != nil {
 		return err
 	}
-	if err := a.checkAccount(ref); err != nil {
-		return err
+	if a.account.check(ref.Account) != nil {
+		// Another account would answer the deletion with 404, as if it were done.
+		if _, err := a.getVolume(ctx, ref); err != nil {
+			return err
+		}
 	}
 
 	err = a.call(ctx, canWait, http.MethodDelete, volumesPath+"/"+url.PathEscape(ref.ID), nil, nil)

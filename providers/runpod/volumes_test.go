@@ -205,12 +205,13 @@ func TestAnotherAccountsKeyNeitherDeletesAVolumeNorTakesItForGone(t *testing.T) 
 	// A key that may not read its account can show that a volume is there, and not that it is gone.
 	f.cloud.Fail("GET /account", standin.Fault{Status: http.StatusForbidden})
 	f.Provider = f.open(clock.RealClock{})
+	unseen := ref
+	unseen.ID = "unseen"
+	_, err = f.store().GetVolume(t.Context(), unseen)
+	f.mayExist(err)
 	if found, err := f.store().GetVolume(t.Context(), ref); found.VolumeRef != ref {
 		t.Errorf("got %+v, %v", found, err)
 	}
-	ref.ID = "unseen"
-	_, err = f.store().GetVolume(t.Context(), ref)
-	f.mayExist(err)
 }
 
 func TestAVolumeIsNotDeletedUntilItsPodIs(t *testing.T) {

@@ -75,7 +75,7 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request, route string, han
 func (s *Server) recordCall(w http.ResponseWriter, r *http.Request, route string) *Fault {
 	s.calls[route]++
 	s.calls[""]++
-	if r.Header.Get("Authorization") != "Bearer "+Key {
+	if authorization := r.Header.Get("Authorization"); authorization != "Bearer "+Key && authorization != "Bearer "+SecondKey {
 		return &Fault{Status: http.StatusUnauthorized, Detail: "invalid API key"}
 	}
 	if fault := s.limit(w.Header()); fault != nil {

@@ -16,8 +16,11 @@ import (
 	"github.com/nebula-gitops/nebula/test/standin/host"
 )
 
-// Key is the one API key that the stand-in accepts.
-const Key = "rpa_stand_in"
+// These are the API keys that the stand-in accepts.
+const (
+	Key       = "rpa_stand_in"
+	SecondKey = "rpa_second"
+)
 
 // Server is one RunPod account.
 type Server struct {
