@@ -3,6 +3,7 @@ package machine_test
 import (
 	"cmp"
 	"errors"
+	"flag"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -415,11 +416,12 @@ func (s *simulation) fail(t *testing.T, format string, args ...any) {
 	t.Fatalf("%s\n%s\nthe claim: %+v", fmt.Sprintf(format, args...), strings.Join(s.trace, "\n"), s.stored)
 }
 
+var histories = flag.Uint64("histories", 5000, "how many histories to draw, each from its number")
+
 func TestNothingLeaksRunsTwiceOrGoesUnbooked(t *testing.T) {
-	const seeds = 5000
 	states := map[v1alpha1.ClaimState]bool{}
 	outcomes := map[v1alpha1.Reason]bool{}
-	for seed := range uint64(seeds) {
+	for seed := range *histories {
 		s := simulation{
 			dice:       rand.New(rand.NewPCG(seed, 0)),
 			now:        created,
