@@ -27,6 +27,10 @@ type deeds struct {
 	// groups has all work with volumes, the oldest first. groupOf goes by a workload's kind and name.
 	groups  []*group
 	groupOf map[string]*group
+	// grants are the teams that were given little money, the oldest first.
+	grants []*grant
+	// rewinds has the time that each restore of etcd took back.
+	rewinds []rewind
 }
 
 // evidence is all that the audit goes by.
@@ -34,6 +38,11 @@ type evidence struct {
 	deeds
 	volumeEvidence
 	billEvidence
+	relayEvidence
+	// census has every Pod for which a claim was made, by its UID.
+	census map[types.UID]podRecord
+	// budgets are as they were when all machines had ended.
+	budgets  []v1alpha1.Budget
 	machines []machine
 	journal  []entry
 	runs     []accrual.Run
@@ -111,7 +120,7 @@ func (e evidence) audit() []string {
 	a := &auditor{evidence: e, runOf: map[string]accrual.Run{}}
 	for _, run := range e.joinedRuns() {
 		_, again := a.runOf[run.InstanceID]
-		a.must(!run.Orphan, noClaim, "the sweep found %s", run.InstanceID)
+		a.must(!run.Orphan || e.lostItsClaim(run.InstanceID), noClaim, "the sweep found %s", run.InstanceID)
 		a.must(!again || run.InstanceID == "", unequal, "%s is booked twice", run.InstanceID)
 		// One that may have run unwatched is booked with no length, and bounds.
 		a.must(run.CostIn(accrual.AllTime()) == 0 || slices.ContainsFunc(e.machines, func(m machine) bool { return m.id == run.InstanceID }), unequal, "no cloud has %+v", run)
@@ -120,16 +129,22 @@ func (e evidence) audit() []string {
 	for _, m := range e.machines {
 		run, booked := a.runOf[m.id]
 		a.must(!m.ended.IsZero() && !m.lingers, noClaim, "%v still runs", m)
-		if a.must(booked, noClaim, "%v is in no run", m); booked {
+		a.must(e.census[m.pod].name != "", noClaim, "%v is for no Pod that had a claim", m)
+		// One that only stood in a queue cost nothing, so the ledger need not have it once its claim is lost.
+		a.must(booked || m.started.IsZero() && e.rewound(m.created), noClaim, "%v is in no run", m)
+		a.checkRoom(m)
+		if booked {
+			a.checkOwner(m, run)
 			a.checkTimes(m, run)
 			a.checkEnd(m, run)
-			a.checkRoom(m, run)
 		}
 	}
 	a.checkOnce()
 	a.checkResults()
 	a.checkVolumes()
 	a.checkBills()
+	a.checkRelays()
+	a.checkBudgets()
 	for _, err := range e.stuck {
 		a.must(false, stuck, "%v", err)
 	}
@@ -138,13 +153,13 @@ func (e evidence) audit() []string {
 	return a.breaches
 }
 
-// joinedRuns makes one run of a stripped claim's and of the orphan's that carries on from it.
+// joinedRuns makes one run of a stripped or a lost claim's and of the orphan's that carries on from it.
 func (e evidence) joinedRuns() []accrual.Run {
 	var runs []accrual.Run
 	for _, run := range e.runs {
 		carriesOn := func(own accrual.Run) bool { return own.InstanceID == run.InstanceID && own.Through.Equal(run.Start) }
 		at := slices.IndexFunc(runs, carriesOn)
-		if at < 0 || !run.Orphan || !e.stripped[run.InstanceID] {
+		if at < 0 || !run.Orphan || !e.stripped[run.InstanceID] && !e.lostItsClaim(run.InstanceID) {
 			runs = append(runs, run)
 			continue
 		}
@@ -154,14 +169,20 @@ func (e evidence) joinedRuns() []accrual.Run {
 	return runs
 }
 
-const instant = "15:04:05.000"
-
-func (m machine) String() string {
-	return fmt.Sprintf("%s %s (%s to %s)", m.cloud, m.id, m.started.UTC().Format(instant), m.ended.UTC().Format(instant))
-}
-
 // within goes by whole seconds, as EC2's are.
 func within(t, from, to time.Time) bool { return t.Unix() >= from.Unix()-1 && t.Unix() <= to.Unix()+1 }
+
+// checkOwner allows an orphan to have none, as its claim may have been lost before it was first booked.
+func (a *auditor) checkOwner(m machine, run accrual.Run) {
+	pod := a.census[m.pod]
+	isOwn := run.Pod.UID == m.pod && run.Pool == pod.pool && run.Labels[teamLabel] == pod.team && run.GPUs() == m.gpus
+	a.must(isOwn || a.isOwnerless(m), unequal, "%v with %d GPUs is for %+v, and is booked as %+v", m, m.gpus, pod, run)
+}
+
+func (a *auditor) isOwnerless(m machine) bool {
+	run := a.runOf[m.id]
+	return run.Pool == "" && a.rewound(m.created)
+}
 
 func (a *auditor) checkTimes(m machine, run accrual.Run) {
 	sameStart := within(m.started, run.Start, run.Start)
@@ -185,23 +206,42 @@ func (a *auditor) checkTimes(m machine, run accrual.Run) {
 // checkEnd wants a reason for the end of each machine that started.
 func (a *auditor) checkEnd(m machine, run accrual.Run) {
 	byThen := func(t time.Time) bool { return !t.IsZero() && !t.After(m.ended) }
-	finished := slices.ContainsFunc(a.entries("end", run.Pod.UID), func(line entry) bool { return line.at >= m.started.UnixMilli() && line.at <= m.ended.UnixMilli() })
-	deleted := byThen(a.doomed[string(run.Pod.UID)]) || byThen(a.doomed[run.Workload]) || byThen(a.cleared) || a.lostItsPVC(m, run)
+	finished := slices.ContainsFunc(a.entries("end", m.pod), func(line entry) bool { return line.at >= m.started.UnixMilli() && line.at <= m.ended.UnixMilli() })
+	pod := a.census[m.pod]
+	deleted := byThen(a.doomed[string(m.pod)]) || byThen(a.doomed[pod.workload]) || byThen(a.cleared) || a.lostItsPVC(m)
 	// It left the queue after it had been given up.
 	late := m.started.Sub(m.created) >= launchTimeout && run.Outcome == v1alpha1.ReasonLaunchTimeout
 	failedPull := m.neverRan && (m.gaveUpPull || run.Outcome == v1alpha1.ReasonBadWorkload || run.Outcome == v1alpha1.ReasonStartError)
-	a.must(m.started.IsZero() || m.ended.IsZero() || finished || deleted || late || failedPull || a.preempted[m.id], killed, "%v, of Pod %s, as %s", m, run.Pod.Name, run.Outcome)
+	// An agent that a restore has cut off from its claim is ended, if it has not been given its Pod.
+	unused := m.hasAgent && a.rewound(m.created) && !a.startedOn(m)
+	hadReason := unused || finished || deleted || late || failedPull || a.preempted[m.id] || a.ranOutOfMoney(m)
+	a.must(m.started.IsZero() || m.ended.IsZero() || hadReason, killed, "%v, of Pod %s, as %s", m, pod.name, run.Outcome)
 }
 
-// checkRoom counts the pool's GPUs as the machine was made.
-func (a *auditor) checkRoom(m machine, run accrual.Run) {
+// startedOn reports whether the command of a machine's Pod began while the machine ran.
+func (a *auditor) startedOn(m machine) bool {
+	return slices.ContainsFunc(a.journal, func(line entry) bool { return line.pod == m.pod && m.existsAt(time.UnixMilli(line.at)) })
+}
+
+// checkRoom counts the GPUs of the machine's pool and of its team, as the machine was made.
+func (a *auditor) checkRoom(m machine) {
+	pod := a.census[m.pod]
+	inPool := a.gpusAt(m.created, func(other podRecord) bool { return other.pool == pod.pool })
+	a.must(inPool <= limit, exceeded, "the pool %s had %d GPUs with %v", pod.pool, inPool, m)
+	if pod.team == limitedTeam {
+		inTeam := a.gpusAt(m.created, func(other podRecord) bool { return other.team == limitedTeam })
+		a.must(inTeam <= teamLimit, exceeded, "the team %s had %d GPUs with %v", pod.team, inTeam, m)
+	}
+}
+
+func (a *auditor) gpusAt(moment time.Time, counts func(podRecord) bool) int {
 	gpus := 0
-	for _, other := range a.machines {
-		if its := a.runOf[other.id]; its.Pool == run.Pool && !other.created.After(m.created) && (other.ended.IsZero() || other.ended.After(m.created)) {
-			gpus += its.GPUs()
+	for _, m := range a.machines {
+		if m.existsAt(moment) && counts(a.census[m.pod]) && !a.isOwnerless(m) {
+			gpus += m.gpus
 		}
 	}
-	a.must(gpus <= limit, exceeded, "%s had %d GPUs with %v", run.Pool, gpus, m)
+	return gpus
 }
 
 func (a *auditor) checkOnce() {
@@ -221,8 +261,9 @@ func (a *auditor) checkResults() {
 			return run.Pod.UID == pod.UID && (a.preempted[run.InstanceID] || run.Started && (run.Outcome == v1alpha1.ReasonLaunchTimeout || run.InstanceID == ""))
 		})
 		gaveUp := pod.Status.Reason == string(v1alpha1.ReasonStartError) && a.failedStarts(pod.UID) >= 3
-		deleted := !a.doomed[string(pod.UID)].IsZero() || a.group(pod.Labels[groupLabel]).removed
-		if pod.Spec.RestartPolicy == corev1.RestartPolicyAlways || disturbed || gaveUp || deleted {
+		deleted := !a.doomed[string(pod.UID)].IsZero() || !a.doomed["Job/"+pod.Labels["app"]].IsZero() || a.group(pod.Labels[groupLabel]).removed
+		cutOff := pod.Status.Reason == string(v1alpha1.ReasonBudgetExhausted) && a.grantOf(pod.Labels[teamLabel]) != nil
+		if pod.Spec.RestartPolicy == corev1.RestartPolicyAlways || disturbed || gaveUp || deleted || cutOff {
 			continue
 		}
 		ends, containers := a.entries("end", pod.UID), pod.Status.ContainerStatuses
@@ -234,7 +275,7 @@ func (a *auditor) checkResults() {
 func (a *auditor) failedStarts(pod types.UID) int {
 	count := 0
 	for _, m := range a.machines {
-		if m.neverRan && a.runOf[m.id].Pod.UID == pod {
+		if m.neverRan && m.pod == pod {
 			count++
 		}
 	}

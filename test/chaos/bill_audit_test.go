@@ -19,6 +19,7 @@ import (
 
 const (
 	offTheBill  = "a run unlike its bill"
+	lostLines   = "a bill that has lost lines"
 	unexplained = "a difference with no true cause"
 
 	// modalApp stands for all of Modal's machines, which have one bill.
@@ -39,7 +40,9 @@ func setEC2Prices(s *ec2.Settings) {
 type billEvidence struct {
 	// billed has the cost of each machine's own time, by its id.
 	billed map[string]catalog.Money
-	rows   []compare.Row
+	// earlier has the same after each manager before the last that read the bills.
+	earlier []map[string]catalog.Money
+	rows    []compare.Row
 }
 
 // readBills starts one more manager, for which each cloud has its bill ready.
@@ -57,11 +60,16 @@ func (e *evidence) readBills(w *world) {
 		return nil
 	})
 	w.kill()
+	e.billEvidence = w.storedBills()
+	e.earlier = w.billReads
+}
 
+// storedBills returns what the ledger has now.
+func (w *world) storedBills() billEvidence {
 	ledger, err := accrual.Open(w.Context(), w.DataDir())
 	w.OK(err)
 	defer ledger.Close()
-	e.billed = map[string]catalog.Money{}
+	e := billEvidence{billed: map[string]catalog.Money{}}
 	w.OK(ledger.Read(w.Context(), func(view accrual.View) error {
 		always := accrual.AllTime()
 		w.OK(view.Resources("", always, always, func(found accrual.Resource) { e.addBilled(found.Lines) }))
@@ -73,6 +81,7 @@ func (e *evidence) readBills(w *world) {
 		e.rows = comparison.Rows
 		return nil
 	}))
+	return e
 }
 
 func (e *billEvidence) addBilled(lines []accrual.BillLine) {
@@ -147,6 +156,18 @@ func (a *auditor) checkBills() {
 	for _, row := range a.rows {
 		a.checkCauses(row)
 	}
+	a.checkNoLineIsLost()
+}
+
+// checkNoLineIsLost knows that a stand-in's bill only grows, but for a Spot machine that EC2 has taken back.
+// So a smaller one is a read that failed or was cut short, and was stored all the same.
+func (a *auditor) checkNoLineIsLost() {
+	reads := append(slices.Clone(a.earlier), a.billed)
+	for i, read := range reads[1:] {
+		for id, before := range reads[i] {
+			a.must(read[id] >= before || a.preempted[id], lostLines, "%s was billed $%s, and after the next read $%s", id, before, read[id])
+		}
+	}
 }
 
 // checkCauses knows that the stand-ins bill at list prices, that nothing has leaked, and that each machine's bill has come.
@@ -218,6 +239,7 @@ func forgeBills(t *testing.T, clean evidence) {
 	}{
 		{offTheBill, everyBill(func(amount catalog.Money) catalog.Money { return amount * 103 / 100 })},
 		{offTheBill, everyBill(func(catalog.Money) catalog.Money { return 0 })},
+		{lostLines, func(e *evidence) { e.earlier = []map[string]catalog.Money{e.billed, nil} }},
 		{unexplained, func(e *evidence) { e.rows[0].BilledUSD++ }},
 		{unexplained, func(e *evidence) { e.rows[0].Leak = &compare.Leak{} }},
 	} {

@@ -32,7 +32,7 @@ func TestChaos(t *testing.T) {
 	}
 	t.Logf("to draw the same again: make chaos KILLS=%d SEED=%d", *kills, *seed)
 	w := newWorld(t, *seed)
-	for w.done["kill"] < *kills {
+	for w.done["kill"] < *kills || w.snapshot != nil {
 		w.live()
 	}
 	found := w.settle()
@@ -40,25 +40,25 @@ func TestChaos(t *testing.T) {
 	if breaches := found.audit(); len(breaches) > 0 {
 		t.Fatalf("with the seed %d:\n%s", *seed, strings.Join(breaches, "\n"))
 	}
-	w.checkAgentsWereHit()
+	w.checkAllWasHit(found)
 	w.checkVolumesWereHit(found.volumeEvidence)
 	t.Run("each check can fail", func(t *testing.T) { forge(t, found) })
 	t.Run("each check of volumes can fail", func(t *testing.T) { forgeVolumes(t, found) })
 	t.Run("each check of bills can fail", func(t *testing.T) { forgeBills(t, found) })
 }
 
-// checkAgentsWereHit fails a run that says nothing of the agent. Only a long one is sure to draw each fault on each cloud.
-func (w *world) checkAgentsWereHit() {
-	if !slices.ContainsFunc(w.clouds.machines(), func(m machine) bool { return m.hasAgent }) {
-		w.Error("no machine had the agent")
+// checkAllWasHit fails a run that says nothing of some part. Only a long one is sure to draw each fault on each cloud.
+func (w *world) checkAllWasHit(found evidence) {
+	if !slices.ContainsFunc(found.machines, found.hasRelay) {
+		w.Error("no machine had the agent and a relay")
 	}
-	if *kills < longRun {
-		return
-	}
-
-	faults := []string{"kill around a handshake"}
-	for _, cloud := range []string{"modal", "runpod", "aws"} {
-		faults = append(faults, "reboot on "+cloud, "dead agent on "+cloud)
+	faults := []string{"restore of etcd"}
+	if *kills >= longRun {
+		faults = append(faults, "kill around a handshake", "kill in a bill's read", "restore under a manager", "lost relay", "request with no manager")
+		for _, cloud := range volumeClouds {
+			faults = append(faults, "reboot on "+cloud, "dead agent on "+cloud)
+		}
+		w.checkGrantsWereSpent(found)
 	}
 	for _, fault := range faults {
 		if w.done[fault] == 0 {
@@ -69,7 +69,8 @@ func (w *world) checkAgentsWereHit() {
 
 // live is one life of the manager.
 func (w *world) live() {
-	starting, acts := w.Context(), 1+w.dice.IntN(3)
+	starting := w.Context()
+	acts := 1 + w.dice.IntN(3)
 	var calm time.Duration
 	switch w.dice.IntN(15) {
 	case 0:
@@ -83,34 +84,81 @@ func (w *world) live() {
 		// Each fault starts the window again. With no calm, launches whose outcome is unknown would fill the pools.
 		calm = callTimeout + 2*lag
 	}
-	// It may be killed first, or give up on a fault. A kubelet would just start it again.
-	_ = w.manager.Restart(starting)
+	readsBills := w.done["kill"]%4 == 3
+	w.startManager(starting, readsBills)
 	w.pause(calm)
 	if w.done["kill"] >= 25*w.done["API server restart"]+5 {
 		w.OK(w.RestartAPIServer(w.Context()))
 		w.done["API server restart"]++
 		acts += 10
 	}
+	w.snapshotIfDue()
 	for ; acts > 0 && starting.Err() == nil; acts-- {
-		w.pause(w.upTo(time.Second))
-		w.draw(&w.work)
-		w.draw(&w.faults)
-		if w.dice.IntN(2) == 0 {
-			w.draw(&w.volumeFaults)
-		}
-		w.springAmbush()
+		w.act()
 	}
+	w.removeRevived()
 	w.removeStranded()
-	if starting.Err() == nil {
+	w.approveSweeps()
+	if w.restoreIsDue() && w.snapshot.underManager {
+		w.restoreEtcd()
+		w.pause(w.upTo(10 * time.Second))
+	}
+
+	switch {
+	case starting.Err() != nil:
+	case readsBills:
+		w.awaitBillCall()
+	default:
 		w.draw(&w.aims)
 	}
+	w.countKill()
+	w.kill()
+	if readsBills {
+		w.billReads = append(w.billReads, w.storedBills().billed)
+	}
+	w.betweenLives()
+}
+
+func (w *world) startManager(ctx context.Context, readsBills bool) {
+	var flags []string
+	if readsBills {
+		w.clouds.ec2.DeliverExport()
+		flags = append(flags, "--bills=1s")
+	}
+	// It may be killed first, or give up on a fault. A kubelet would just start it again.
+	_ = w.manager.Restart(ctx, flags...)
+}
+
+// act adds some work, and some faults.
+func (w *world) act() {
+	w.pause(w.upTo(time.Second))
+	w.draw(&w.work)
+	w.draw(&w.faults)
+	if w.dice.IntN(2) == 0 {
+		w.draw(&w.volumeFaults)
+	}
+	w.springAmbush()
+}
+
+func (w *world) countKill() {
 	if w.manager.Running() {
 		w.done["kill"]++
-	} else if w.done["exit by itself"]++; w.done["exit by itself"] > *kills {
+		return
+	}
+	w.done["exit by itself"]++
+	if w.done["exit by itself"] > *kills {
 		w.Fatal("the manager does not stay up")
 	}
-	w.kill()
-	if w.done["kill"] > 10*w.done["report"] {
+}
+
+// betweenLives is what happens while no manager runs.
+func (w *world) betweenLives() {
+	w.done["request with no manager"] += w.callRelays()
+	if w.restoreIsDue() {
+		w.restoreEtcd()
+	}
+	// A report that a restore then lost would owe only some of its pull requests.
+	if w.snapshot == nil && w.done["kill"] > 10*w.done["report"] {
 		w.addReport()
 	}
 	if w.dice.IntN(8) == 0 {
@@ -154,6 +202,20 @@ func (w *world) awaitBadMoment() {
 	count := []func() int{w.api.writes, w.forge.writes, w.clouds.changes, w.clouds.changes}[w.dice.IntN(4)]
 	before, deadline := count(), time.Now().Add(w.upTo(2*time.Second))
 	for count() == before && time.Now().Before(deadline) {
+		w.pause(time.Millisecond)
+	}
+}
+
+// awaitBillCall returns just after a cloud has been asked for a part of its bill, or gives up.
+func (w *world) awaitBillCall() {
+	before := w.clouds.billCalls()
+	deadline := time.Now().Add(3 * time.Second)
+	for time.Now().Before(deadline) {
+		if w.clouds.billCalls() > before {
+			w.done["kill in a bill's read"]++
+			w.pause(w.upTo(50 * time.Millisecond))
+			return
+		}
 		w.pause(time.Millisecond)
 	}
 }

@@ -8,15 +8,11 @@ import (
 	"maps"
 	"net/http"
 	"slices"
-	"strconv"
-	"strings"
 	"testing"
-	"time"
 
 	pb "github.com/modal-labs/modal-client/go/proto/modal_proto"
 	"k8s.io/utils/clock"
 
-	"github.com/nebula-gitops/nebula/catalog"
 	"github.com/nebula-gitops/nebula/providers"
 	"github.com/nebula-gitops/nebula/providers/fake"
 	"github.com/nebula-gitops/nebula/test/internal/rig"
@@ -37,24 +33,6 @@ type clouds struct {
 	// agent is the path of nebula-agent, and agentURL where machines get it.
 	agent    string
 	agentURL string
-}
-
-// machine is a cloud's own record. Times are zero if they never came.
-type machine struct {
-	cloud, id               string
-	created, started, ended time.Time
-	// neverRan means that it was billed, and never started its container.
-	neverRan bool
-	// hasAgent means that its container is the agent.
-	hasAgent bool
-	// gaveUpPull means that its pull failed, and that it then stopped itself.
-	gaveUpPull bool
-	// lingers means that it has stopped, and was not deleted.
-	lingers bool
-	// untimed means that the cloud's API has no time for the end.
-	untimed bool
-	// rate is the price without disks, if the cloud has one.
-	rate catalog.Rate
 }
 
 func startClouds(t *testing.T, agent string) clouds {
@@ -97,28 +75,17 @@ func (c clouds) env() map[string]string {
 
 // machines returns all that were ever made, oldest first.
 func (c clouds) machines() (all []machine) {
-	for _, s := range c.modal.Sandboxes() {
-		all = append(all, machine{cloud: "modal", id: s.ID, created: s.Created, started: s.Started, ended: s.Finished, hasAgent: len(s.Definition.GetMountIds()) > 0})
+	for _, sandbox := range c.modal.Sandboxes() {
+		all = append(all, ofModal(sandbox))
 	}
-	for _, p := range c.runpod.Pods() {
-		rate, _ := catalog.ParseRate(strconv.FormatFloat(p.Cost, 'f', 4, 64))
-		from, until := p.Billed()
-		all = append(all, machine{
-			cloud: "runpod", id: p.ID, created: p.Created, started: from, ended: until,
-			neverRan: p.Starts == 0, gaveUpPull: p.PullFails && !p.Stopped.IsZero(), lingers: p.Deleted.IsZero(), untimed: true, rate: rate,
-			hasAgent: p.HasAgent(),
-		})
+	for _, pod := range c.runpod.Pods() {
+		all = append(all, ofRunPod(pod))
 	}
-	for _, m := range c.ec2.Machines() {
-		shutDown := m.Reason == "Client.InstanceInitiatedShutdown"
-		all = append(all, machine{
-			cloud: "aws", id: m.ID, created: m.Started, started: m.Started, ended: m.Ended,
-			neverRan: !m.Ran(), gaveUpPull: shutDown && strings.Contains(m.File("console"), pullError), untimed: shutDown,
-			hasAgent: m.HasAgent(),
-		})
+	for _, instance := range c.ec2.Machines() {
+		all = append(all, ofEC2(instance))
 	}
-	for _, i := range c.fakes() {
-		all = append(all, machine{cloud: fake.Name, id: i.ID, created: i.CreatedAt, started: i.StartedAt, ended: i.EndedAt})
+	for _, instance := range c.fakes() {
+		all = append(all, ofFake(instance))
 	}
 	slices.SortFunc(all, func(a, b machine) int { return cmp.Or(a.created.Compare(b.created), cmp.Compare(a.id, b.id)) })
 	return all
@@ -136,6 +103,11 @@ func (c clouds) running() []machine {
 
 // changes grows with each launch, and each end.
 func (c clouds) changes() int { return 2*len(c.machines()) - len(c.running()) }
+
+// billCalls grows with each request for a part of a bill.
+func (c clouds) billCalls() int {
+	return c.modal.Calls("WorkspaceBillingReport") + c.runpod.Calls("GET /billing/pods") + c.ec2.Calls("s3:GetObject")
+}
 
 func (c clouds) preempt(m machine) {
 	switch m.cloud {

@@ -44,6 +44,9 @@ func (w *world) faultCards() []card {
 		{"dropped links", w.dropLinks},
 		{"reboot", w.reboot},
 		{"dead agent", w.killAgent},
+		{"relay fault", w.loseRelay},
+		{"policy edit", w.togglePolicy},
+		{"bill 5xx", w.failBills},
 	}
 }
 
@@ -169,4 +172,11 @@ func (w *world) limitRates() {
 	time.AfterFunc(w.upTo(5*time.Second), func() { w.clouds.runpod.Set(func(s *runpod.Settings) { s.Limits = loose }) })
 	w.clouds.modal.Fail("SandboxCreate", modal.Fault{Err: status.Error(codes.ResourceExhausted, "too many creates")})
 	w.clouds.ec2.Fail("PutParameter", ec2.Fault{Status: http.StatusBadRequest, Code: "ThrottlingException"})
+}
+
+// failBills spoils one call of the next read of each bill.
+func (w *world) failBills() {
+	w.clouds.modal.Fail("WorkspaceBillingReport", modal.Fault{Err: status.Error(codes.Internal, "says the stand-in")})
+	w.clouds.runpod.Fail(pick(w, "GET /billing/pods", "GET /billing/network-volumes"), runpod.Fault{Status: http.StatusInternalServerError})
+	w.clouds.ec2.Fail("s3:GetObject", ec2.Fault{Status: http.StatusForbidden, Code: "AccessDenied"})
 }

@@ -2,6 +2,7 @@ package chaos_test
 
 import (
 	"errors"
+	"maps"
 	"slices"
 	"strings"
 	"testing"
@@ -10,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/nebula-gitops/nebula/accrual"
+	"github.com/nebula-gitops/nebula/api/v1alpha1"
 )
 
 // forge changes one fact of a clean run at a time, and wants the audit to see it.
@@ -27,7 +29,7 @@ func forge(t *testing.T, clean evidence) {
 	}{
 		{noClaim, func(e *evidence) { e.machines[0].ended = time.Time{} }},
 		{noClaim, func(e *evidence) { e.machines[0].id = "another" }},
-		{noClaim, func(e *evidence) { e.runs[0].Orphan = true }},
+		{noClaim, everyRun(func(r *accrual.Run) { r.Orphan = true })},
 		{noClaim, func(e *evidence) { e.machines[0].lingers = true }},
 		{twice, func(e *evidence) { e.journal = slices.Concat(e.journal, e.journal) }},
 		{killed, func(e *evidence) { e.journal = nil }},
@@ -37,7 +39,32 @@ func forge(t *testing.T, clean evidence) {
 				e.pods[i].Status = corev1.PodStatus{Phase: corev1.PodFailed}
 			}
 		}},
-		{exceeded, everyRun(func(r *accrual.Run) { r.Shape.Accelerator.Count = limit })},
+		{exceeded + ": the pool", func(e *evidence) { e.firstOwned().gpus = limit + 1 }},
+		{exceeded + ": the team", func(e *evidence) {
+			m := e.firstOwned()
+			m.gpus = teamLimit + 1
+			e.census[m.pod] = podRecord{team: limitedTeam}
+		}},
+		{noClaim, func(e *evidence) { e.machines[0].pod = "another" }},
+		{unequal, everyRun(func(r *accrual.Run) { r.Pool = "another" })},
+		{unequal, everyRun(func(r *accrual.Run) { r.Labels = map[string]string{teamLabel: "another"} })},
+		{unequal, everyRun(func(r *accrual.Run) { r.MachineGPUs = limit })},
+		{relayLate, func(e *evidence) { e.relayRan = nil }},
+		{unguarded, func(e *evidence) { e.unguarded = []string{"a relay"} }},
+		{addressReused, func(e *evidence) { e.deletedInUse = []string{"a relay"} }},
+		{overspent, func(e *evidence) {
+			// Every machine is of one team, which has next to no money.
+			e.grants = []*grant{{team: "poor", usd: 1, onExhausted: v1alpha1.Hold}}
+			for uid := range e.census {
+				e.census[uid] = podRecord{team: "poor"}
+			}
+		}},
+		{wrongSpend, func(e *evidence) { e.budgets[0].Status.SpentUSD = "1000" }},
+		{wrongSpend, func(e *evidence) {
+			for i := range e.budgets {
+				e.budgets[i].Status.SpentUSD = "0"
+			}
+		}},
 		{stuck, func(e *evidence) { e.stuck = []error{errors.New("a claim")} }},
 		{notOnePR, func(e *evidence) { e.branches = slices.Concat(e.branches, e.branches[:1]) }},
 		{notOnePR, func(e *evidence) { e.branches = e.branches[1:] }},
@@ -48,9 +75,16 @@ func forge(t *testing.T, clean evidence) {
 	} {
 		e := clean
 		e.machines, e.runs, e.pods = slices.Clone(e.machines), slices.Clone(e.runs), slices.Clone(e.pods)
+		e.census = maps.Clone(e.census)
+		e.budgets = slices.Clone(e.budgets)
 		forgery.change(&e)
 		if breaches := e.audit(); !slices.ContainsFunc(breaches, func(breach string) bool { return strings.HasPrefix(breach, forgery.rule) }) {
 			t.Errorf("%s went unseen: %q", forgery.rule, breaches)
 		}
 	}
+}
+
+// firstOwned returns a machine whose claim no restore has lost.
+func (e *evidence) firstOwned() *machine {
+	return &e.machines[slices.IndexFunc(e.machines, func(m machine) bool { return !e.rewound(m.created) })]
 }

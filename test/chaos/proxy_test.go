@@ -1,6 +1,7 @@
 package chaos_test
 
 import (
+	"bytes"
 	"io"
 	"log"
 	"math/rand/v2"
@@ -78,3 +79,14 @@ func (d delayed) Write(data []byte) (int, error) {
 }
 
 func (d delayed) Unwrap() http.ResponseWriter { return d.ResponseWriter }
+
+type roundTripper func(*http.Request) (*http.Response, error)
+
+func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
+
+// peek returns a request's body, and leaves it there to be sent.
+func peek(r *http.Request) ([]byte, error) {
+	body, err := io.ReadAll(r.Body)
+	r.Body = io.NopCloser(bytes.NewReader(body))
+	return body, err
+}

@@ -57,8 +57,10 @@ func (a *auditor) checkVolumes() {
 }
 
 // checkLeak lets a volume outlast the run only if it is under Retain, and a PersistentVolume still names it.
+// One whose PersistentVolume a restore has lost is kept too, as an orphan.
 func (a *auditor) checkLeak(v volume) {
-	a.must(!v.exists() || a.group(a.kept[v.ID]).retained, leaked, "%v still exists", v)
+	isOrphan := a.kept[v.ID] == "" && a.rewound(v.CreatedAt)
+	a.must(!v.exists() || isOrphan || a.group(a.kept[v.ID]).retained, leaked, "%v still exists", v)
 }
 
 // checkWanted goes by the lines on a volume for its owner. One that has none may have been dropped in a failover.
@@ -98,26 +100,32 @@ func (a *auditor) checkOneWriter(v volume) {
 // To a Pod that gets another volume than the Pod before it, the data is as good as lost.
 func (a *auditor) checkData() {
 	volumeOf := map[string]volume{}
+	var written []string
 	for _, v := range a.volumes {
 		if len(v.lines) == 0 {
 			continue
 		}
 		owner := ownerOf(v.lines[0])
 		other, split := volumeOf[owner]
-		a.must(!split, lostData, "%s wrote to both %v and %v", owner, other, v)
+		// A restore may bring back a PVC as it was before it had the volume that has since been deleted with it.
+		wasDeleted := a.rewound(other.DeletedAt) || a.rewound(v.DeletedAt)
+		a.must(!split || wasDeleted, lostData, "%s wrote to both %v and %v", owner, other, v)
 		volumeOf[owner] = v
+		written = append(written, v.lines...)
 
 		isForeign := func(line string) bool { return ownerOf(line) != owner }
 		a.must(!slices.ContainsFunc(v.lines, isForeign), secondWriter, "%v has the lines of several PVCs: %q", v, v.lines)
 	}
 	for _, line := range a.receipts {
-		v := volumeOf[ownerOf(line)]
-		a.must(slices.Contains(v.lines, line), lostData, "%q is not on %v", line, v)
+		a.must(slices.Contains(written, line), lostData, "%q is not on %v", line, volumeOf[ownerOf(line)])
 	}
 }
 
 func (a *auditor) checkBooking(v volume, prices *catalog.Catalog) {
 	rows := slices.DeleteFunc(slices.Clone(a.bookings), func(row accrual.Run) bool { return row.InstanceID != v.ID })
+	if slices.ContainsFunc(a.rewinds, v.livedThrough) {
+		rows = joinRows(rows)
+	}
 	a.must(len(rows) == 1, misbooked, "%v has the rows %+v", v, rows)
 	if len(rows) != 1 {
 		return
@@ -125,7 +133,8 @@ func (a *auditor) checkBooking(v volume, prices *catalog.Catalog) {
 
 	row := rows[0]
 	g, owned := a.groupOf[row.Workload]
-	a.must(owned && row.Pool == volumePool && !row.Orphan, misbooked, "%v has the wrong owner in %+v", v, row)
+	isOwn := owned && row.Pool == volumePool && !row.Orphan
+	a.must(isOwn || row.Orphan && a.rewound(v.CreatedAt), misbooked, "%v has the wrong owner in %+v", v, row)
 	if !owned {
 		return
 	}
@@ -152,11 +161,26 @@ func (a *auditor) checkBooking(v volume, prices *catalog.Catalog) {
 		v, row.Start.UTC().Format(instant), row.Through.UTC().Format(instant), row.Outcome)
 }
 
+// joinRows makes one row of those that lie end to end, as a volume's do that has lost its PersistentVolume.
+func joinRows(rows []accrual.Run) []accrual.Run {
+	var joined []accrual.Run
+	for _, row := range rows {
+		last := len(joined) - 1
+		if last < 0 || !joined[last].Through.Equal(row.Start) || joined[last].Rate != row.Rate {
+			joined = append(joined, row)
+			continue
+		}
+		joined[last].Through = row.Through
+		joined[last].Outcome = row.Outcome
+	}
+	return joined
+}
+
 // lostItsPVC reports whether a machine was ended before its command began, and after its PVC had been deleted.
-func (a *auditor) lostItsPVC(m machine, run accrual.Run) bool {
-	g, hasVolume := a.groupOf[run.Workload]
+func (a *auditor) lostItsPVC(m machine) bool {
+	g, hasVolume := a.groupOf[a.census[m.pod].workload]
 	if !hasVolume || g.released.IsZero() || g.released.After(m.ended) {
 		return false
 	}
-	return !slices.ContainsFunc(a.journal, func(line entry) bool { return line.pod == run.Pod.UID })
+	return !slices.ContainsFunc(a.journal, func(line entry) bool { return line.pod == m.pod })
 }

@@ -37,6 +37,10 @@ func (v volume) String() string {
 
 func (v volume) exists() bool { return v.DeletedAt.IsZero() }
 
+func (v volume) livedThrough(r rewind) bool {
+	return v.CreatedAt.Before(r.to.Add(callTimeout)) && (v.exists() || v.DeletedAt.After(r.from))
+}
+
 func (v volume) deletions() int {
 	if v.exists() {
 		return 0

@@ -11,7 +11,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
-	"github.com/nebula-gitops/nebula/internal/kube"
 	"github.com/nebula-gitops/nebula/test/standin/ec2"
 	"github.com/nebula-gitops/nebula/test/standin/modal"
 	"github.com/nebula-gitops/nebula/test/standin/runpod"
@@ -137,9 +136,8 @@ func (w *world) forceDelete(claim *v1alpha1.NodeClaim) bool {
 	w.clouds.failTerminations(claim.Spec.Provider)
 	w.doom(claim.Spec.PodRef.UID)
 	pod := &corev1.Pod{ObjectMeta: w.Meta(claim.Spec.PodRef.Name)}
-	// A StatefulSet's next Pod has the same name.
-	err := w.Client.Delete(w.Context(), pod, client.GracePeriodSeconds(0), client.Preconditions{UID: &claim.Spec.PodRef.UID})
-	w.OK(kube.IgnoreStale(err))
+	pod.UID = claim.Spec.PodRef.UID
+	w.remove(pod, client.GracePeriodSeconds(0))
 	return true
 }
 

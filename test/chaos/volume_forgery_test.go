@@ -24,7 +24,10 @@ func newForged(clean evidence) *forged {
 	f.bookings = slices.Clone(clean.bookings)
 	f.groups = slices.Clone(clean.groups)
 
-	f.volume = &f.volumes[slices.IndexFunc(f.volumes, func(v volume) bool { return slices.Contains(v.lines, f.receipts[0]) })]
+	f.volume = &f.volumes[slices.IndexFunc(f.volumes, func(v volume) bool {
+		// A restore would excuse some of what is forged.
+		return len(v.lines) > 0 && slices.Contains(f.receipts, v.lines[0]) && !f.rewound(v.CreatedAt) && !f.rewound(v.DeletedAt)
+	})]
 	f.row = &f.bookings[slices.IndexFunc(f.bookings, func(row accrual.Run) bool { return row.InstanceID == f.volume.ID })]
 	at := slices.Index(f.groups, f.groupOf[f.row.Workload])
 	f.owner = new(*f.groups[at])
@@ -66,7 +69,7 @@ func forgeVolumes(t *testing.T, clean evidence) {
 		}},
 		{"another PVC gets it", secondWriter, func(f *forged) { f.volume.lines = append(slices.Clone(f.volume.lines), "another pod 1") }},
 		{"it lacks a line", lostData, func(f *forged) {
-			f.volume.lines = slices.DeleteFunc(slices.Clone(f.volume.lines), func(line string) bool { return line == f.receipts[0] })
+			f.volume.lines = f.volume.lines[1:]
 		}},
 		{"its PVC has a second volume", lostData, func(f *forged) { f.volumes = append(f.volumes, *f.volume) }},
 		{"it is formatted twice", reformatted, func(f *forged) { f.volume.formats = 2 }},

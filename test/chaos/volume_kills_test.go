@@ -1,8 +1,6 @@
 package chaos_test
 
 import (
-	"bytes"
-	"io"
 	"net/http"
 	"slices"
 	"strings"
@@ -86,11 +84,10 @@ func (v *volumeWrites) countIn(next http.RoundTripper) http.RoundTripper {
 		if r.Body == nil || !strings.HasPrefix(r.URL.Path, "/api/v1/persistentvolumes") {
 			return next.RoundTrip(r)
 		}
-		body, err := io.ReadAll(r.Body)
+		body, err := peek(r)
 		if err != nil {
 			return nil, err
 		}
-		r.Body = io.NopCloser(bytes.NewReader(body))
 		response, err := next.RoundTrip(r)
 		if err == nil && response.StatusCode < http.StatusMultipleChoices {
 			v.count(r.Method, string(body))
@@ -109,7 +106,3 @@ func (v *volumeWrites) count(method, body string) {
 		v.bound.Add(1)
 	}
 }
-
-type roundTripper func(*http.Request) (*http.Response, error)
-
-func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }

@@ -132,6 +132,7 @@ func (w *world) addVolumeJob(g *group, cloud, owner string, source corev1.Volume
 		job.Spec.BackoffLimit = new(int32(100))
 	}
 	job.Spec.Template = w.volumeTemplate(g, name, cloud, w.writeScript(owner, pick(w, 0, 1, 3)), policy)
+	w.drawTeam(&job.Spec.Template)
 	job.Spec.Template.Spec.Volumes = []corev1.Volume{{Name: "data", VolumeSource: source}}
 	w.addWorkload(g, "Job", job)
 }
@@ -190,7 +191,7 @@ func (w *world) release(g *group) {
 		g.released = time.Now()
 	}
 	if g.pvc != nil {
-		w.OK(client.IgnoreNotFound(w.Client.Delete(w.Context(), g.pvc)))
+		w.remove(g.pvc)
 	}
 }
 
@@ -198,12 +199,12 @@ func (w *world) removeGroup(g *group) {
 	g.removed = true
 	for key, other := range w.groupOf {
 		if other == g {
-			w.doomed[key] = time.Now()
+			w.doomWorkload(key)
 		}
 	}
 	w.release(g)
 	for _, workload := range g.workloads {
-		w.Delete(workload, client.PropagationPolicy(metav1.DeletePropagationBackground))
+		w.remove(workload)
 	}
 }
 

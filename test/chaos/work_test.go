@@ -18,6 +18,7 @@ import (
 
 	"github.com/nebula-gitops/nebula/accrual"
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
+	"github.com/nebula-gitops/nebula/internal/kube"
 )
 
 const (
@@ -28,7 +29,13 @@ const (
 
 func (w *world) workCards() []card {
 	job := card{"Job", w.addJob}
-	return []card{job, job, job, job, {"Deployment", w.addDeployment}, {"Pod deletion", w.deletePod}, {"pool edit", func() { w.editPools(w.dice.IntN(6) == 0) }}}
+	return []card{
+		job, job, job, job,
+		{"Deployment", w.addDeployment},
+		{"Pod deletion", w.deletePod},
+		{"pool edit", func() { w.editPools(w.dice.IntN(6) == 0) }},
+		{"grant", w.addGrant},
+	}
 }
 
 // template has the script write its start and its end to the journal.
@@ -72,6 +79,7 @@ func (w *world) addJobWith(agent bool) {
 	if agent {
 		needAgent(&job.Spec.Template.Spec)
 	}
+	w.drawTeam(&job.Spec.Template)
 	// A backlog would only make the end long.
 	if len(unfinished(w.Pods())) < 2*limit {
 		w.Create(job)
@@ -81,8 +89,8 @@ func (w *world) addJobWith(agent bool) {
 // addDeployment also deletes the oldest, once there are enough.
 func (w *world) addDeployment() {
 	if len(w.deployments) == limit/2 {
-		w.doomed["Deployment/"+w.deployments[0].Name] = time.Now()
-		w.Delete(w.deployments[0])
+		w.doomWorkload("Deployment/" + w.deployments[0].Name)
+		w.remove(w.deployments[0])
 		w.deployments = w.deployments[1:]
 	}
 	name := fmt.Sprint("service-", w.done["Deployment"])
@@ -90,8 +98,10 @@ func (w *world) addDeployment() {
 		Replicas: new(pick[int32](w, 1, 2)), Selector: &metav1.LabelSelector{MatchLabels: map[string]string{"app": name}},
 		Template: w.template("serve", name, "sleep 86400", 0, corev1.RestartPolicyAlways),
 	}}
-	if w.dice.IntN(2) == 0 {
+	// Two in three serve a port, the first among them, so that even a short run has relays.
+	if w.done["Deployment"]%3 != 0 {
 		needAgent(&d.Spec.Template.Spec)
+		d.Spec.Template.Spec.Containers[0].Ports = []corev1.ContainerPort{{ContainerPort: w.serverPort}}
 	}
 	w.Create(d)
 	w.deployments = append(w.deployments, d)
@@ -101,14 +111,26 @@ func (w *world) deletePod() {
 	if n, grace, pods := w.dice.Int(), pick[int64](w, 0, 30), unfinished(w.Pods()); len(pods) > 0 {
 		pod := &pods[n%len(pods)]
 		w.doom(pod.UID)
-		w.OK(client.IgnoreNotFound(w.Client.Delete(w.Context(), pod, client.GracePeriodSeconds(grace))))
+		w.remove(pod, client.GracePeriodSeconds(grace))
+	}
+}
+
+// remove deletes an object, unless it is gone, or another has taken its name.
+func (w *world) remove(object client.Object, options ...client.DeleteOption) {
+	options = append(options, client.Preconditions{UID: new(object.GetUID())}, client.PropagationPolicy(metav1.DeletePropagationBackground))
+	w.OK(kube.IgnoreStale(w.Client.Delete(w.Context(), object, options...)))
+	if w.snapshot != nil {
+		w.snapshot.removed = append(w.snapshot.removed, object)
 	}
 }
 
 // doom notes that the test has given Nebula a reason to end a Pod.
-func (w *world) doom(pod types.UID) {
-	if w.doomed[string(pod)].IsZero() {
-		w.doomed[string(pod)] = time.Now()
+func (w *world) doom(pod types.UID) { w.doomWorkload(string(pod)) }
+
+// doomWorkload does so for all Pods of a workload, which is named by its kind and its name.
+func (w *world) doomWorkload(key string) {
+	if w.doomed[key].IsZero() {
+		w.doomed[key] = time.Now()
 	}
 }
 
@@ -126,6 +148,7 @@ func (w *world) editPools(remove bool) (commit string) {
 	if remove {
 		manifests = []string{pick(w, manifests...)}
 	}
+	manifests = append(manifests, w.teamBudget())
 	w.OK(os.WriteFile(filepath.Join(w.repository.Dir, "pools.yaml"), []byte(strings.Join(manifests, "\n---\n")), 0o600))
 	commit, err := w.repository.Push(w.Context(), "main", "Change the pools")
 	w.OK(err)

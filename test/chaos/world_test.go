@@ -1,10 +1,7 @@
 package chaos_test
 
 import (
-	"context"
 	"encoding/pem"
-	"errors"
-	"fmt"
 	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
@@ -15,22 +12,16 @@ import (
 	"testing"
 	"time"
 
-	"code.gitea.io/sdk/gitea"
 	appsv1 "k8s.io/api/apps/v1"
-	batchv1 "k8s.io/api/batch/v1"
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/nebula-gitops/nebula/accrual"
-	"github.com/nebula-gitops/nebula/api/v1alpha1"
+	"github.com/nebula-gitops/nebula/catalog"
 	"github.com/nebula-gitops/nebula/clusters"
 	"github.com/nebula-gitops/nebula/reconciler/admission"
 	"github.com/nebula-gitops/nebula/test/internal/check"
 	"github.com/nebula-gitops/nebula/test/internal/rig"
 	"github.com/nebula-gitops/nebula/test/internal/stack"
-	"github.com/nebula-gitops/nebula/test/standin/host"
 )
 
 // world is a real control plane and a real forge, the clouds, and what was done to them.
@@ -44,6 +35,16 @@ type world struct {
 	// receipts is a file with a copy of what Pods have written to volumes.
 	receipts     string
 	volumeWrites volumeWrites
+	census       census
+	kubelet      *kubelet
+	// serverPort is the one that every Pod declares that has a relay.
+	serverPort int32
+	// snapshot is nil unless a restore of etcd is to come.
+	snapshot *snapshot
+	// revived has what the test had deleted, and the last restore has brought back.
+	revived []client.Object
+	// billReads has what the ledger held of the bills after each manager that read them.
+	billReads []map[string]catalog.Money
 
 	dice         *rand.Rand
 	work, faults deck
@@ -73,13 +74,16 @@ func newWorld(t *testing.T, seed uint64) *world {
 		waiting:  map[string]bool{},
 		receipts: filepath.Join(t.TempDir(), "receipts"),
 	}
+	w.serverPort = startServer(t)
+	w.kubelet = startKubelet(t, w.Client)
 	w.install()
 	w.addRetainClass()
 	w.addSource()
 	w.Env = w.clouds.env()
 	self, err := os.Executable()
 	w.OK(err)
-	w.manager, err = s.StartManager(t.Context(), self, rig.Command, "--data-dir="+s.DataDir(), "--clouds="+w.clouds.toFake.url, "--proxy="+w.api.url, "--accrue=2s")
+	w.manager, err = s.StartManager(t.Context(), self, rig.Command,
+		"--data-dir="+s.DataDir(), "--clouds="+w.clouds.toFake.url, "--proxy="+w.api.url, "--accrue=2s", "--image="+stack.Image)
 	t.Cleanup(func() {
 		if w.manager.Kill(); t.Failed() {
 			t.Log("the end of the last manager's log:\n" + w.manager.Tail())
@@ -100,7 +104,7 @@ func (w *world) install() {
 	w.OK(err)
 	transport, err := rest.TransportFor(config)
 	w.OK(err)
-	w.api = newProxy(w.T.T, forwardTo(w.Config.Host, w.volumeWrites.countIn(transport)))
+	w.api = newProxy(w.T.T, forwardTo(w.Config.Host, w.census.takeIn(w.Client, w.kubelet.guard(w.volumeWrites.countIn(transport)))))
 	gate := httptest.NewTLSServer(admission.NewCluster(w.Client, w.Client).Routes())
 	w.Cleanup(gate.Close)
 	w.OK(clusters.PointWebhook(w.Context(), w.Client, gate.URL, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: gate.Certificate().Raw})))
@@ -116,128 +120,4 @@ func (w *world) addSource() {
 	w.OK(err)
 	source.Spec.URL, source.Spec.Interval.Duration = strings.Replace(source.Spec.URL, forge.URL, w.forge.url, 1), time.Second
 	w.Create(source)
-}
-
-// settle ends the faults, lets the work finish, deletes it, and gathers what the audit needs.
-func (w *world) settle() evidence {
-	w.clouds.crowd("")
-	w.clouds.failLinks(host.None)
-	w.Until("the faults to end", func() error {
-		spells := []*spell{&w.api.failing, &w.api.losing, &w.api.stale, &w.forge.failing, &w.forge.losing, &w.clouds.toFake.failing, &w.clouds.toFake.losing}
-		return check.Want(!slices.ContainsFunc(spells, func(s *spell) bool { return s.left() > 0 }), "one that lasts")
-	})
-	w.editPools(false)
-	w.OK(w.manager.Restart(w.Context()))
-	e := evidence{deeds: w.deeds}
-	e.awaits(w, "the work and the reports to be done", w.atRest)
-	e.pods, e.cleared = w.Pods(), time.Now()
-	for _, kind := range []client.Object{&appsv1.Deployment{}, &appsv1.StatefulSet{}, &batchv1.Job{}} {
-		w.OK(w.Client.DeleteAllOf(w.Context(), kind, client.InNamespace(w.Namespace), client.PropagationPolicy(metav1.DeletePropagationBackground)))
-	}
-	e.awaits(w, "every Pod and claim to go", func() error {
-		var claims v1alpha1.NodeClaimList
-		return errors.Join(w.Client.List(w.Context(), &claims), check.Want(len(claims.Items) == 0, claims.Items), none(w.Pods()))
-	})
-	e.awaits(w, "every PVC to go, and every volume that is not retained", w.volumesGone)
-	e.awaits(w, "EC2 to keep nothing", func() error { left := w.clouds.ec2.Remains(); return check.Want(len(left) == 0, left) })
-	// The sweep may still be at work on a machine whose claim was stripped.
-	e.awaits(w, "the ledger to have the end of every run", func() error {
-		open := slices.DeleteFunc(w.runs(), func(run accrual.Run) bool { return run.Outcome != "" })
-		return check.Want(len(open) == 0, open)
-	})
-	e.awaits(w, "the ledger to go on with the retained volumes", func() error {
-		behind := slices.DeleteFunc(w.ledgerRows(), func(row accrual.Run) bool { return row.Outcome != "" || row.Through.After(e.cleared) })
-		return check.Want(len(behind) == 0, behind)
-	})
-
-	w.kill()
-	e.readBills(w)
-	e.volumeEvidence = w.gatherVolumes()
-	e.machines, e.branches = w.clouds.machines(), w.branches()
-	text, err := os.ReadFile(w.journal)
-	w.OK(err)
-	e.journal = readJournal(string(text))
-	w.Contains(w.CLI("ledger", "verify", "--data-dir", w.DataDir()), "is sound")
-	e.runs = w.runs()
-	return e
-}
-
-// runs returns the ledger's rows of machines.
-func (w *world) runs() []accrual.Run { return slices.DeleteFunc(w.ledgerRows(), accrual.Run.IsVolume) }
-
-func (w *world) ledgerRows() (runs []accrual.Run) {
-	ledger, err := accrual.Open(w.Context(), w.DataDir())
-	w.OK(err)
-	defer ledger.Close()
-	w.OK(ledger.Charges(w.Context(), accrual.AllTime(), func(c accrual.Charge) { runs = append(runs, c.Run) }))
-	return runs
-}
-
-func (e *evidence) awaits(w *world, what string, done func() error) {
-	ctx, cancel := context.WithTimeout(w.Context(), 3*time.Minute)
-	defer cancel()
-	if err := stack.Until(ctx, what, func(context.Context) error { return done() }); err != nil {
-		e.stuck = append(e.stuck, err)
-	}
-}
-
-// atRest wants every Job to have ended, every other Pod to be Ready, and every report to be out.
-func (w *world) atRest() error {
-	w.removeStranded()
-	var jobs batchv1.JobList
-	if err := w.Client.List(w.Context(), &jobs); err != nil {
-		return err
-	}
-	for _, job := range jobs.Items {
-		if err := w.jobAtRest(&job); err != nil {
-			return err
-		}
-	}
-	replicas := len(w.liveGroupsOf(stateful))
-	for _, d := range w.deployments {
-		replicas += int(*d.Spec.Replicas)
-	}
-	live := unfinished(w.Pods())
-	if err := none(slices.DeleteFunc(slices.Clone(live), func(pod corev1.Pod) bool {
-		return pod.Spec.RestartPolicy == corev1.RestartPolicyAlways && stack.Holds(&pod, corev1.PodReady) && pod.DeletionTimestamp == nil
-	})); err != nil || len(live) != replicas {
-		return errors.Join(err, fmt.Errorf("%d Pods run, for %d replicas", len(live), replicas))
-	}
-	branches := w.branches()
-	return check.Want(len(branches) >= len(w.owed), branches)
-}
-
-// jobAtRest goes by the Job, as it has no Pod between two of them. After many blows Kubernetes
-// holds the next one back for up to ten minutes, so such a Job is told to make no more.
-func (w *world) jobAtRest(job *batchv1.Job) error {
-	failed := slices.ContainsFunc(job.Status.Conditions, func(c batchv1.JobCondition) bool { return c.Type == batchv1.JobFailed })
-	if failed || job.Status.CompletionTime != nil || *job.Spec.Parallelism == 0 {
-		return nil
-	}
-	pods := slices.DeleteFunc(unfinished(w.Pods()), func(pod corev1.Pod) bool { return !metav1.IsControlledBy(&pod, job) })
-	if len(pods) > 0 || job.Status.Failed <= 3 {
-		return errors.Join(fmt.Errorf("the Job %s has %s", job.Name, &job.Status), none(pods))
-	}
-	w.doomed["Job/"+job.Name], job.Spec.Parallelism = time.Now(), new(int32(0))
-	return w.Client.Update(w.Context(), job)
-}
-
-func none(pods []corev1.Pod) (err error) {
-	for _, pod := range pods {
-		err = errors.Join(err, fmt.Errorf("Pod %s (%s), deleted at %v, has %s", pod.Name, pod.UID, pod.DeletionTimestamp, &pod.Status))
-	}
-	return err
-}
-
-// branches has that of each pull request, open or not.
-func (w *world) branches() (names []string) {
-	for page := 1; page > 0; {
-		pulls, response, err := w.repository.API.ListRepoPullRequests(w.repository.User, w.repository.Name, gitea.ListPullRequestsOptions{State: gitea.StateAll, ListOptions: gitea.ListOptions{Page: page}})
-		w.OK(err)
-		for _, pull := range pulls {
-			names = append(names, pull.Head.Name)
-		}
-		page = response.NextPage
-	}
-	return names
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -55,6 +56,9 @@ func (s *Stack) RestoreEtcd(ctx context.Context, snapshot string) error {
 
 // compactBeyond does what the options --bump-revision and --mark-compacted of a newer etcd do.
 func (s *Stack) compactBeyond(ctx context.Context, last int64) error {
+	if err := Until(ctx, "etcd", answers(http.DefaultClient, s.etcdURL()+"/health")); err != nil {
+		return err
+	}
 	var revision int64
 	for revision <= last {
 		var err error
@@ -69,17 +73,29 @@ func (s *Stack) compactBeyond(ctx context.Context, last int64) error {
 
 // bumpRevision makes one write, and returns etcd's revision after it.
 func (s *Stack) bumpRevision(ctx context.Context) (int64, error) {
-	output, err := s.etcdctl(ctx, "put", "/bump", "", "--write-out=json")
+	// A restore may need thousands of these, which would take minutes through etcdctl. The key is /bump, in Base64.
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, s.etcdURL()+"/v3/kv/put", strings.NewReader(`{"key": "L2J1bXA="}`))
 	if err != nil {
 		return 0, err
 	}
-	var reply struct{ Header struct{ Revision int64 } }
-	err = json.Unmarshal([]byte(output), &reply)
+	body, err := send(http.DefaultClient, request)
+	if err != nil {
+		return 0, err
+	}
+
+	var reply struct {
+		Header struct {
+			Revision int64 `json:",string"`
+		}
+	}
+	err = json.Unmarshal([]byte(body), &reply)
 	return reply.Header.Revision, err
 }
 
+func (s *Stack) etcdURL() string { return s.running("etcd").flag("--listen-client-urls") }
+
 func (s *Stack) etcdctl(ctx context.Context, args ...string) (string, error) {
-	flags := []string{"--command-timeout=1m", "--endpoints=" + s.running("etcd").flag("--listen-client-urls")}
+	flags := []string{"--command-timeout=1m", "--endpoints=" + s.etcdURL()}
 	return s.Run(ctx, s.Tool("etcdctl"), slices.Concat(flags, args)...)
 }
 

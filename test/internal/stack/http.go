@@ -14,6 +14,10 @@ func Get(ctx context.Context, client *http.Client, url string) (string, error) {
 	if err != nil {
 		return "", err
 	}
+	return send(client, request)
+}
+
+func send(client *http.Client, request *http.Request) (string, error) {
 	response, err := client.Do(request)
 	if err != nil {
 		return "", err
@@ -25,7 +29,7 @@ func Get(ctx context.Context, client *http.Client, url string) (string, error) {
 		return string(body), err
 	}
 	if response.StatusCode != http.StatusOK {
-		return string(body), fmt.Errorf("GET %s: %s: %s", url, response.Status, body)
+		return string(body), fmt.Errorf("%s %s: %s: %s", request.Method, request.URL, response.Status, body)
 	}
 	return string(body), nil
 }

@@ -68,6 +68,9 @@ func (m Machine) Pulling() bool { return m.File("pulling") != "" }
 // Ran reports whether the container's command was ever started.
 func (m Machine) Ran() bool { return m.File("ran") != "" }
 
+// Tag returns the value of one of the instance's tags, or an empty string.
+func (m Machine) Tag(key string) string { return m.tagsOf("instance")[key] }
+
 // HasAgent reports whether the machine has Nebula's tag for the agent.
 func (m Machine) HasAgent() bool { return strings.Contains(m.Request.Encode(), "=nebula-agent&") }
 

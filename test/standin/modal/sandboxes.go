@@ -44,6 +44,16 @@ type Sandbox struct {
 // newID returns an id of the shape that the SDK routes to Modal's first backend.
 func newID(prefix string) string { return prefix + "-" + rand.Text()[:22] }
 
+// Tag returns the value of one of its tags, or an empty string.
+func (s Sandbox) Tag(name string) string {
+	for _, tag := range s.tags {
+		if tag.GetTagName() == name {
+			return tag.GetTagValue()
+		}
+	}
+	return ""
+}
+
 // Sandboxes returns every sandbox, oldest first.
 func (s *Server) Sandboxes() []Sandbox {
 	s.mu.Lock()
