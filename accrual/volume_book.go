@@ -190,9 +190,21 @@ func (v View) takeOverVolume(next Run) (time.Time, bool, error) {
 		return start, true, v.endVolumeRow(last, start, bookingEnded)
 	case last.Start.UnixMilli() < next.Start.UnixMilli():
 		return next.Start, true, v.endVolumeRow(last, next.Start, bookingInterrupted)
-	default:
-		return time.Time{}, false, nil
+	case next.Outcome == bookingEnded:
+		// The volume is deleted, so no booking of it goes on.
+		return last.Through, true, v.endVolumeRow(last, last.Through, bookingEnded)
 	}
+
+	// A restore of etcd loses the later booking. The volume then has an earlier one, or a new one with the same start.
+	lost, err := v.interruptIfMissed(last)
+	return last.Through, lost, err
+}
+
+// interruptIfMissed ends a volume's open row where it was last seen, if an accrual pass has missed its booking since. It reports whether it did.
+func (v View) interruptIfMissed(row Run) (bool, error) {
+	const interrupt = "UPDATE runs SET outcome = ? WHERE id = ? AND through < missed_at RETURNING id"
+	interrupted, err := queryColumn[int64](v, interrupt, bookingInterrupted, row.id)
+	return len(interrupted) > 0, err
 }
 
 // lastRowOfVolume returns the zero Run if the ledger has no row of the volume.

@@ -66,9 +66,8 @@ func (v View) bookOrphanVolume(observed Run) error {
 
 	if isOpen && !last.Orphan {
 		// Unless an accrual pass has missed the PersistentVolume too, the list may be from before an import.
-		const interrupt = "UPDATE runs SET outcome = ? WHERE id = ? AND through < missed_at RETURNING id"
-		interrupted, err := queryColumn[int64](v, interrupt, bookingInterrupted, last.id)
-		if err != nil || len(interrupted) == 0 {
+		interrupted, err := v.interruptIfMissed(last)
+		if err != nil || !interrupted {
 			return err
 		}
 	}

@@ -250,6 +250,22 @@ func TestAVolumeIsNeverBookedTwiceForOneTime(t *testing.T) {
 			},
 			want: map[string]string{"a": "9"},
 		},
+		"a restore of etcd loses its booking, and it gets a new one": {
+			play: func(l *ledger) {
+				l.pass(at(3), a)
+				l.pass(at(3.01), volume("again", at(0)))
+				l.pass(at(3.02), volume("again", at(0)))
+			},
+			want: map[string]string{"a": "3", "again": "0.02"},
+		},
+		"it is deleted before a pass has missed the lost booking": {
+			play: func(l *ledger) {
+				l.pass(at(3), a)
+				ok(l.T, l.EndVolume(l.Context(), volume("again", at(0)), at(4)))
+				l.pass(at(5))
+			},
+			want: map[string]string{"a": "3", "again": "1"},
+		},
 		"the ledger has never seen it": {
 			play: func(l *ledger) {
 				l.sweep(at(1), "vol-1")
