@@ -16,7 +16,7 @@ import (
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
 )
 
-// drain returns once there is no NodeClaim, and no provider lists a machine. A claim goes
+// drain returns once there is no NodeClaim and no unwanted volume, and no provider lists a machine. A claim goes
 // only when its machine's end is confirmed and booked, so the lists need only show the orphans.
 func (u *Uninstaller) drain(ctx context.Context) (Holdings, error) {
 	var holdings Holdings
@@ -38,7 +38,14 @@ func (u *Uninstaller) drain(ctx context.Context) (Holdings, error) {
 		if len(faults) > 0 {
 			return pending{what: "an answer: " + faults[0].Error(), interval: providerInterval}
 		}
-		return u.endOrphans(ctx, holdings.Machines)
+		if err := u.endOrphans(ctx, holdings.Machines); err != nil {
+			return err
+		}
+		if !state.managerRuns {
+			// The volumes are kept and listed, as only a manager deletes one.
+			return nil
+		}
+		return u.deleteUnwanted(ctx, state.volumes)
 	})
 	return holdings, err
 }

@@ -28,6 +28,8 @@ type Plan struct {
 	Obstacles []error
 
 	holdings Holdings
+	// unwanted has the volumes that are deleted first. They are not in holdings.
+	unwanted []Resource
 	pods     []corev1.Pod
 }
 
@@ -58,7 +60,12 @@ func (u *Uninstaller) Plan(ctx context.Context) (Plan, error) {
 	if err := u.checkManager(state, plan.holdings.Machines); err != nil {
 		plan.Obstacles = append(plan.Obstacles, err)
 	}
-	return plan, nil
+	if !state.managerRuns {
+		return plan, nil
+	}
+	found, err := u.findUnwanted(ctx, state.volumes)
+	plan.holdings.Volumes, plan.unwanted = found.split(plan.holdings.Volumes)
+	return plan, err
 }
 
 // checkManager returns an error unless there is a manager for all that needs one.
@@ -178,6 +185,10 @@ func (p Plan) Print(out io.Writer, cluster string) {
 	}
 	if slices.ContainsFunc(p.pods, isReplaced) {
 		fmt.Fprintln(out, "Their Jobs and Deployments stay, and any new Pods of theirs go to real nodes.")
+	}
+	if len(p.unwanted) > 0 {
+		fmt.Fprintf(out, "Volumes to delete with their data, as their PVCs are ephemeral or were deleted: %d\n", len(p.unwanted))
+		printResources(out, p.unwanted)
 	}
 	printVolumes(out, p.holdings.Volumes)
 
