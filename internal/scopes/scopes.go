@@ -110,7 +110,7 @@ func (p Policy) Period(at time.Time) (accrual.Period, error) {
 func (p Policy) CheckLabels(costLabels []string) error {
 	for _, key := range slices.Sorted(maps.Keys(p.Selector.CostLabels)) {
 		if !slices.Contains(costLabels, key) {
-			return fmt.Errorf("selector.costLabels has %q, which is not in the manager's --cost-labels, so it matches no Pod", key)
+			return fmt.Errorf("selector.costLabels has %q, which is not in the manager's --cost-labels, so no spend can be counted by it", key)
 		}
 	}
 	return nil

@@ -116,6 +116,17 @@ func (w *world) kubectl(args ...string) string {
 	return output
 }
 
+func TestABudgetThatCannotCountAPodHoldsIt(t *testing.T) {
+	w := newWorld(t)
+	budget := w.teamBudget("lab", "lab=optics", 1000)
+	pod := w.pod("train", func(pod *corev1.Pod) { pod.Labels["lab"] = "optics" })
+	w.Waits(pod, `InvalidBudget: Budget "lab" selects the Pod`)
+	w.running("other")
+
+	w.Delete(budget)
+	w.Ready(pod)
+}
+
 func TestAPodCanNeitherDodgeItsTeamsBudgetNorDrainAnothers(t *testing.T) {
 	w := newWorld(t, dear)
 	w.kubectl("label", "namespace", w.Namespace, "team=vision")

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nebula-gitops/nebula/accrual"
@@ -31,6 +32,19 @@ func setPayer(spec *v1alpha1.NodeClaimSpec, payer workloads.Payer) {
 // Owner returns whose budgets the Pod's next attempt would spend.
 func (s *Snapshot) Owner(payer workloads.Payer) accrual.Owner {
 	return accrual.NewOwner(s.Pool.Name, s.Namespace.Name, payer.CostLabels, payer.NamespaceLabels)
+}
+
+// checkCounted returns a PendingReason if a Budget means the Pod, by a label that no run records. That Budget could never hold it.
+func (c *Controller) checkCounted(pod *corev1.Pod, payer workloads.Payer, snapshot *Snapshot) error {
+	allLabels := labels.Merge(pod.Labels, payer.CostLabels)
+	owner := accrual.NewOwner(snapshot.Pool.Name, pod.Namespace, allLabels, snapshot.Namespace.Labels)
+	for _, policy := range c.Quota.Policies(owner, nil) {
+		onlyWarns := !policy.Budget.Enforced() && policy.Limits == v1alpha1.UsageLimits{}
+		if err := policy.CheckLabels(c.CostLabels); err != nil && !onlyWarns {
+			return pendingf("InvalidBudget", "%s selects the Pod, and is invalid: %v", policy.Scope, err)
+		}
+	}
+	return nil
 }
 
 // likelyOwner leaves out the labels of the Pod's controllers, which a watch's handler cannot wait for.

@@ -93,6 +93,9 @@ func (c *Controller) buyFrom(
 	if err != nil {
 		return c.Recheck, err
 	}
+	if err := c.checkCounted(pod, payer, snapshot); err != nil {
+		return c.Recheck, err
+	}
 	policies := c.Quota.Policies(snapshot.Owner(payer), pool)
 	blocks, blockLifts := c.Blocklist.For(pool, now)
 	candidates := snapshot.Rank(blocks, c.Quota.State(policies, v1alpha1.ClaimName(pod.UID, nextAttempt(pod, claims))))
