@@ -16,6 +16,8 @@ const (
 	ImageEntrypoint Feature = "spec.containers[].command (unset)"
 	ExecReadiness   Feature = "spec.containers[].readinessProbe.exec"
 	TCPReadiness    Feature = "spec.containers[].readinessProbe.tcpSocket"
+	// LongGrace is a grace period beyond Kubernetes' default, which shows that the Pod has work to save when it is stopped.
+	LongGrace Feature = "spec.terminationGracePeriodSeconds"
 	// RootUser is for a provider that runs every container as root, whatever its image says.
 	RootUser        Feature = "securityContext.runAsUser: 0"
 	PublicPorts     Feature = "the annotation " + v1alpha1.PublicPortsAnnotation
@@ -31,6 +33,8 @@ const (
 	Agent Feature = "the pool's agent: Always"
 	// MaxIdle is honoured by the agent alone.
 	MaxIdle Feature = "the pool's limits.maxIdle"
+	// LastingReadiness is a readiness probe that goes on after it has passed, and waits however long that takes.
+	LastingReadiness Feature = "spec.containers[].readinessProbe (for the container's whole run)"
 	// ImageFile means that the machine's host writes protocol.ImageFile for the agent.
 	ImageFile Feature = "the image's entrypoint, while its registry does not answer the manager"
 )

@@ -55,6 +55,8 @@ type Capabilities struct {
 	// Retention is how long Get finds an instance that ended by itself. Zero
 	// means until Nebula has dealt with it.
 	Retention time.Duration
+	// LongestRun is how long an instance may run before the provider kills it. Zero means for ever.
+	LongestRun time.Duration
 	// MinimumBilled is the least that an instance which has started is billed for.
 	MinimumBilled time.Duration
 	// PollInterval is the time between two Lists.

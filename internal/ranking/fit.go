@@ -26,8 +26,8 @@ type Fit struct {
 func FitOf(request Request, pool v1alpha1.NodePoolSpec, entry v1alpha1.PoolProvider, state State) Fit {
 	native := state.Providers[entry.Name].Features
 	if pool.Limits.MaxIdle != nil && request.Shape.Accelerator.Count > 0 {
-		// Only the agent can tell that a GPU is idle.
-		request.Needs = append(slices.Clip(request.Needs), providers.Need{Feature: providers.MaxIdle, Agent: true, Optional: true})
+		// Only the agent can tell that a GPU is idle. Without it, an idle one would be billed for ever.
+		request.Needs = append(slices.Clip(request.Needs), providers.Need{Feature: providers.MaxIdle, Agent: true})
 	}
 
 	var fit Fit

@@ -52,7 +52,7 @@ func (*provider) Name() string { return Name }
 func (p *provider) Capabilities() providers.Capabilities {
 	capabilities := providers.Capabilities{
 		Graceful:     true,
-		Features:     []providers.Feature{providers.SpotCapacity},
+		Features:     []providers.Feature{providers.SpotCapacity, providers.LongGrace},
 		KeepsOutput:  true,
 		ListsNotices: true,
 		Idempotent:   true,

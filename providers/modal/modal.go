@@ -87,6 +87,7 @@ func (*provider) Capabilities() providers.Capabilities {
 		KeepsOutput: true,
 		CallTimeout: 30 * time.Second,
 		Lag:         10 * time.Second,
+		LongestRun:  maxLifetime,
 		// Modal does not say how long it lists a finished sandbox. A low guess is the safe one.
 		Retention:    time.Hour,
 		PollInterval: 2 * time.Second,

@@ -1,6 +1,7 @@
 package lifecycle_test
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -52,4 +53,25 @@ func TestADeletedPodsGracePeriodEndsWithinFiveMinutesOfItsLifetime(t *testing.T)
 	w.awaitGrace(13*time.Minute, 15*time.Minute)
 	w.Patch(pod, `{"metadata":{"annotations":{"nebula.inftyai.com/max-lifetime":"1s"}}}`)
 	w.awaitGrace(5*time.Minute, 5*time.Minute)
+}
+
+func TestAPodThatAsksForALongGracePeriodGetsItFromTheAgent(t *testing.T) {
+	w := newWorld(t, agents())
+	pod := w.pod("train", anHourOfGrace, func(pod *corev1.Pod) { pod.Spec.Containers[0].Command = []string{"sh", "-c", w.savesOnSIGTERM()} })
+	w.awaitRuns("started")
+	w.Delete(pod)
+	w.awaitRuns("started", "saved")
+}
+
+func TestAPodIsStoppedInTimeBeforeItsProviderWouldKillIt(t *testing.T) {
+	// The default grace period and the time for a flush leave it 20 seconds.
+	w := newWorld(t, agents(), func(w *world) { w.alpha.capabilities.LongestRun = 170 * time.Second })
+	pod := w.agentPod("train", w.savesOnSIGTERM())
+	w.Ended(pod, corev1.PodFailed)
+	check.Equal(w.T, "the reason", pod.Status.Reason, "ProviderTimeout")
+	w.awaitRuns("train", "started", "saved")
+}
+
+func (w *world) savesOnSIGTERM() string {
+	return fmt.Sprintf(`trap 'echo saved >>%[1]s; exit' TERM; echo started >>%[1]s; while true; do sleep 0.1; done`, w.journal)
 }

@@ -105,6 +105,11 @@ func TestMaxIdleEndsOnlyAPodWhoseGPUsAreAllKnownToBeIdle(t *testing.T) {
 	}
 }
 
+func TestAPodWaitsRatherThanEscapeMaxIdle(t *testing.T) {
+	w := newWorld(t, limits(v1alpha1.Limits{MaxIdle: &metav1.Duration{Duration: time.Hour}}))
+	w.Waits(w.pod("notebook"), "cannot honour the pool's limits.maxIdle (the provider has no agent)")
+}
+
 func TestAPodGetsTheAgentThoughItsNodeIsFromAManagerWithNone(t *testing.T) {
 	w := newWorld(t, agents(), limits(v1alpha1.Limits{MaxIdle: &metav1.Duration{Duration: time.Hour}}))
 	w.kubectl("annotate", "nodepool", w.pool.Name, v1alpha1.PausedAnnotation+"=true")

@@ -50,7 +50,7 @@ type resolution struct {
 }
 
 // give must follow the write of the claim's status. It returns the time until the next order may be due.
-func (o *Orders) give(ctx context.Context, to *link.Link, claim *v1alpha1.NodeClaim, pod *corev1.Pod, grace time.Duration) (time.Duration, error) {
+func (o *Orders) give(ctx context.Context, to *link.Link, claim *v1alpha1.NodeClaim, pod *corev1.Pod, facts machine.Facts) (time.Duration, error) {
 	if to == nil || !machine.Ran(claim.Status) || to.View().Boot != claim.Status.Agent.BootID {
 		return 0, nil
 	}
@@ -62,21 +62,43 @@ func (o *Orders) give(ctx context.Context, to *link.Link, claim *v1alpha1.NodeCl
 		if left := lifecycle.DrainLeft(pod, o.Clock.Now()); left > 0 {
 			return left, nil
 		}
-		to.Stop(grace)
+		to.Stop(machine.Grace(claim.Status, facts.Pod))
 		return 0, nil
 	case pod == nil:
 		return 0, nil
 	}
 
-	wish := link.Wish{Deadline: lifecycle.EndsAt(pod, claim), DeadlineGrace: lifecycle.GracePeriod(pod)}
-	if lifecycle.Lifetime(pod, claim) > 0 {
-		wish.DeadlineGrace = min(wish.DeadlineGrace, machine.OverLimitGrace)
-	}
+	var wish link.Wish
+	wish.Deadline, wish.DeadlineGrace = deadlineOf(pod, claim, facts.Provider.LongestRun)
 	var wait time.Duration
 	var err error
 	wish.Pod, wait, err = o.resolveIfDue(ctx, claim, pod)
 	to.Send(wish)
 	return wait, err
+}
+
+// deadlineOf returns when the agent is to stop the Pod by itself, and with what grace period. The time is zero if never.
+func deadlineOf(pod *corev1.Pod, claim *v1alpha1.NodeClaim, longestRun time.Duration) (time.Time, time.Duration) {
+	deadline := lifecycle.EndsAt(pod, claim)
+	grace := lifecycle.GracePeriod(pod)
+	if lifecycle.Lifetime(pod, claim) > 0 {
+		grace = min(grace, machine.OverLimitGrace)
+	}
+	if longestRun == 0 {
+		return deadline, grace
+	}
+
+	// The provider would kill the machine with no notice. It may count from the launch, and only an adopted machine is older than its claim.
+	began := claim.CreationTimestamp.Time
+	if claim.Status.StartedAt != nil && claim.Status.StartedAt.Time.Before(began) {
+		began = claim.Status.StartedAt.Time
+	}
+	lastGrace := min(grace, machine.OverLimitGrace)
+	lastMoment := began.Add(longestRun - lastGrace - machine.FlushSlack)
+	if deadline.IsZero() || lastMoment.Before(deadline) {
+		return lastMoment, lastGrace
+	}
+	return deadline, grace
 }
 
 func (o *Orders) passOnEvents(from *link.Link, pod *corev1.Pod) {

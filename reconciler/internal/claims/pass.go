@@ -100,7 +100,7 @@ func (c *Controller) tellAgent(ctx context.Context, claim *v1alpha1.NodeClaim, p
 		defer c.Provider.Links.Drop(claim.Key())
 		c.GPUs.Forget(claim)
 	}
-	return c.Orders.give(ctx, c.Provider.Links.Of(claim.Key()), claim, pod, machine.Grace(claim.Status, facts.Pod))
+	return c.Orders.give(ctx, c.Provider.Links.Of(claim.Key()), claim, pod, facts)
 }
 
 // launch sends the call only once a new manager would know that it may have been sent.

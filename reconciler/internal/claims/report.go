@@ -75,7 +75,7 @@ func (r *Reporter) changed(ctx context.Context, before, claim *v1alpha1.NodeClai
 	if lifecycle.Ended(before) || !lifecycle.Ended(claim) {
 		return
 	}
-	log.FromContext(ctx).Info("An attempt has ended", "offer", offer, "reason", status.Reason, "costUSD", status.EstimatedCostUSD)
+	log.FromContext(ctx).Info("An attempt has ended", "offer", offer, "reason", status.Reason, "message", status.Message, "costUSD", status.EstimatedCostUSD)
 
 	if !failsOver(claim, pod) {
 		return

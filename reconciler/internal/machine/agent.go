@@ -13,8 +13,8 @@ import (
 // stopSlack is how long past its grace period an agent may take to report its containers' end.
 const stopSlack = 5 * time.Second
 
-// flushSlack takes its place while an agent that is linked may be flushing a large checkpoint to a volume.
-const flushSlack = 2 * time.Minute
+// FlushSlack takes its place while an agent that is linked may be flushing a large checkpoint to a volume.
+const FlushSlack = 2 * time.Minute
 
 // Link is where this process's link to a claim's agent stands. It is zero until the provider's record has named a boot.
 type Link struct {
@@ -113,7 +113,7 @@ func (t *transition) takeResult() {
 	case v1alpha1.ReasonCrashLoop:
 		t.finishUnlessStopped(report.Reason, "a container kept failing, so its machine was released")
 	case v1alpha1.ReasonProviderTimeout:
-		t.finishUnlessStopped(report.Reason, "the agent stopped the Pod at the last deadline that it had been given")
+		t.finishUnlessStopped(report.Reason, "the agent stopped the Pod at its deadline, or just before the provider's longest run was over")
 	default:
 		reason, message := t.outcome(providers.Instance{Cause: t.agentless(t.facts.Answer.Record.Instance).Cause})
 		t.finish(reason, message, report.ExitCode, t.now)
@@ -265,7 +265,7 @@ func (t *transition) graceLeft() time.Duration {
 		// The provider's SIGTERM reaches the agent where the link does not.
 		return 0
 	case link.Up && t.facts.Spec.HasVolumes():
-		return max(link.StopBy.Add(flushSlack).Sub(t.now), 0)
+		return max(link.StopBy.Add(FlushSlack).Sub(t.now), 0)
 	default:
 		return max(link.StopBy.Add(stopSlack).Sub(t.now), 0)
 	}

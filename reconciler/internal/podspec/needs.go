@@ -25,6 +25,7 @@ func Needs(pod *corev1.Pod) []providers.Need {
 	n.addPVCs(pod)
 	n.agent(len(spec.HostAliases) > 0, "spec.hostAliases")
 	n.prefer(spec.Hostname != "", "spec.hostname")
+	n.prefer(ptr.Deref(spec.TerminationGracePeriodSeconds, 0) > corev1.DefaultTerminationGracePeriodSeconds, providers.LongGrace)
 
 	const ownMachine = "remove it, as the Pod has a machine to itself"
 	n.never(spec.HostNetwork, "spec.hostNetwork", ownMachine)
@@ -150,6 +151,7 @@ func (n *needs) addProbes(list string, container *corev1.Container) {
 	if probe := container.ReadinessProbe; probe != nil {
 		n.agent(probe.Exec != nil, providers.ExecReadiness)
 		n.agent(probe.TCPSocket != nil, providers.TCPReadiness)
+		n.prefer(probe.Exec != nil || probe.TCPSocket != nil, providers.LastingReadiness)
 		n.agent(probe.TCPSocket != nil && probe.TCPSocket.Host != "", field("%s[].readinessProbe.tcpSocket.host", list))
 		n.agent(probe.HTTPGet != nil, field("%s[].readinessProbe.httpGet", list))
 		n.agent(probe.GRPC != nil, field("%s[].readinessProbe.grpc", list))
