@@ -30,11 +30,11 @@ type revisionCache struct {
 	bySource map[string]parsedRevision
 }
 
-func (c *revisionCache) get(sourceName string) (parsedRevision, bool) {
+// get returns the zero revision for a source that has none.
+func (c *revisionCache) get(sourceName string) parsedRevision {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	revision, ok := c.bySource[sourceName]
-	return revision, ok
+	return c.bySource[sourceName]
 }
 
 func (c *revisionCache) set(sourceName string, revision parsedRevision) {

@@ -82,7 +82,7 @@ func (s *Syncer) sync(ctx context.Context, source *v1alpha1.GitSource) (string, 
 // fetch returns the source's current revision. It downloads and parses it only if the
 // revision or the source's spec has changed since the last call.
 func (s *Syncer) fetch(ctx context.Context, source *v1alpha1.GitSource) (parsedRevision, error) {
-	revision, _ := s.fetched.get(source.Name)
+	revision := s.fetched.get(source.Name)
 	if revision.sourceUID != source.UID || revision.sourceGeneration != source.Generation {
 		revision = parsedRevision{sourceUID: source.UID, sourceGeneration: source.Generation}
 	}
