@@ -6,8 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promauto"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/utils/clock"
@@ -25,27 +23,6 @@ const (
 	recoverTimeout = 2 * time.Minute
 	retryAfter     = time.Minute
 )
-
-// Metrics are those of the backups. They have no series while none is set up.
-type Metrics struct {
-	Up         *prometheus.GaugeVec
-	LastBackup *prometheus.GaugeVec
-}
-
-// NewMetrics registers them.
-func NewMetrics(registry prometheus.Registerer) Metrics {
-	factory := promauto.With(registry)
-	return Metrics{
-		Up: factory.NewGaugeVec(prometheus.GaugeOpts{
-			Name: "nebula_backup_up",
-			Help: "1 if the last attempt to back the ledger up succeeded, and else 0.",
-		}, nil),
-		LastBackup: factory.NewGaugeVec(prometheus.GaugeOpts{
-			Name: "nebula_last_backup_timestamp_seconds",
-			Help: "When the ledger's newest copy in the bucket was taken.",
-		}, nil),
-	}
-}
 
 // Job keeps the ledger and its copies in step. Its methods are called one after the other: Recover, Start and Finish.
 type Job struct {
