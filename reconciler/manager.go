@@ -1,5 +1,5 @@
 // Package reconciler puts the manager together. Each duty has a package below it, and
-// wiring.go is the one place that says which part gets what.
+// the wiring files alone say which part gets what.
 package reconciler
 
 import (

@@ -14,16 +14,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/nebula-gitops/nebula/backups"
-	"github.com/nebula-gitops/nebula/gitops/forge"
-	"github.com/nebula-gitops/nebula/gitops/plan"
-	"github.com/nebula-gitops/nebula/gitops/prices"
-	"github.com/nebula-gitops/nebula/gitops/report"
-	"github.com/nebula-gitops/nebula/gitops/review"
 	"github.com/nebula-gitops/nebula/internal/kube"
 	"github.com/nebula-gitops/nebula/internal/market"
 	"github.com/nebula-gitops/nebula/providers"
 	"github.com/nebula-gitops/nebula/reconciler/admission"
-	"github.com/nebula-gitops/nebula/reconciler/apply"
 	"github.com/nebula-gitops/nebula/reconciler/internal/cloud"
 	"github.com/nebula-gitops/nebula/reconciler/internal/failover"
 	"github.com/nebula-gitops/nebula/reconciler/internal/gpus"
@@ -33,7 +27,6 @@ import (
 	"github.com/nebula-gitops/nebula/reconciler/internal/relay"
 	"github.com/nebula-gitops/nebula/reconciler/internal/runtime"
 	"github.com/nebula-gitops/nebula/reconciler/internal/volumes"
-	"github.com/nebula-gitops/nebula/sources"
 )
 
 // wiring holds the parts that more than one controller uses, while the manager is put
@@ -162,34 +155,6 @@ func (w *wiring) start(loops ...manager.Runnable) error {
 		}
 	}
 	return nil
-}
-
-// addGit adds what comes from Git, and what goes back: syncs, plans, cost reports and price refreshes.
-func (w *wiring) addGit(context.Context) error {
-	fetcher := &sources.Client{Cluster: w.live, Clock: w.Clock}
-	forges := forge.NewConnector(fetcher)
-	planner := plan.Planner{Ledger: w.Ledger, Providers: w.Providers, Clock: w.Clock}
-
-	reviewer := review.NewController(w.cached, fetcher, forges, planner, w.events)
-	if err := reviewer.Setup(w.mgr); err != nil {
-		return err
-	}
-	if err := report.NewReporter(w.live, fetcher, forges, w.Ledger, w.Clock).Setup(w.mgr); err != nil {
-		return err
-	}
-	refresher := prices.NewRefresher(w.live, fetcher, forges, planner)
-	if err := prices.NewController(refresher, w.events).Setup(w.mgr); err != nil {
-		return err
-	}
-	return apply.Setup(w.mgr, apply.Options{
-		Client:   w.cached,
-		Live:     w.live,
-		Events:   w.events,
-		Clock:    w.Clock,
-		Retry:    w.Timing.Recheck,
-		Hook:     w.Endpoints.Hook,
-		Proposed: reviewer.Wake,
-	})
 }
 
 // addStatus serves the metrics and the probes. The manager starts each server only once its caches are filled.
