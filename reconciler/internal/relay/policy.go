@@ -2,14 +2,20 @@ package relay
 
 import (
 	"cmp"
+	"context"
+	"fmt"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/intstr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/nebula-gitops/nebula/api/v1alpha1"
 	"github.com/nebula-gitops/nebula/reconciler/internal/podspec"
 )
 
@@ -74,4 +80,34 @@ func mirrorPorts(ports []networkingv1.NetworkPolicyPort, pod *corev1.Pod) []netw
 		}
 	}
 	return mirrored
+}
+
+// guard gives a relay the mirror of the Pod's policies. The relay owns that, so it is there for exactly as long.
+func (c *Controller) guard(ctx context.Context, relay, pod *corev1.Pod, claim *v1alpha1.NodeClaim) error {
+	var policies networkingv1.NetworkPolicyList
+	if err := c.Client.List(ctx, &policies, client.InNamespace(pod.Namespace), client.UnsafeDisableDeepCopy); err != nil {
+		return err
+	}
+	wanted := &networkingv1.NetworkPolicy{ObjectMeta: newMeta(relay.Name, claim)}
+	wanted.OwnerReferences = []metav1.OwnerReference{{APIVersion: "v1", Kind: "Pod", Name: relay.Name, UID: relay.UID}}
+	wanted.Spec = networkingv1.NetworkPolicySpec{
+		PodSelector: metav1.LabelSelector{MatchLabels: map[string]string{v1alpha1.RelayLabel: relay.Name}},
+		PolicyTypes: []networkingv1.PolicyType{networkingv1.PolicyTypeIngress},
+		Ingress:     mirror(pod, policies.Items),
+	}
+
+	var stored networkingv1.NetworkPolicy
+	err := c.Client.Get(ctx, client.ObjectKeyFromObject(wanted), &stored)
+	switch {
+	case apierrors.IsNotFound(err):
+		err = c.Client.Create(ctx, wanted)
+	case err != nil:
+	case !equality.Semantic.DeepEqual(stored.Spec, wanted.Spec) || !equality.Semantic.DeepEqual(stored.OwnerReferences, wanted.OwnerReferences):
+		wanted.ResourceVersion = stored.ResourceVersion
+		err = c.Client.Update(ctx, wanted)
+	}
+	if err != nil {
+		return fmt.Errorf("mirror the Pod's NetworkPolicies: %w", err)
+	}
+	return nil
 }
