@@ -27,7 +27,11 @@ func (l *Log) Print(ctx context.Context, to io.Writer, request protocol.LogReque
 			return err
 		}
 		caughtUp := read.last || at.chunk >= lastChunk
-		if !request.Follow && caughtUp || read.last && read.grown == nil {
+		if caughtUp && !request.Follow {
+			return nil
+		}
+		runEnded := read.last && read.grown == nil
+		if runEnded {
 			return nil
 		}
 		at = read.next

@@ -69,7 +69,8 @@ func (c *container) awaitStart() bool {
 		return false
 	case <-c.done:
 		exit := c.status().Exit
-		return c.role == protocol.Main || c.role == protocol.Init && exit != nil && exit.Code == 0
+		succeeded := exit != nil && exit.Code == 0
+		return c.role == protocol.Main || (c.role == protocol.Init && succeeded)
 	}
 }
 

@@ -39,12 +39,14 @@ func spawn(spec Spec) (int, error) {
 	if err := confine(spec.Security); err != nil {
 		return 0, err
 	}
+	isRoot := os.Geteuid() == 0
+	if !isRoot && who.named && int(who.Uid) != os.Geteuid() {
+		return 0, fmt.Errorf("cannot run as user %d, as the agent is not root", who.Uid)
+	}
 	attributes := &syscall.SysProcAttr{Setsid: true, Setctty: spec.Terminal}
-	if os.Geteuid() == 0 {
+	if isRoot {
 		attributes.Credential = &who.Credential
 		lendStreams(who)
-	} else if int(who.Uid) != os.Geteuid() && who.named {
-		return 0, fmt.Errorf("cannot run as user %d, as the agent is not root", who.Uid)
 	}
 	pid, err := syscall.ForkExec(program, spec.Args, &syscall.ProcAttr{Env: env, Files: []uintptr{0, 1, 2}, Sys: attributes})
 	if err != nil {

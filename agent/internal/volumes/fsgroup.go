@@ -15,17 +15,21 @@ func (s *Set) GiveToGroup(stopped func() bool) error {
 	}
 	var first error
 	for _, volume := range s.persistent {
-		if volume.ReadOnly || s.keepOwners && s.belongsToGroup(volume.real) {
+		if volume.ReadOnly {
 			continue
 		}
-		if err := s.giveTree(volume.real, stopped); first == nil && !errors.Is(err, syscall.EROFS) {
+		if s.keepOwners && s.belongsToGroup(volume.real) {
+			continue
+		}
+		err := s.giveTree(volume.real, stopped)
+		if first == nil && !errors.Is(err, syscall.EROFS) {
 			first = err
 		}
 	}
 	return first
 }
 
-// giveTree changes a folder after its content, so that one which is right stands for a walk that was finished.
+// giveTree changes a folder after its content, so a folder that has the group proves that the walk below it has finished.
 func (s *Set) giveTree(path string, stopped func() bool) error {
 	info, err := os.Lstat(path)
 	if err != nil || info.Mode()&fs.ModeSymlink != 0 {
@@ -39,12 +43,13 @@ func (s *Set) giveTree(path string, stopped func() bool) error {
 			if stopped() {
 				return first
 			}
-			if err := s.giveTree(filepath.Join(path, entry.Name()), stopped); first == nil {
+			err := s.giveTree(filepath.Join(path, entry.Name()), stopped)
+			if first == nil {
 				first = err
 			}
 		}
 	}
-	if stopped() || s.isGroups(info) {
+	if stopped() || s.hasGroupAndMode(info) {
 		return first
 	}
 	if err := os.Lchown(path, -1, int(*s.fsGroup)); err != nil {
@@ -55,10 +60,10 @@ func (s *Set) giveTree(path string, stopped func() bool) error {
 
 func (s *Set) belongsToGroup(path string) bool {
 	info, err := os.Lstat(path)
-	return err == nil && s.isGroups(info)
+	return err == nil && s.hasGroupAndMode(info)
 }
 
-func (s *Set) isGroups(info fs.FileInfo) bool {
+func (s *Set) hasGroupAndMode(info fs.FileInfo) bool {
 	return info.Sys().(*syscall.Stat_t).Gid == *s.fsGroup && info.Mode() == groupMode(info)
 }
 

@@ -42,7 +42,7 @@ func cutOffError(path string) error {
 
 func (p persistent) isCutOff() bool { return p.link != "" && !sameFile(p.link, p.real) }
 
-// mendLinks comes before a container's start.
+// mendLinks puts back each link that a container has removed or replaced, so that the next container starts with its volumes.
 func (s *Set) mendLinks() error {
 	for _, volume := range s.persistent {
 		if !volume.isCutOff() {
