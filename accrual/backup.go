@@ -44,8 +44,11 @@ func CheckBackup(ctx context.Context, path string, cluster client.Reader) error 
 	defer db.Close()
 	file, fileErr := readIdentity(ctx, db)
 	marker, markerErr := ReadMarker(ctx, cluster)
-	if err := errors.Join(fileErr, markerErr); err != nil || file.id == marker.ID {
+	if err := errors.Join(fileErr, markerErr); err != nil {
 		return err
+	}
+	if file.id == marker.ID {
+		return nil
 	}
 	return fmt.Errorf("it is the ledger %s, and this cluster's is %q: check --context, --data-dir and $NEBULA_DATA_DIR", file.id, marker.ID)
 }

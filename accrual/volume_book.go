@@ -49,9 +49,12 @@ func (l *Ledger) closeBooking(ctx context.Context, volume *corev1.PersistentVolu
 	booked.run.Outcome = outcome
 	return l.write(ctx, func(v View) error {
 		row, err := v.rowOfBooking(booked.run.Claim)
-		wasInterrupted := !row.Started && row.Claim != booked.run.Claim
-		if err != nil || wasInterrupted && outcome == bookingInterrupted {
+		if err != nil {
 			return err
+		}
+		wasInterrupted := !row.Started && row.Claim != booked.run.Claim
+		if wasInterrupted && outcome == bookingInterrupted {
+			return nil
 		}
 		return v.bookVolume(booked)
 	})

@@ -73,8 +73,9 @@ func (r *rowReader) isNoCharge() bool {
 		return false
 	}
 	for _, cell := range r.cells {
-		if cell = strings.TrimSpace(cell); cell != "" {
-			return strings.HasPrefix(cell, "#") || totalLabel.MatchString(cell)
+		text := strings.TrimSpace(cell)
+		if text != "" {
+			return strings.HasPrefix(text, "#") || totalLabel.MatchString(text)
 		}
 	}
 	return true

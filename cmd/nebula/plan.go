@@ -86,10 +86,13 @@ func (f *planFlags) run(cmd *cobra.Command, args []string, clock clock.PassiveCl
 	if guardrail != nil && result.Breach == "" && changes.Replay.Runs == 0 {
 		cmd.PrintErrln("warning: --fail-above has no run of the last 7 days to go by: check that the ledger is a fresh copy")
 	}
-	if err := result.print(cmd.OutOrStdout(), f.output); err != nil || result.Breach == "" {
+	if err := result.print(cmd.OutOrStdout(), f.output); err != nil {
 		return err
 	}
-	return errors.New("--fail-above: " + result.Breach)
+	if result.Breach != "" {
+		return errors.New("--fail-above: " + result.Breach)
+	}
+	return nil
 }
 
 // guardrail is nil without --fail-above.

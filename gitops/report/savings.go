@@ -101,7 +101,8 @@ func (p *pass) findObstacles(ctx context.Context, f *figures) map[string]string 
 		return nil
 	}
 	var charges []accrual.Charge
-	if p.ledger.Charges(ctx, f.period.Span, func(charge accrual.Charge) { charges = append(charges, charge) }) != nil {
+	err := p.ledger.Charges(ctx, f.period.Span, func(charge accrual.Charge) { charges = append(charges, charge) })
+	if err != nil {
 		return nil
 	}
 	obstacles, _ := p.proposer().Obstacles(ctx, firstN(savings.Find(f.policy, charges), maxSavings))

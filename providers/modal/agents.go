@@ -83,7 +83,9 @@ func (a *agents) prune(listed map[string]bool) {
 func (a *agents) addToList(ctx context.Context, s *session, instances []providers.Instance) {
 	due := slices.DeleteFunc(slices.Clone(instances), func(instance providers.Instance) bool {
 		record := a.stateOf(instance).record
-		return record.KeyGeneration == "" || instance.State != providers.Running || record.Boot != "" && record.Address != ""
+		hasAgent := record.KeyGeneration != ""
+		isComplete := record.Boot != "" && record.Address != ""
+		return !hasAgent || instance.State != providers.Running || isComplete
 	})
 	slices.SortStableFunc(due, func(x, y providers.Instance) int { return a.stateOf(x).lookedAt.Compare(a.stateOf(y).lookedAt) })
 

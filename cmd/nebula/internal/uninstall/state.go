@@ -97,7 +97,11 @@ func isVirtual(node *corev1.Node) bool {
 
 // confirmed reports whether no machine can be left, and no ledger is to be saved.
 func (s state) confirmed() bool {
-	return len(s.claims) == 0 && (s.stoppedByUninstall() || s.showsNoManager() && !s.hasDisk)
+	if len(s.claims) > 0 {
+		return false
+	}
+	nothingToSave := s.showsNoManager() && !s.hasDisk
+	return s.stoppedByUninstall() || nothingToSave
 }
 
 // showsNoManager reports whether none has ever run, or an uninstall has removed its traces.
