@@ -55,7 +55,7 @@ func (w *wiring) addClaims(ctx context.Context) error {
 	if err := w.addClaimControllers("", nil, claims.NewStore(w.cached, w.live), notEnabled, claimMetrics); err != nil {
 		return err
 	}
-	return w.start(w.keys.Keeper(w.Clock, w.Timing.Recheck), &claims.Pruner{
+	return w.start(w.keys.SyncLoop(w.Clock, w.Timing.Recheck), &claims.Pruner{
 		Pods:     w.pods,
 		LastSeen: w.lastSeen,
 		Tails:    w.tails,

@@ -113,8 +113,15 @@ func (c *Cluster) readRest(ctx context.Context, fleet *Fleet, namespace string) 
 	fleet.Budgets = budgets.Items
 	var err error
 	fleet.Prices, err = c.prices.Get(ctx)
-	if err != nil || fleet.Pool == nil || fleet.Pool.Spec.NamespaceSelector == nil && len(fleet.Budgets) == 0 {
+	if err != nil {
 		return err
+	}
+	if fleet.Pool == nil {
+		return nil
+	}
+	needsLabels := fleet.Pool.Spec.NamespaceSelector != nil || len(fleet.Budgets) > 0
+	if !needsLabels {
+		return nil
 	}
 	fleet.Namespace = &corev1.Namespace{}
 	err = c.cached.Get(ctx, client.ObjectKey{Name: namespace}, fleet.Namespace)

@@ -26,12 +26,12 @@ func (c *Controller) podHandler(cache int) handler.TypedFuncs[*corev1.Pod, recon
 		UpdateFunc: func(_ context.Context, e event.TypedUpdateEvent[*corev1.Pod], queue watch.Queue[reconcile.Request]) {
 			if e.ObjectOld.UID != e.ObjectNew.UID {
 				// A watch that was cut off shows a replacement as an update.
-				c.tally.unbind(sighting{pod: e.ObjectOld.UID, cache: cache})
+				c.tally.unbind(cachedPod{pod: e.ObjectOld.UID, cache: cache})
 			}
 			c.countPod(e.ObjectNew, cache, queue)
 		},
 		DeleteFunc: func(_ context.Context, e event.TypedDeleteEvent[*corev1.Pod], _ watch.Queue[reconcile.Request]) {
-			c.tally.unbind(sighting{pod: e.Object.UID, cache: cache})
+			c.tally.unbind(cachedPod{pod: e.Object.UID, cache: cache})
 		},
 	}
 }
@@ -42,7 +42,7 @@ func (c *Controller) countPod(pod *corev1.Pod, cache int, queue watch.Queue[reco
 	if !strings.HasPrefix(node, v1alpha1.NodeName("")) {
 		return
 	}
-	seen := sighting{pod: pod.UID, cache: cache}
+	seen := cachedPod{pod: pod.UID, cache: cache}
 	requests, excess := c.limits.requestsOf(pod)
 	if lifecycle.Terminal(pod) || excess != nil {
 		c.tally.unbind(seen)

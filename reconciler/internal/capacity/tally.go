@@ -16,12 +16,12 @@ type tally struct {
 	mu    sync.Mutex
 	nodes map[string]*usage
 	// bound has the Pods that the scheduler counts, and reserved those that it is about to.
-	bound    map[sighting]share
+	bound    map[cachedPod]share
 	reserved map[types.UID]reservation
 }
 
-// sighting is a Pod in one cache. A Pod that gains or loses its label moves between two caches, whose events come in any order.
-type sighting struct {
+// cachedPod is a Pod in one cache. A Pod that gains or loses its label moves between two caches, whose events come in any order.
+type cachedPod struct {
 	pod   types.UID
 	cache int
 }
@@ -53,7 +53,7 @@ type usage struct {
 }
 
 func newTally(floor amounts) *tally {
-	return &tally{floor: floor, nodes: map[string]*usage{}, bound: map[sighting]share{}, reserved: map[types.UID]reservation{}}
+	return &tally{floor: floor, nodes: map[string]*usage{}, bound: map[cachedPod]share{}, reserved: map[types.UID]reservation{}}
 }
 
 // usageOf, add and subtract need the lock.
@@ -78,7 +78,7 @@ func (t *tally) subtract(s share) {
 }
 
 // bind counts a Pod that is on a Node, in place of its reservation.
-func (t *tally) bind(seen sighting, s share) {
+func (t *tally) bind(seen cachedPod, s share) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.subtract(t.reserved[seen.pod].share)
@@ -88,7 +88,7 @@ func (t *tally) bind(seen sighting, s share) {
 	t.add(s)
 }
 
-func (t *tally) unbind(seen sighting) {
+func (t *tally) unbind(seen cachedPod) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.subtract(t.bound[seen])

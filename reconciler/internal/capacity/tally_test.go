@@ -82,13 +82,13 @@ func TestAPodCountsOnceWhereverItMoves(t *testing.T) {
 	tally.reserve(reservation{share: share{node: "nebula-aws", requests: one}, pod: first.pod})
 	expect("after a failover to another provider", amounts{})
 	tally.reserve(first)
-	tally.bind(sighting{pod: "pod"}, first.share)
+	tally.bind(cachedPod{pod: "pod"}, first.share)
 	tally.release(first)
 	expect("once bound", one)
-	tally.bind(sighting{pod: "pod", cache: 1}, first.share)
-	tally.unbind(sighting{pod: "pod"})
+	tally.bind(cachedPod{pod: "pod", cache: 1}, first.share)
+	tally.unbind(cachedPod{pod: "pod"})
 	expect("after it lost its label", one)
-	tally.unbind(sighting{pod: "pod", cache: 1})
+	tally.unbind(cachedPod{pod: "pod", cache: 1})
 	expect("once gone", amounts{})
 }
 

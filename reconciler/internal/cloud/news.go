@@ -29,6 +29,8 @@ func isNews(instance, last providers.Instance) bool {
 
 // isAgentNews cannot tell which of two boots is the later one. The claim asks again before it acts on that.
 func isAgentNews(agent, last providers.AgentRecord) bool {
-	moved := agent.Boot != "" && agent.Boot != last.Boot || agent.Address != "" && agent.Address != last.Address
-	return moved || agent.Run != nil && (last.Run == nil || agent.Run.Revision > last.Run.Revision)
+	newBoot := agent.Boot != "" && agent.Boot != last.Boot
+	newAddress := agent.Address != "" && agent.Address != last.Address
+	newNotice := agent.Run != nil && (last.Run == nil || agent.Run.Revision > last.Run.Revision)
+	return newBoot || newAddress || newNotice
 }

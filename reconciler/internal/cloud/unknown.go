@@ -36,10 +36,12 @@ func (p *Poller) Unknown(age Age, knows func(pod, run types.UID) bool) (id strin
 	if p.down || p.firstList.IsZero() {
 		return "", false
 	}
-	return "", age.OfThisProcess || age.CreatedAt.After(p.firstList) || p.lastGoodList.Sub(p.firstList) >= p.client.capabilities.Lag
+	tooYoung := age.OfThisProcess || age.CreatedAt.After(p.firstList)
+	listsCaughtUp := p.lastGoodList.Sub(p.firstList) >= p.client.capabilities.Lag
+	return "", tooYoung || listsCaughtUp
 }
 
-// noteList needs the lock.
+// noteList remembers the instances of a list until their end is seen, or the provider's lag has passed. The caller holds p.mu.
 func (p *Poller) noteList(instances []providers.Instance, began time.Time) {
 	p.firstList = cmp.Or(p.firstList, began)
 	p.lastGoodList = began

@@ -28,7 +28,10 @@ func (c Claims) Cost(now time.Time) (catalog.Money, bool) {
 	}
 	earlier, earlierErr := catalog.ParseMoney(cmp.Or(last.Spec.EarlierCostUSD, "0"))
 	run, runErr := accrual.RunOf(last, now)
-	if earlierErr != nil || runErr != nil || run.Started && !run.Priced() {
+	if earlierErr != nil || runErr != nil {
+		return 0, false
+	}
+	if run.Started && !run.Priced() {
 		return 0, false
 	}
 	return earlier + run.CostIn(accrual.AllTime()), true

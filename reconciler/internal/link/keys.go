@@ -61,7 +61,7 @@ func (k *Keys) Current(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	// A name that is drawn cannot be mistaken for one from a Secret that was lost.
+	// A random name cannot be mistaken for one from a Secret that was lost.
 	generation := strings.ToLower(rand.Text()[:10])
 	secret.Data[generation] = []byte(rand.Text() + rand.Text())
 	secret.Data[currentEntry] = []byte(generation)
@@ -128,11 +128,11 @@ func (k *Keys) PublicKey(ctx context.Context, generation string, claim types.UID
 	return strings.TrimSpace(string(ssh.MarshalAuthorizedKey(signer.PublicKey()))), nil
 }
 
-// Keeper returns a loop that looks after the Secret.
-func (k *Keys) Keeper(clock clock.Clock, interval time.Duration) manager.RunnableFunc {
+// SyncLoop returns a loop that keeps the Secret in step with the claims that use it.
+func (k *Keys) SyncLoop(clock clock.Clock, interval time.Duration) manager.RunnableFunc {
 	return func(ctx context.Context) error {
 		waits.Every(ctx, clock, interval, func(ctx context.Context) {
-			if err := k.keep(ctx); kube.IgnoreStale(err) != nil && ctx.Err() == nil {
+			if err := k.syncSecret(ctx); kube.IgnoreStale(err) != nil && ctx.Err() == nil {
 				log.FromContext(ctx).Error(err, "The Secret with the agents' keys was not brought up to date")
 			}
 		})
@@ -140,8 +140,8 @@ func (k *Keys) Keeper(clock clock.Clock, interval time.Duration) manager.Runnabl
 	}
 }
 
-// keep leaves in the Secret exactly the current generation and those that claims use. It undoes an edit of any of them.
-func (k *Keys) keep(ctx context.Context) error {
+// syncSecret leaves in the Secret exactly the current generation and those that claims use. It undoes an edit of any of them.
+func (k *Keys) syncSecret(ctx context.Context) error {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if len(k.seeds) == 0 {

@@ -238,7 +238,9 @@ func (l *Link) await(ctx context.Context) (*connection, error) {
 	}
 	for {
 		l.mu.Lock()
-		connection, view, relinked := l.connection, l.view, l.relinked
+		connection := l.connection
+		view := l.view
+		relinked := l.relinked
 		l.mu.Unlock()
 		if connection != nil {
 			return connection, nil

@@ -15,7 +15,7 @@ import (
 // Logs returns the output of one run of a container. A read fails if the output breaks off, or once the context has ended.
 func (l *Link) Logs(ctx context.Context, request protocol.LogRequest) (io.ReadCloser, error) {
 	ctx, cancel := context.WithCancel(ctx)
-	s, err := soon(ctx, l, func(c *connection) (*stream, error) { return c.ask(ctx, protocol.LogsChannel, request) })
+	s, err := callAgent(ctx, l, func(c *connection) (*stream, error) { return c.ask(ctx, protocol.LogsChannel, request) })
 	if err != nil {
 		cancel()
 		return nil, err
@@ -38,8 +38,8 @@ func (l *Link) Logs(ctx context.Context, request protocol.LogRequest) (io.ReadCl
 	return reader, nil
 }
 
-// soon makes a call, and gives it up when the context ends, whatever the agent does.
-func soon[Result any](ctx context.Context, l *Link, call func(*connection) (Result, error)) (Result, error) {
+// callAgent makes a call over the link, and gives it up when the context ends, whatever the agent does.
+func callAgent[Result any](ctx context.Context, l *Link, call func(*connection) (Result, error)) (Result, error) {
 	type outcome struct {
 		result Result
 		err    error
@@ -74,7 +74,7 @@ type Streams struct {
 func (l *Link) Run(ctx context.Context, session protocol.Session, client Streams) (int, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	s, err := soon(ctx, l, func(c *connection) (*stream, error) { return c.ask(ctx, protocol.SessionChannel, session) })
+	s, err := callAgent(ctx, l, func(c *connection) (*stream, error) { return c.ask(ctx, protocol.SessionChannel, session) })
 	if err != nil {
 		return 0, err
 	}
@@ -115,7 +115,7 @@ func (l *Link) Forward(ctx context.Context, port int32, client io.ReadWriter) er
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	target := ssh.Marshal(protocol.Forward{Host: "localhost", Port: uint32(port)})
-	s, err := soon(ctx, l, func(c *connection) (*stream, error) { return c.open(ctx, protocol.ForwardChannel, target) })
+	s, err := callAgent(ctx, l, func(c *connection) (*stream, error) { return c.open(ctx, protocol.ForwardChannel, target) })
 	if err != nil {
 		return err
 	}
@@ -130,7 +130,7 @@ func (l *Link) Forward(ctx context.Context, port int32, client io.ReadWriter) er
 func (l *Link) Usage(ctx context.Context) (protocol.Usage, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	return soon(ctx, l, func(c *connection) (protocol.Usage, error) {
+	return callAgent(ctx, l, func(c *connection) (protocol.Usage, error) {
 		s, err := c.open(ctx, protocol.UsageChannel, nil)
 		if err != nil {
 			return protocol.Usage{}, err

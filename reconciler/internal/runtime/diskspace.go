@@ -26,8 +26,11 @@ type savedFile struct {
 // makeRoom drops the oldest outputs until a new one fits, and returns the room that there is. The lock must be held.
 func (t *Tails) makeRoom(needed int64) (int64, error) {
 	room, err := t.room()
-	if err != nil || t.measured && needed <= room {
+	if err != nil {
 		return room, err
+	}
+	if t.measured && needed <= room {
+		return room, nil
 	}
 
 	files, err := t.measure()
