@@ -202,8 +202,12 @@ func (l *Ledger) deleteDroppedLines(ctx context.Context) error {
 			if err := v.exec(deleteSome, linesPerWrite); err != nil {
 				return err
 			}
-			if err := v.queryRow("SELECT changes()").Scan(&deleted); err != nil || deleted == linesPerWrite {
+			if err := v.queryRow("SELECT changes()").Scan(&deleted); err != nil {
 				return err
+			}
+			if deleted == linesPerWrite {
+				// The days stay until their last line is gone.
+				return nil
 			}
 			return v.exec("DELETE FROM bill_days WHERE state = 'dropped'")
 		})

@@ -114,8 +114,11 @@ func (v View) rebookMachine(run Run) error {
 	if err != nil {
 		return err
 	}
-	if err := v.upsert(run); err != nil || !orphan.Orphan {
+	if err := v.upsert(run); err != nil {
 		return err
+	}
+	if !orphan.Orphan {
+		return nil
 	}
 	if err := v.exec("DELETE FROM runs WHERE id = ?", orphan.id); err != nil {
 		return err

@@ -61,7 +61,11 @@ func Unpack(to io.Writer, packed io.Reader) error {
 	if err == nil {
 		_, err = io.Copy(to, content)
 	}
-	if _, ofDisk := errors.AsType[*fs.PathError](err); err == nil || ofDisk {
+	if err == nil {
+		return nil
+	}
+	if _, ofDisk := errors.AsType[*fs.PathError](err); ofDisk {
+		// A fault of the local disk says nothing about the copy.
 		return err
 	}
 	return fmt.Errorf("%w: %w", errDamaged, err)

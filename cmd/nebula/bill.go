@@ -100,8 +100,11 @@ func newBillResult(comparison *compare.Comparison) billResult {
 }
 
 func (r billResult) print(out io.Writer, output *outputFormat) error {
-	if err := output.print(out, r); err != nil || output.name != formatTable {
+	if err := output.print(out, r); err != nil {
 		return err
+	}
+	if output.name != formatTable {
+		return nil
 	}
 	shares := r.Causes.Shares()
 	if len(shares) == 0 {

@@ -104,8 +104,11 @@ func newImportResult(change accrual.BillChange) importResult {
 }
 
 func (r importResult) print(out io.Writer, output *outputFormat) error {
-	if err := output.print(out, r); err != nil || output.name != formatTable {
+	if err := output.print(out, r); err != nil {
 		return err
+	}
+	if output.name != formatTable {
+		return nil
 	}
 	if r.OurRows == 0 {
 		_, err := fmt.Fprintln(out, "\nNo row has an id that the ledger has for this provider, or this install's tag. So nothing has changed.")

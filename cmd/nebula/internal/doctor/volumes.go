@@ -39,7 +39,11 @@ func (d *Doctor) checkVolumes(ctx context.Context) {
 // checkCloudVolumes only warns, as Pods with no volume run all the same.
 func (d *Doctor) checkCloudVolumes(ctx context.Context, name string) {
 	provider, err := d.Provider(name)
-	if _, hasVolumes := provider.(providers.VolumeStore); err != nil || !hasVolumes || !d.hasSecret(ctx, name) {
+	if err != nil {
+		return
+	}
+	_, hasVolumes := provider.(providers.VolumeStore)
+	if !hasVolumes || !d.hasSecret(ctx, name) {
 		return
 	}
 	check := "the volumes of " + name

@@ -73,8 +73,11 @@ func (u *Uninstaller) readState(ctx context.Context) (state, error) {
 
 func (u *Uninstaller) hasDisk(ctx context.Context) (bool, error) {
 	var namespace corev1.Namespace
-	if err := u.Cluster.Get(ctx, client.ObjectKey{Name: v1alpha1.Namespace}, &namespace); err != nil || namespace.DeletionTimestamp != nil {
+	if err := u.Cluster.Get(ctx, client.ObjectKey{Name: v1alpha1.Namespace}, &namespace); err != nil {
 		return false, client.IgnoreNotFound(err)
+	}
+	if namespace.DeletionTimestamp != nil {
+		return false, nil
 	}
 	var pvc corev1.PersistentVolumeClaim
 	err := u.Cluster.Get(ctx, client.ObjectKey{Namespace: v1alpha1.Namespace, Name: ledgerPVC}, &pvc)
