@@ -64,6 +64,7 @@ func (v View) bookOrphan(observed Run) error {
 func newOrphanRun(claimRun, observed Run) Run {
 	orphan := claimRun
 	orphan.Orphan = true
+	orphan.Minimum = max(claimRun.Minimum, observed.Minimum)
 	orphan.Claim = observed.Claim
 	orphan.Provider = observed.Provider
 	orphan.Region = cmp.Or(claimRun.Region, observed.Region)

@@ -91,6 +91,8 @@ type Instance struct {
 	AcceleratorID string `json:"acceleratorID,omitempty"`
 	// Rate is set if the provider says what the machine costs, without its extras. It then replaces the catalog's rate.
 	Rate catalog.Rate `json:"-"`
+	// Quote is the workload's, if the provider says no rate and has kept that. It prices an instance that nothing else is known of.
+	Quote catalog.Rate `json:"-"`
 	// Extras are set if the provider bills for a disk, and knows this instance's. They then replace those that were quoted.
 	Extras catalog.Extras `json:"-"`
 

@@ -80,6 +80,17 @@ type Keeper interface {
 	Kept(ctx context.Context, install string) ([]Ref, error)
 }
 
+// Recaller is a Provider whose List leaves out the instances that have ended, and that can still be asked for the latest of them.
+// After a restore of etcd, it alone may know of one that was launched just before the loss, and has ended since.
+type Recaller interface {
+	// Recall returns an install's ended instances, at least as far back as RecallSpan before its last launch, if the provider
+	// still has them. A record needs only its Ref, its State and its times. The errors are those of List.
+	Recall(ctx context.Context, install string) ([]Instance, error)
+}
+
+// RecallSpan is several times the default interval between accrual passes, after which the ledger has a run.
+const RecallSpan = 10 * time.Minute
+
 // Pricer is a Provider that publishes its prices.
 type Pricer interface {
 	// Prices returns the current prices of the machines or GPUs with these ids.

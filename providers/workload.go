@@ -46,6 +46,8 @@ type Workload struct {
 	Region string
 	// Egress is nil when the pool has no policy.
 	Egress *v1alpha1.Egress
+	// Quote is the catalog's rate for the machine, without its extras.
+	Quote catalog.Rate `json:"-"`
 	// Approve is nil if the machine may be bought at any price.
 	Approve Approval `json:"-"`
 }

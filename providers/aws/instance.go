@@ -70,6 +70,7 @@ func (r *region) instanceOf(machine types.Instance, last report) providers.Insta
 	instance.ID = sdk.ToString(machine.InstanceId)
 	// If someone has mangled the tag, the catalog's price applies.
 	instance.Rate, _ = catalog.ParseRate(tagValue(machine.Tags, rateTag))
+	instance.Quote, _ = catalog.ParseRate(tagValue(machine.Tags, quoteTag))
 	instance.Extras = extrasOf(machine.Tags)
 	if instance.ContainerStartedAt.Before(instance.StartedAt) {
 		// The machine's clock is behind EC2's.

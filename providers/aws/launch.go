@@ -221,6 +221,7 @@ func (l *launch) launchIn(ctx context.Context, zone zone, request *ec2.RunInstan
 	tags := instanceTags(l.ref)
 	tags = appendTag(tags, portsTag, joinPorts(l.workload.PublicPorts))
 	tags = appendTag(tags, rateTag, zone.spotRate.String())
+	tags = appendTag(tags, quoteTag, l.workload.Quote.String())
 	tags = appendExtrasTags(tags, extras)
 	tags = l.region.appendAgentTags(tags, l.workload.Agent)
 

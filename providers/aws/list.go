@@ -34,6 +34,23 @@ func (r *region) list(ctx context.Context, install string) ([]providers.Instance
 	return r.withReports(ctx, machines), nil
 }
 
+// Recall implements providers.Recaller. EC2 shows a terminated machine for about an hour, and may remove its tags sooner.
+func (p *provider) Recall(ctx context.Context, install string) ([]providers.Instance, error) {
+	a, err := p.account.Get(ctx)
+	if err != nil {
+		return nil, err
+	}
+	filters := append(ownedBy(providers.Ref{Install: install}), filter("instance-state-name", "shutting-down", "terminated"))
+	return gather(ctx, a, a.regions, func(ctx context.Context, r *region) ([]providers.Instance, error) {
+		machines, err := r.describe(ctx, filters...)
+		var ended []providers.Instance
+		for _, machine := range machines {
+			ended = append(ended, r.instanceOf(machine, report{}))
+		}
+		return ended, err
+	})
+}
+
 // Get joins EC2's record with the boot script's report. Once EC2 has forgotten the machine, it uses the report alone.
 func (p *provider) Get(ctx context.Context, ref providers.Ref) (providers.Instance, error) {
 	r, machine, err := p.locate(ctx, ref)

@@ -16,6 +16,8 @@ const (
 	portsTag = "nebula-ports"
 	// rateTag has the Spot price in the instance's zone at its launch.
 	rateTag = "nebula-usd-per-hour"
+	// quoteTag has the catalog's rate at the launch.
+	quoteTag = "nebula-quote"
 )
 
 // tagsOf returns the tags that mark a resource as a claim's.

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/nebula-gitops/nebula/agent/protocol"
+	"github.com/nebula-gitops/nebula/catalog"
 	"github.com/nebula-gitops/nebula/providers"
 )
 
@@ -40,6 +41,9 @@ func (s *session) instanceOf(ctx context.Context, info *pb.SandboxInfo) provider
 		AcceleratorID: info.GetResourceInfo().GetGpuType(),
 		Agent:         providers.AgentRecord{KeyGeneration: tags[agentTag]},
 	}
+
+	// With no such tag, or a mangled one, the sandbox has no quote.
+	instance.Quote, _ = catalog.ParseRate(tags[quoteTag])
 
 	// A task can have an id long before it has a machine, so only its start time shows that it runs.
 	switch {

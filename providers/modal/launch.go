@@ -159,6 +159,9 @@ func (p *provider) prepare(
 	if ref.Pod != "" {
 		tags = append(tags, tag(podTag, string(ref.Pod)))
 	}
+	if workload.Quote.Priced() {
+		tags = append(tags, tag(quoteTag, workload.Quote.String()))
+	}
 	if len(workload.PublicPorts) > 0 {
 		tags = append(tags, tag(publicTag, "true"))
 	}

@@ -30,11 +30,14 @@ const (
 	// agentTag marks a sandbox that runs the agent, and has the generation of its key.
 	agentTag = "nebula-agent"
 
+	// quoteTag has the rate at which the sandbox was bought.
+	quoteTag = "nebula-quote"
+
 	// createsPerSecond is just under the 5 that Modal has been seen to allow.
 	createsPerSecond = 4
 )
 
-// provider implements providers.Provider, Biller, Logger, Executor, EgressExplainer, AgentChecker and VolumeStore on Modal.
+// provider implements providers.Provider, Biller, Logger, Executor, EgressExplainer, AgentChecker, Recaller and VolumeStore on Modal.
 type provider struct {
 	session       settings.Session[*session]
 	clock         clock.Clock

@@ -199,7 +199,9 @@ func (a *auditor) checkTimes(m machine, run accrual.Run) {
 		hidden := m.cloud != "fake" && slices.ContainsFunc(a.hidings, func(t time.Time) bool { return within(run.Latest, t, t.Add(lag)) })
 		equal = equal && (m.untimed || hidden || m.cloud == "aws" && run.Through.Equal(run.Start))
 	}
-	a.must(equal && run.Outcome != "" && run.Rate.Priced() && (m.rate == 0 || !run.Started || m.rate == run.Price().Machine), unequal,
+	// The fake cloud keeps no quote.
+	priced := run.Rate.Priced() || m.cloud == "fake" && a.isOwnerless(m)
+	a.must(equal && run.Outcome != "" && priced && (m.rate == 0 || !run.Started || m.rate == run.Price().Machine), unequal,
 		"%v is booked at %s from %s to %s, or at most %s, as %s", m, run.Rate, run.Start.Format(instant), run.Through.Format(instant), run.Latest.Format(instant), run.Outcome)
 }
 

@@ -55,6 +55,8 @@ func (c clouds) serveFake(w http.ResponseWriter, r *http.Request) {
 	case rig.List:
 		reply.Instances, err = c.fake.List(r.Context(), call.Ref.Install)
 		reply.Instances = slices.DeleteFunc(reply.Instances, func(i providers.Instance) bool { return i.State == providers.Ended })
+	case rig.Recall:
+		reply.Instances = slices.DeleteFunc(c.fakes(), func(i providers.Instance) bool { return i.State != providers.Ended })
 	case rig.Terminate:
 		err = c.fake.Terminate(r.Context(), call.Ref, call.Grace)
 	}

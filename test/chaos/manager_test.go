@@ -86,3 +86,10 @@ func (h hasty) Kept(ctx context.Context, install string) ([]providers.Ref, error
 }
 
 func (h hasty) WhyNoAgent() (why string, sure bool) { return providers.WhyNoAgent(h.Provider) }
+
+func (h hasty) Recall(ctx context.Context, install string) ([]providers.Instance, error) {
+	if recaller, ok := h.Provider.(providers.Recaller); ok {
+		return recaller.Recall(ctx, install)
+	}
+	return nil, nil
+}

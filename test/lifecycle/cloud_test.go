@@ -140,6 +140,8 @@ func (c *cloud) answer(request call) reply {
 			return reply{Instance: m.Instance}
 		case request.Method == list && m.Install == request.Ref.Install && m.State != providers.Ended:
 			answer.Instances = append(answer.Instances, m.Instance)
+		case request.Method == rig.Recall && m.Install == request.Ref.Install && m.State == providers.Ended:
+			answer.Instances = append(answer.Instances, m.Instance)
 		}
 	}
 	return answer

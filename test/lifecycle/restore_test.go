@@ -102,6 +102,29 @@ func TestARestoreOfEtcdRunsNothingTwice(t *testing.T) {
 	}
 }
 
+func TestARunThatOnlyTheCloudKnowsOfAfterARestoreIsBookedAndNotRepeated(t *testing.T) {
+	w := newWorld(t)
+	w.pause(true)
+	w.says(w.pool, "paused")
+	kept := w.pod("kept")
+	w.Waits(kept, "PoolPaused")
+	snapshot, err := w.SnapshotEtcd(w.Ctx())
+	w.OK(err)
+
+	w.pause(false)
+	lost := w.running("lost")
+	w.Ready(kept)
+	w.manager.Kill()
+	check.Equal(w.T, "the runs that were booked in time", len(w.runs()), 0)
+	w.edit(kept, exits(0))
+	w.edit(lost, exits(0))
+
+	w.restoreWithNewManager(snapshot)
+	w.Ended(kept, corev1.PodSucceeded)
+	w.Until("both runs to be booked", w.checkAllEnded)
+	w.has(w.alpha, ended, ended)
+}
+
 // setPodVerbs changes what the manager may do with Pods, and returns what it could do before.
 func (w *world) setPodVerbs(verbs []string) []string {
 	role := &rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: "nebula-manager"}}

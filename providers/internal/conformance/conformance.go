@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/nebula-gitops/nebula/catalog"
 	"github.com/nebula-gitops/nebula/providers"
 )
 
@@ -52,12 +53,14 @@ func Run(t *testing.T, subject Subject) {
 	_, hasLogs := subject.Provider.(providers.Logger)
 	_, hasExec := subject.Provider.(providers.Executor)
 	_, hasForget := subject.Provider.(providers.Forgetter)
+	_, hasRecall := subject.Provider.(providers.Recaller)
 	mounts := subject.Agent && has(subject.Provider, providers.Volumes)
 
 	run("an unknown claim is not found", true, testUnknownClaim)
 	run("an instance is found by its claim alone, and ends when told", true, testLifecycle)
 	run("a list holds one install's instances, or everyone's", true, testListByInstall)
 	run("a list says which Pod an instance is for", true, testListedPod)
+	run("an instance that has ended is recalled, with its Pod and its quote", hasRecall, testRecall)
 	run("a command that reads stdin finds its end", !subject.Inert, testStdinIsClosed)
 	run("a repeated launch makes no twin", subject.Provider.Capabilities().Idempotent, testRepeatedLaunch)
 	run("an exit code is true", !subject.Inert, testExitCodes)
@@ -137,6 +140,21 @@ func testListedPod(s *suite) {
 			s.Errorf("the instance is listed for the Pod %q, not %q", instance.Pod, ref.Pod)
 		}
 	}
+}
+
+func testRecall(s *suite) {
+	workload := s.script(idle)
+	workload.Quote = catalog.Rate(3 * catalog.Dollar)
+	ref := s.newRef()
+	s.launch(ref, workload)
+	s.terminate(s.await(ref, providers.Running).Ref)
+
+	s.until("it to be recalled", func() bool {
+		ended, err := s.Provider.(providers.Recaller).Recall(s.ctx(), s.Install)
+		return err == nil && slices.ContainsFunc(ended, func(found providers.Instance) bool {
+			return found.Claim == ref.Claim && found.Pod == ref.Pod && found.State == providers.Ended && found.Quote == workload.Quote
+		})
+	})
 }
 
 func testStdinIsClosed(s *suite) {

@@ -73,13 +73,15 @@ func (s *Sweeper) runOf(orphan providers.Instance, prices *catalog.Catalog) accr
 		InstanceID: orphan.ID,
 		Billing:    accrual.Billing{Start: cmp.Or(orphan.StartedAt, orphan.CreatedAt), Through: s.Clock.Now()},
 	}
-	run.SetPrice(prices.PriceOf(run.Provider, orphan.Region, orphan.Rate, orphan.Extras))
+	run.Minimum = s.Cloud.Capabilities().MinimumBilled
+	run.SetPrice(prices.PriceOf(run.Provider, orphan.Region, cmp.Or(orphan.Rate, orphan.Quote), orphan.Extras))
 	if orphan.State != providers.Ended {
 		return run
 	}
 	run.Outcome = v1alpha1.ReasonOrphan
 	run.Through = orphan.EndedAt
 	if orphan.EndedAt.IsZero() {
+		run.Through = orphan.FinishedAt
 		run.Latest = s.Clock.Now()
 	}
 	return run

@@ -63,6 +63,10 @@ func (c *Controller) buildLaunch(ctx context.Context, claim *v1alpha1.NodeClaim)
 	if err != nil {
 		return cloud.Launch{}, err
 	}
+	quote, err := catalog.QuotedPrice(&spec)
+	if err != nil {
+		return cloud.Launch{}, err
+	}
 
 	if err := c.checkPodWaits(claim, pod); err != nil {
 		return cloud.Launch{}, err
@@ -99,6 +103,7 @@ func (c *Controller) buildLaunch(ctx context.Context, claim *v1alpha1.NodeClaim)
 	workload.MinCUDAVersion = spec.MinCUDAVersion
 	workload.Region = spec.Region
 	workload.Egress = spec.Egress
+	workload.Quote = quote.Machine
 	workload.Approve = c.Quota.Approval(claim, policies)
 	workload.Lifetime = backstop(pod, claim, c.Clock.Now())
 	return cloud.Launch{Ref: c.Provider.Client.Ref(claim), Workload: workload, Redact: secrets.Redact}, nil

@@ -76,6 +76,7 @@ func (s *Sweeper) sweep(ctx context.Context) error {
 	}
 	// From here on, a fault with one instance or one step holds up no other.
 	vanishedErr := s.bookVanished(ctx, listed)
+	recalledErr := s.bookRecalled(ctx)
 	cleanErr := s.cleanUpEnded(ctx, suspects)
 	found, confirmErr := s.confirm(ctx, suspects)
 	// The unconfirmed count too, or a provider's errors could bring a mass of orphans under the limit, a few at a time.
@@ -87,7 +88,7 @@ func (s *Sweeper) sweep(ctx context.Context) error {
 	spared, endErr := s.end(ctx, found.orphans, count)
 	bookEndsErr := s.bookEnds(ctx, spared)
 	tidyErr := s.tidy(ctx)
-	return errors.Join(vanishedErr, cleanErr, confirmErr, bookErr, endErr, bookEndsErr, tidyErr)
+	return errors.Join(vanishedErr, recalledErr, cleanErr, confirmErr, bookErr, endErr, bookEndsErr, tidyErr)
 }
 
 // end terminates the orphans, unless their count is so high that someone must approve it. It returns those that it has spared.

@@ -75,6 +75,45 @@ func (s *Sweeper) bookIfEnded(ctx context.Context, run accrual.Run) error {
 	return s.Ledger.BookVanished(ctx, run, instance.EndedAt, s.Clock.Now())
 }
 
+// bookRecalled books each instance that had ended before this process began, and that neither a claim nor the ledger knows.
+func (s *Sweeper) bookRecalled(ctx context.Context) error {
+	var unknown []providers.Instance
+	for _, instance := range s.Cloud.Recalled() {
+		run, err := s.Ledger.RunOfClaim(ctx, instance.Claim)
+		if err != nil {
+			return err
+		}
+		if run.Claim != "" {
+			s.Cloud.NoteBooked(instance.Claim)
+			continue
+		}
+		unknown = append(unknown, instance)
+	}
+
+	unowned, err := s.unowned(ctx, unknown, hasClaim)
+	failures := []error{err}
+	for _, instance := range unowned {
+		failures = append(failures, s.bookUnknown(ctx, instance))
+	}
+	return errors.Join(failures...)
+}
+
+// bookUnknown asks for the whole record first, as a recalled one may lack the container's times.
+func (s *Sweeper) bookUnknown(ctx context.Context, recalled providers.Instance) error {
+	whole, err := s.Cloud.Get(ctx, recalled.Ref)
+	if err != nil && !errors.Is(err, providers.ErrNotFound) {
+		return err
+	}
+	if whole.State == providers.Ended && !whole.StartedAt.IsZero() {
+		recalled = whole
+	}
+	if err := s.book(ctx, recalled); err != nil {
+		return err
+	}
+	s.Cloud.NoteBooked(recalled.Claim)
+	return nil
+}
+
 func (s *Sweeper) refOf(run accrual.Run) providers.Ref {
 	return providers.Ref{Install: s.Cloud.Install(), Claim: run.Claim, Pod: run.Pod.UID, ID: run.InstanceID, Region: run.Region}
 }

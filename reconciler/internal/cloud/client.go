@@ -10,6 +10,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
 	"github.com/nebula-gitops/nebula/providers"
@@ -48,13 +49,20 @@ type Client struct {
 	capabilities providers.Capabilities
 	install      string
 	metrics      Metrics
+	recalled     recalled
 }
 
 // NewClient takes the id of the install whose instances the client may touch.
 func NewClient(provider providers.Provider, install string, metrics Metrics) *Client {
 	// The series starts at zero, or a rate would miss the first launch.
 	metrics.launches.WithLabelValues(provider.Name())
-	return &Client{provider: provider, capabilities: provider.Capabilities(), install: install, metrics: metrics}
+	return &Client{
+		provider:     provider,
+		capabilities: provider.Capabilities(),
+		install:      install,
+		metrics:      metrics,
+		recalled:     recalled{byClaim: map[types.UID]providers.Instance{}, booked: map[types.UID]bool{}},
+	}
 }
 
 // Name is the provider's.

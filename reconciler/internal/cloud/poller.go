@@ -117,6 +117,11 @@ func (p *Poller) OfPod(pod types.UID) []providers.Instance {
 	for _, claim := range p.byPod[pod] {
 		instances = append(instances, p.records[claim].Instance)
 	}
+	for _, ended := range p.client.recalledOf(pod) {
+		if !slices.Contains(p.byPod[pod], ended.Claim) {
+			instances = append(instances, ended)
+		}
+	}
 	return instances
 }
 
@@ -163,9 +168,10 @@ func (p *Poller) poll(ctx context.Context) {
 	var changed []types.UID
 	switch {
 	case Usable(err):
-
+		// This comes after the list, so that an instance which ends in between is in one of the two.
+		recalled := p.client.recall(ctx, err == nil)
 		p.outages.SetOutage(p.client.Name(), err)
-		changed = p.takeList(instances, began, err == nil)
+		changed = p.takeList(instances, began, err == nil && recalled)
 	case p.isOutage(err, began):
 		p.outages.SetOutage(p.client.Name(), err)
 		changed = p.takeOutage(ctx, err)

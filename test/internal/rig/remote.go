@@ -17,6 +17,7 @@ const (
 	Launch    = "Launch"
 	Get       = "Get"
 	List      = "List"
+	Recall    = "Recall"
 	Terminate = "Terminate"
 	Forget    = "Forget"
 
@@ -136,6 +137,11 @@ func (r remote) List(ctx context.Context, install string) ([]providers.Instance,
 	if err == nil {
 		r.account.Store(answer.Account)
 	}
+	return answer.Instances, err
+}
+
+func (r remote) Recall(ctx context.Context, install string) ([]providers.Instance, error) {
+	answer, err := r.send(ctx, Call{Method: Recall, Ref: providers.Ref{Install: install}})
 	return answer.Instances, err
 }
 
