@@ -53,8 +53,10 @@ build: need-go ## Write bin/nebula, its link bin/kubectl-nebula, and bin/nebula-
 bin/demo: need-git $(STACK)
 	@go build -o $@ ./test/demo
 
-demo: build bin/demo ## Play the whole loop on loopback; EXIT=1 stops at the end
-	@exec bin/demo $(if $(filter-out 0,$(EXIT)),-exit)
+demo: build bin/demo ## Play the whole loop on loopback; EXIT=1 stops at the end, and WHOLE=1 fails where no containers can run
+	@# Under sudo, what make has written must stay the user's, or their next build could not replace it.
+	@[ "$$(id -u)" != 0 ] || chown -hR --reference=. bin .tools
+	@exec bin/demo $(if $(filter-out 0,$(EXIT)),-exit) $(if $(filter-out 0,$(WHOLE)),-whole)
 
 go-test = go test -count=1 -parallel 8 -timeout 30m -tags integration
 go-race = CGO_ENABLED=1 CC=$(COMPILER) $(go-test) -race

@@ -25,10 +25,11 @@ type demoJob struct {
 	wantRate string
 }
 
-func (j demoJob) manifest() *batchv1.Job {
+func (j demoJob) manifest(image string) *batchv1.Job {
 	labels := stack.Labels("training", "h100")
 	labels["team"] = j.team
 	spec := stack.PodSpec("echo training; sleep 3")
+	spec.Containers[0].Image = image
 	spec.Containers[0].Resources.Limits = corev1.ResourceList{v1alpha1.GPUResource: resource.MustParse("8")}
 
 	return &batchv1.Job{
@@ -42,7 +43,7 @@ func (j demoJob) manifest() *batchv1.Job {
 // runJob returns a step that runs the Job to its end, and checks its run in the ledger.
 func (s *story) runJob(job demoJob) step {
 	return func(ctx context.Context) (string, error) {
-		manifest := job.manifest()
+		manifest := job.manifest(s.image)
 		if err := s.Client.Create(ctx, manifest); err != nil {
 			return "", err
 		}

@@ -16,15 +16,16 @@ import (
 func main() {
 	exitAtEnd := flag.Bool("exit", false, "stop at the end of the story")
 	binary := flag.String("nebula", "", "the absolute path of the binary to run, if not bin/nebula")
+	whole := flag.Bool("whole", false, "fail if no containers can run, and so a step would be left out")
 	flag.Parse()
 
-	if err := run(*exitAtEnd, *binary); err != nil {
+	if err := run(*exitAtEnd, *whole, *binary); err != nil {
 		fmt.Fprintln(os.Stderr, "demo failed:", err)
 		os.Exit(1)
 	}
 }
 
-func run(exitAtEnd bool, binary string) (err error) {
+func run(exitAtEnd, whole bool, binary string) (err error) {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
 	defer stop()
 
@@ -35,14 +36,17 @@ func run(exitAtEnd bool, binary string) (err error) {
 	programs.Binary = binary
 	defer func() { err = errors.Join(err, programs.Stop()) }()
 
-	return play(ctx, &story{Stack: programs}, exitAtEnd)
+	s := &story{Stack: programs}
+	runs := s.chooseRuntime(ctx)
+	if whole && s.noContainers != nil {
+		return fmt.Errorf("no containers can run here: %w", s.noContainers)
+	}
+	fmt.Printf("Kubernetes, Gitea and Nebula are real here. The provider is `local`: it runs %s, with no GPU, at made-up prices.\n", runs)
+	return play(ctx, s, exitAtEnd)
 }
 
 // play runs the story. Unless exitAtEnd is set, it then waits for a signal, so that the user can look around.
 func play(ctx context.Context, s *story, exitAtEnd bool) error {
-	fmt.Println("Kubernetes, Gitea and Nebula are real here. " +
-		"The provider is `local`: it runs plain processes, at made-up prices.")
-
 	for i, step := range s.steps() {
 		summary, err := step(ctx)
 		if ctx.Err() != nil {
@@ -56,7 +60,7 @@ func play(ctx context.Context, s *story, exitAtEnd bool) error {
 	s.printAddresses()
 
 	if exitAtEnd {
-		fmt.Println("Every step checked out. Stopping it all; `make demo` keeps it up.")
+		fmt.Println("Every step that ran checked out. Stopping it all; `make demo` keeps it up.")
 		return nil
 	}
 	fmt.Println("Ctrl-C stops it all.")

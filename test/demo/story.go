@@ -16,6 +16,9 @@ type story struct {
 	*stack.Stack
 	manager *stack.Manager
 	fleet   *stack.Repository
+	// image is what the Pods run. If no containers can run, noContainers says why, and the Pods' commands are plain processes.
+	image        string
+	noContainers error
 	// spotChange is the pull request that makes the training pool prefer Spot.
 	spotChange *gitea.PullRequest
 	// saving is the one that Nebula offers for the serving pool.
@@ -36,6 +39,7 @@ func (s *story) steps() []step {
 		s.proposeSpot,
 		s.mergeSpot,
 		s.runJob(demoJob{name: "finetune", team: "speech", wantCapacityType: v1alpha1.Spot, wantRate: "14.8"}),
+		s.runWholePod,
 		s.importSampleBill,
 		s.reportSampleWeeks,
 		s.reportCurrentWeek,
@@ -96,6 +100,9 @@ func (s *story) printAddresses() {
 	fmt.Printf("Login         %s / %s\n", s.fleet.User, s.fleet.Password)
 	fmt.Printf("Cluster       export KUBECONFIG=%s\n", s.Kubeconfig)
 	fmt.Printf("kubectl       %s\n", s.Tool("kubectl"))
+	if s.noContainers == nil {
+		fmt.Printf("A shell       kubectl exec -it llm -c server -- sh\n")
+	}
 	fmt.Printf("Ledger        bin/nebula cost --data-dir %s\n", s.DataDir())
 	fmt.Println()
 }
