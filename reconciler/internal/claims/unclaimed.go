@@ -11,6 +11,7 @@ import (
 	"github.com/nebula-gitops/nebula/accrual"
 	"github.com/nebula-gitops/nebula/providers"
 	"github.com/nebula-gitops/nebula/reconciler/internal/lifecycle"
+	"github.com/nebula-gitops/nebula/reconciler/internal/machine"
 )
 
 // CountOrphans makes the runs that the ledger has, and no claim does, count against their pools' limits.
@@ -72,6 +73,7 @@ func (s *Sweeper) bookIfEnded(ctx context.Context, run accrual.Run) error {
 	if !errors.Is(err, providers.ErrNotFound) && instance.State != providers.Ended {
 		return err
 	}
+	run.Through = machine.Booking{StartedAt: run.Start, Through: run.Through}.SurelyRanUntil(s.Cloud.Capabilities())
 	return s.Ledger.BookVanished(ctx, run, instance.EndedAt, s.Clock.Now())
 }
 

@@ -6,6 +6,7 @@ import (
 
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
 	"github.com/nebula-gitops/nebula/catalog"
+	"github.com/nebula-gitops/nebula/providers"
 )
 
 // Booking is a run as the ledger has it. A restore of etcd takes a claim back in time, but not the ledger.
@@ -21,6 +22,15 @@ type Booking struct {
 	// Outcome is empty until the run has ended.
 	Outcome  v1alpha1.Reason
 	ExitCode *int32
+}
+
+// SurelyRanUntil returns a time at which the machine was still billed. A run that is open
+// is booked up to each accrual pass, which may come a settle window after an end that the provider gives no time for.
+func (b Booking) SurelyRanUntil(provider providers.Capabilities) time.Time {
+	if b.Outcome != "" {
+		return b.Through
+	}
+	return latest(b.StartedAt, b.Through.Add(-provider.Settle()-provider.PollInterval))
 }
 
 // catchUp takes in what has happened since the status was true, if the ledger or the provider is ahead of it.
@@ -45,7 +55,7 @@ func (t *transition) takeBookedStart(booking Booking) {
 	status.InstanceID = cmp.Or(booking.InstanceID, status.InstanceID)
 	if !booking.StartedAt.IsZero() {
 		status.StartedAt = Stamp(booking.StartedAt)
-		status.LastSeenAt = Stamp(booking.Through)
+		status.LastSeenAt = Stamp(booking.SurelyRanUntil(t.facts.Provider))
 		t.setPrice(booking.Price)
 		status.CostLabels = t.facts.Spec.CostLabels
 	}

@@ -36,6 +36,16 @@ func TestAClaimThatIsBehind(t *testing.T) {
 	})
 }
 
+func TestTheLastAccrualPassIsNoProofThatAMachineStillRan(t *testing.T) {
+	facts := baseFacts()
+	facts.Spec.AdoptedFrom = "lost"
+	facts.Booking = machine.Booking{InstanceID: "i-1", StartedAt: at(10 * s), Through: at(10 * m)}
+	next, _, _ := machine.Next(fresh(), facts, at(11*m))
+	if want := at(10*m - settle - poll); !next.LastSeenAt.Time.Equal(want) {
+		t.Errorf("it counts as seen until %s, and not %s", next.LastSeenAt, want)
+	}
+}
+
 func TestAnAdoptedClaim(t *testing.T) {
 	check(t, []transition{
 		{"it looks for its instance", fresh(), s, given(adopted), does(machine.Get, StateUnconfirmed, notStarted)},
