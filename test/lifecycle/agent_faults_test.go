@@ -149,6 +149,24 @@ func TestAMachineThatRebootsNeverRunsItsPodAgain(t *testing.T) {
 	})
 }
 
+func TestAPodFailsRatherThanGoOnWithoutWhatAContainerHadLeftInAnEmptyDir(t *testing.T) {
+	w := newWorld(t, agents())
+	pod := w.agentPod("prepare", "true", policy(corev1.RestartPolicyOnFailure), func(pod *corev1.Pod) {
+		pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{Name: "work", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}})
+		pod.Spec.Containers = append(pod.Spec.Containers, w.container("train", untilDone))
+		for i := range pod.Spec.Containers {
+			container := &pod.Spec.Containers[i]
+			container.VolumeMounts = append(container.VolumeMounts, corev1.VolumeMount{Name: "work", MountPath: "/work"})
+		}
+	})
+	w.Await(pod, "to have prepared", func() bool {
+		return len(pod.Status.ContainerStatuses) > 0 && pod.Status.ContainerStatuses[0].State.Terminated != nil
+	})
+	w.alpha.edit(0, w.reboots)
+	w.Ended(pod, corev1.PodFailed)
+	w.awaitStates(w.alpha, ended)
+}
+
 func TestAnOnFailurePodGoesOnAfterAnExitOfZeroThatDidNotFinishItsWork(t *testing.T) {
 	t.Parallel()
 	t.Run("an init container runs again on each machine", func(t *testing.T) {

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
 	"github.com/nebula-gitops/nebula/providers"
@@ -136,6 +138,27 @@ func TestEgressGoesToTheProviderThatCanEnforceIt(t *testing.T) {
 	})
 	w.readyOn(w.pod("train"), w.beta)
 	check.Equal(w.T, "the workload's egress", w.beta.all()[0].Workload.Egress, egress)
+}
+
+func TestAPodDoesNotSlipOutOfItsEgressPolicy(t *testing.T) {
+	w := newWorld(t)
+	egress := []networkingv1.PolicyType{networkingv1.PolicyTypeEgress}
+	everywhere := []networkingv1.NetworkPolicyPeer{{IPBlock: &networkingv1.IPBlock{CIDR: "0.0.0.0/0", Except: []string{"10.0.0.0/8"}}}}
+	w.Create(
+		&networkingv1.NetworkPolicy{ObjectMeta: w.Meta("deny"), Spec: networkingv1.NetworkPolicySpec{PolicyTypes: egress}},
+		&networkingv1.NetworkPolicy{ObjectMeta: w.Meta("allow"), Spec: networkingv1.NetworkPolicySpec{
+			PodSelector: metav1.LabelSelector{MatchLabels: map[string]string{"team": "web"}},
+			Egress:      []networkingv1.NetworkPolicyEgressRule{{To: everywhere}},
+		}},
+	)
+	// A new manager is sure to have both policies in its cache.
+	w.restart()
+	pod := w.pod("train")
+	w.Waits(pod, `EgressNotEnforced: NetworkPolicy "deny"`)
+	w.running("crawler", team("web"))
+
+	w.Patch(w.pool, `{"spec":{"egress":{"mode":"Open"}}}`)
+	w.Ready(pod)
 }
 
 func TestAQueuedPodStaysGatedAndCostsNothingUntilItStarts(t *testing.T) {

@@ -156,7 +156,7 @@ func Restarts(claim *v1alpha1.NodeClaim, pod *corev1.Pod) bool {
 	case corev1.RestartPolicyOnFailure:
 		// A workload that was not seen to finish may have succeeded, and must not run twice.
 		finished := machine.WorkloadState(claim.Status) == v1alpha1.WorkloadFinished
-		return finished && claim.Status.Reason != v1alpha1.ReasonCompleted
+		return finished && claim.Status.Reason != v1alpha1.ReasonCompleted && !lostHandover(claim, pod)
 	default:
 		return false
 	}

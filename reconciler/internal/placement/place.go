@@ -66,6 +66,9 @@ func (c *Controller) buy(ctx context.Context, pod *corev1.Pod, claims lifecycle.
 	if err != nil {
 		return 0, err
 	}
+	if err := c.checkEgress(ctx, pod, &snapshot.Pool); err != nil {
+		return c.Recheck, err
+	}
 	if wait, err := c.checkVolumes(ctx, snapshot, pod, claims); err != nil {
 		return wait, err
 	}
