@@ -39,7 +39,7 @@ conda = rm -rf $(@D) && MAMBA_ROOT_PREFIX="$(TOOLS)/mamba" micromamba create --y
 	--prefix "$(CURDIR)/$(@D)" --override-channels --channel conda-forge $(1) && touch $@
 need = @command -v $(1) >/dev/null || { echo "$(1) is missing: get it from $(2)" >&2; exit 1; }
 
-.PHONY: help build bin/demo demo test test-unit test-integration test-plain test-race test-e2e test-node test-upgrade test-dist test-live node-programs bench bench-manager bench-agent bench-relay chaos chaos-broken check lint-programs lint generate dist image push need-go need-git need-micromamba need-root
+.PHONY: help build bin/demo demo test test-unit test-integration test-plain test-race test-e2e test-node test-upgrade test-dist test-live node-programs bench bench-manager bench-agent bench-relay chaos chaos-histories chaos-broken check lint-programs lint generate dist image push need-go need-git need-micromamba need-root
 
 help: ## List the targets
 	@awk -F':.*## ' '/^[a-z0-9-]+:.*## /{printf "make %-17s %s\n", $$1, $$2}' Makefile
@@ -108,6 +108,9 @@ test-upgrade: $(S3) $(RELEASE) node-programs ## Upgrade the last release on a re
 
 chaos: need-git build $(STACK) $(AWS) ## Kill the manager KILLS (200) times under random work and faults; SEED repeats a run
 	$(go-test) -timeout 0 -v ./test/chaos -kills $(or $(KILLS),200) -seed $(or $(SEED),0)
+
+chaos-histories: need-go ## Play HISTORIES (a million) drawn histories of one claim against the state machine
+	go test -count=1 -timeout 0 ./reconciler/internal/machine -run '^TestNothingLeaks' -histories $(or $(HISTORIES),1000000)
 
 chaos-broken: need-git build $(STACK) $(AWS) ## Break safety rules on purpose, and see the chaos run catch each
 	hack/break-rules

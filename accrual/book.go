@@ -18,6 +18,8 @@ import (
 // even if that is earlier. An orphan's through is a time at which it was seen running, so
 // an unknown end does not move it back.
 //
+// A workload's result stays, though a claim that a restore of etcd has taken back lacks it.
+//
 // A run that has ended is final, so a pass that read the claim too early changes nothing.
 // The exception is Vanished, which is only a guess.
 const onConflict = `
@@ -28,9 +30,9 @@ ON CONFLICT DO UPDATE SET
 		excluded.through
 	)),
 	latest = excluded.latest,
-	idle_from = excluded.idle_from,
+	idle_from = IIF(excluded.idle_from = 0 AND exit_code IS NOT NULL, idle_from, excluded.idle_from),
 	outcome = excluded.outcome,
-	exit_code = excluded.exit_code,
+	exit_code = COALESCE(excluded.exit_code, exit_code),
 	workload_state = excluded.workload_state
 WHERE outcome = '' OR outcome = 'Vanished'`
 

@@ -65,7 +65,8 @@ type Run struct {
 	// IdleFrom is set if the machine outlasted its use.
 	IdleFrom time.Time
 	// Outcome is empty until the run has ended.
-	Outcome  v1alpha1.Reason
+	Outcome v1alpha1.Reason
+	// ExitCode may come sooner, once the workload has ended by itself.
 	ExitCode *int32
 	// workloadState is set once the run has ended, if its claim has one.
 	workloadState v1alpha1.WorkloadState
@@ -119,6 +120,10 @@ func RunOf(claim *v1alpha1.NodeClaim, now time.Time) (Run, error) {
 		run.Outcome = cmp.Or(status.Reason, v1alpha1.ReasonLost)
 		run.ExitCode = status.ExitCode
 		run.workloadState = status.Workload.State
+	}
+	if status.Reason == v1alpha1.ReasonCompleted || status.Reason == v1alpha1.ReasonError {
+		// The workload has ended by itself, though its machine may not have.
+		run.ExitCode = status.ExitCode
 	}
 	return run, errors.Join(shapeErr, quotedErr, bookedErr, listRateErr)
 }

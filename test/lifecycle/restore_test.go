@@ -125,6 +125,33 @@ func TestARunThatOnlyTheCloudKnowsOfAfterARestoreIsBookedAndNotRepeated(t *testi
 	w.has(w.alpha, ended, ended)
 }
 
+func TestAResultThatTheCloudHasDroppedOutlastsACrashAndARestore(t *testing.T) {
+	w := newWorld(t)
+	pod := w.running("train", policy(corev1.RestartPolicyOnFailure))
+	snapshot, err := w.SnapshotEtcd(w.Ctx())
+	w.OK(err)
+
+	dead, died := w.barrier()
+	w.alpha.on(terminate, func(_ call, next func() reply) reply {
+		<-dead
+		return next()
+	})
+	w.edit(pod, func(m *machine) {
+		m.State = providers.Exited
+		m.Cause = providers.CauseExit
+		m.ExitCode = new(int32(0))
+	})
+	w.awaitTotal(w.alpha, terminate, 1)
+	w.manager.Kill()
+	died()
+	w.awaitStates(w.alpha, ended)
+	w.edit(pod, hide)
+
+	w.restoreWithNewManager(snapshot)
+	w.Ended(pod, corev1.PodSucceeded)
+	w.has(w.alpha, ended)
+}
+
 // setPodVerbs changes what the manager may do with Pods, and returns what it could do before.
 func (w *world) setPodVerbs(verbs []string) []string {
 	role := &rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: "nebula-manager"}}

@@ -74,6 +74,7 @@ func (c *Controller) drive(ctx context.Context, stored *v1alpha1.NodeClaim, pod 
 		case machine.Terminate:
 			if !facts.History.TerminateSent {
 				c.Output.rescue(ctx, claim, pod)
+				c.bookResult(ctx, claim)
 			}
 			err := c.Provider.Client.Terminate(ctx, c.Provider.Client.Ref(claim), machine.ProviderGrace(status, facts, c.Clock.Now()))
 			facts.AddTermination(err)

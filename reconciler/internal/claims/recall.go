@@ -23,8 +23,21 @@ func (c *Controller) recall(ctx context.Context, facts *machine.Facts, claim *v1
 	run, err := c.Ledger.RunOfClaim(ctx, claim.Key())
 	facts.Booking = bookingOf(run)
 	// A result counts as taken in only once the claim has ended with it, as that write may fail.
-	behind := facts.Booking.Outcome != "" || facts.Booking.InstanceID != "" && claim.Status.InstanceID == ""
+	lacksInstance := facts.Booking.InstanceID != "" && claim.Status.InstanceID == ""
+	lacksResult := facts.Booking.ExitCode != nil && claim.Status.FinishedAt == nil
+	behind := facts.Booking.Outcome != "" || lacksInstance || lacksResult
 	facts.History.Recalled = err == nil && !behind
+}
+
+// bookResult comes before a termination, with which the provider may drop the exit code. The claim
+// alone would then have it, and after a restore of etcd the Pod would run again. A ledger at fault keeps no machine running.
+func (c *Controller) bookResult(ctx context.Context, claim *v1alpha1.NodeClaim) {
+	if claim.Status.ExitCode == nil {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, ledgerTimeout)
+	defer cancel()
+	_, _ = c.Ledger.Book(ctx, c.Clock.Now(), *claim)
 }
 
 func bookingOf(run accrual.Run) machine.Booking {
@@ -36,6 +49,7 @@ func bookingOf(run accrual.Run) machine.Booking {
 		Latest:     run.Latest,
 		Outcome:    run.Result(),
 		ExitCode:   run.ExitCode,
+		FinishedAt: run.IdleFrom,
 	}
 	if run.Started {
 		booking.StartedAt = run.Start

@@ -9,6 +9,8 @@ import (
 	"github.com/nebula-gitops/nebula/providers"
 )
 
+const fromLedger = "this result is from the ledger, as the cluster had lost it"
+
 // Booking is a run as the ledger has it. A restore of etcd takes a claim back in time, but not the ledger.
 type Booking struct {
 	InstanceID string
@@ -20,8 +22,10 @@ type Booking struct {
 	Through time.Time
 	Latest  time.Time
 	// Outcome is empty until the run has ended.
-	Outcome  v1alpha1.Reason
-	ExitCode *int32
+	Outcome v1alpha1.Reason
+	// These come before the outcome if the workload has ended by itself, and its machine had yet to.
+	ExitCode   *int32
+	FinishedAt time.Time
 }
 
 // SurelyRanUntil returns a time at which the machine was still billed. A run that is open
@@ -43,6 +47,8 @@ func (t *transition) catchUp() {
 	case booking.Outcome != "":
 		t.takeBookedStart(booking)
 		t.takeBookedEnd(booking)
+	case booking.ExitCode != nil && status.FinishedAt == nil:
+		t.takeBookedResult(booking)
 	case booking.InstanceID != "" && status.InstanceID == "":
 		t.takeBookedStart(booking)
 	case notLaunched && t.facts.Answer.hasRecord():
@@ -67,8 +73,21 @@ func (t *transition) takeBookedStart(booking Booking) {
 	}
 }
 
+func (t *transition) takeBookedResult(booking Booking) {
+	// A claim that knows of its start goes by its own last sighting, as an accrual pass may have booked it up to now.
+	if t.status.StartedAt == nil {
+		t.takeBookedStart(booking)
+	}
+	reason := v1alpha1.ReasonError
+	if *booking.ExitCode == 0 {
+		reason = v1alpha1.ReasonCompleted
+	}
+	t.status.Workload.State = v1alpha1.WorkloadStarted
+	t.finish(reason, fromLedger, booking.ExitCode, cmp.Or(booking.FinishedAt, booking.Through))
+}
+
 func (t *transition) takeBookedEnd(booking Booking) {
 	t.status.ExitCode = booking.ExitCode
 	t.status.EndEstimated = !booking.Latest.IsZero()
-	t.end(booking.Outcome, "this result is from the ledger, as the cluster had lost it", latest(booking.Through, booking.Latest))
+	t.end(booking.Outcome, fromLedger, latest(booking.Through, booking.Latest))
 }
