@@ -50,6 +50,8 @@ const (
 	// CauseStartError means that the image could not be pulled, or the command not started.
 	CauseStartError Cause = "StartError"
 	CausePreempted  Cause = "Preempted"
+	// CauseEvicted means that the provider ended the whole machine, as its workload took too much memory.
+	CauseEvicted Cause = "Evicted"
 	// CauseTimeout means that the workload's Lifetime, or the provider's own limit, ran out.
 	CauseTimeout Cause = "Timeout"
 	// CauseTerminated means that someone asked for the end.

@@ -102,8 +102,7 @@ func withResult(instance providers.Instance, result *pb.GenericResult, lifetime 
 		instance.Cause = providers.CausePreempted
 		instance.Message = "Modal preempted the sandbox, or lost its machine"
 	case pb.GenericResult_GENERIC_STATUS_MEMORY_MANAGER_EVICTION:
-		// As a preemption it would be tried again at once, and for ever.
-		instance.Cause = providers.CauseExit
+		instance.Cause = providers.CauseEvicted
 		instance.Message = "Modal evicted the sandbox to free memory: raise the Pod's memory request"
 	default:
 		instance.Message = "Modal ended the sandbox with " + result.GetStatus().String()

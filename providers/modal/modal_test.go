@@ -223,7 +223,7 @@ func TestEachEndIsToldApartThoughItsExitCodeIsZero(t *testing.T) {
 		pb.GenericResult_GENERIC_STATUS_TIMEOUT:                 {providers.CauseTimeout, "24 hours"},
 		pb.GenericResult_GENERIC_STATUS_TERMINATED:              {providers.CauseTerminated, ""},
 		pb.GenericResult_GENERIC_STATUS_INTERNAL_FAILURE:        {providers.CausePreempted, "preempted"},
-		pb.GenericResult_GENERIC_STATUS_MEMORY_MANAGER_EVICTION: {providers.CauseExit, "memory request"},
+		pb.GenericResult_GENERIC_STATUS_MEMORY_MANAGER_EVICTION: {providers.CauseEvicted, "memory request"},
 		pb.GenericResult_GENERIC_STATUS_IDLE_TIMEOUT:            {"", "IDLE_TIMEOUT"},
 	} {
 		ref := f.Start(idle())

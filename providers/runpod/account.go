@@ -48,3 +48,11 @@ func (a *account) differsFrom(name string) bool {
 	areIDs := !strings.HasPrefix(name, keyPrefix) && !strings.HasPrefix(a.name, keyPrefix)
 	return areIDs && a.check(name) != nil
 }
+
+// nameFor returns the name to store for something that this key has found. An account's id outlasts any key, so it stays.
+func (a *account) nameFor(stored string) string {
+	if stored == "" || strings.HasPrefix(stored, keyPrefix) {
+		return a.name
+	}
+	return stored
+}

@@ -50,8 +50,11 @@ func TestANewKeyThatMayNotReadTheSameAccountEndsWhatTheOldOneMade(t *testing.T) 
 	}
 
 	f.restrict(f.cloud, standin.SecondKey)
+	renamed, err := f.store().GetVolume(t.Context(), volume)
+	f.OK(err)
 	f.OK(f.store().DeleteVolume(t.Context(), volume))
-	if _, err := f.store().GetVolume(t.Context(), volume); !errors.Is(err, providers.ErrNoVolume) {
+	f.restrict(f.cloud, standin.SecondKey)
+	if _, err := f.store().GetVolume(t.Context(), renamed.VolumeRef); !errors.Is(err, providers.ErrNoVolume) {
 		t.Errorf("the deletion is not confirmed: %v", err)
 	}
 }

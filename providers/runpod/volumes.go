@@ -107,7 +107,7 @@ func (p *provider) GetVolume(ctx context.Context, ref providers.VolumeRef) (prov
 	if err != nil {
 		return providers.Volume{}, err
 	}
-	return found.record(cmp.Or(ref.Account, a.account.name)), nil
+	return found.record(a.account.nameFor(ref.Account)), nil
 }
 
 // getVolume returns ErrNoVolume only if the key is known to be for the volume's account.

@@ -263,7 +263,8 @@ func (a *auditor) checkResults() {
 			return run.Pod.UID == pod.UID && (a.preempted[run.InstanceID] || run.Started && (run.Outcome == v1alpha1.ReasonLaunchTimeout || run.InstanceID == ""))
 		})
 		gaveUp := pod.Status.Reason == string(v1alpha1.ReasonStartError) && a.failedStarts(pod.UID) >= 3
-		deleted := !a.doomed[string(pod.UID)].IsZero() || !a.doomed["Job/"+pod.Labels["app"]].IsZero() || a.group(pod.Labels[groupLabel]).removed
+		wasHeld := a.grantOf(pod.Labels[teamLabel]) != nil && !a.doomed["Job/"+pod.Labels["app"]].IsZero()
+		deleted := !a.doomed[string(pod.UID)].IsZero() || wasHeld || a.group(pod.Labels[groupLabel]).removed
 		cutOff := pod.Status.Reason == string(v1alpha1.ReasonBudgetExhausted) && a.grantOf(pod.Labels[teamLabel]) != nil
 		if pod.Spec.RestartPolicy == corev1.RestartPolicyAlways || disturbed || gaveUp || deleted || cutOff {
 			continue

@@ -93,12 +93,12 @@ func deadlineOf(pod *corev1.Pod, claim *v1alpha1.NodeClaim, longestRun time.Dura
 	if claim.Status.StartedAt != nil && claim.Status.StartedAt.Time.Before(began) {
 		began = claim.Status.StartedAt.Time
 	}
+	stoppedBy := began.Add(longestRun - machine.FlushSlack)
 	lastGrace := min(grace, machine.OverLimitGrace)
-	lastMoment := began.Add(longestRun - lastGrace - machine.FlushSlack)
-	if deadline.IsZero() || lastMoment.Before(deadline) {
+	if lastMoment := stoppedBy.Add(-lastGrace); deadline.IsZero() || lastMoment.Before(deadline) {
 		return lastMoment, lastGrace
 	}
-	return deadline, grace
+	return deadline, min(grace, stoppedBy.Sub(deadline))
 }
 
 func (o *Orders) passOnEvents(from *link.Link, pod *corev1.Pod) {

@@ -5,8 +5,10 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"time"
 
 	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/nebula-gitops/nebula/providers"
 )
@@ -14,9 +16,10 @@ import (
 // recalled has the instances that had ended by this process's first list, and so are in none of its lists.
 // After a restore of etcd, neither a claim nor the ledger may know one of them.
 type recalled struct {
-	// answered means that the provider has given a part, and complete that it has given all. Only the polling goroutine uses them.
+	// answered means that the provider has given a part, and complete that it has given all. Only the polling goroutine uses these.
 	answered bool
 	complete bool
+	retryAt  time.Time
 
 	mu sync.Mutex
 	// byClaim has each instance until it is known to be booked.
@@ -27,17 +30,23 @@ type recalled struct {
 
 // recall asks the provider for its ended instances, until it has once given them all. It reports whether it has.
 // While the list lacks a region, a second answer would lack that too.
-func (c *Client) recall(ctx context.Context, listIsWhole bool) bool {
+func (c *Client) recall(ctx context.Context, listIsWhole bool, now time.Time) bool {
 	recaller, recalls := c.provider.(providers.Recaller)
 	if !recalls || c.recalled.complete {
 		return true
 	}
-	if c.recalled.answered && !listIsWhole {
+	if c.recalled.answered && !listIsWhole || now.Before(c.recalled.retryAt) {
 		return false
 	}
 	ctx, cancel := c.begin(ctx, "recall")
 	defer cancel()
 	ended, err := recaller.Recall(ctx, c.install)
+	if !Usable(err) {
+		log.FromContext(ctx).Error(err, "Cannot list the instances that have ended", "provider", c.Name())
+	}
+	// A call that hangs holds up the list, so failures are spaced. Waiting Pods still get a few tries.
+	const triesInSettleWindow = 4
+	c.recalled.retryAt = now.Add(c.capabilities.Settle() / triesInSettleWindow)
 
 	c.recalled.mu.Lock()
 	defer c.recalled.mu.Unlock()

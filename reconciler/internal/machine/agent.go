@@ -156,7 +156,8 @@ func (t *transition) awaitsCause() bool {
 
 // takeCause is for a provider whose SIGTERM has reached the agent before its record has changed.
 func (t *transition) takeCause(instance providers.Instance) {
-	if t.lacksCause() && (instance.Cause == providers.CausePreempted || instance.Cause == providers.CauseTimeout) {
+	providersOwn := []providers.Cause{providers.CausePreempted, providers.CauseTimeout, providers.CauseEvicted}
+	if t.lacksCause() && slices.Contains(providersOwn, instance.Cause) {
 		t.status.Reason = ""
 		t.status.Reason, t.status.Message = t.outcome(instance)
 	}

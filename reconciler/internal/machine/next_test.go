@@ -189,6 +189,7 @@ func TestFromRunning(t *testing.T) {
 		{"an unknown exit code", running(), m, endedBy(providers.CauseExit), ends(ReasonError, finished)},
 		{"a start error", running(), m, endedBy(providers.CauseStartError), ends(ReasonStartError, finished)},
 		{"preemption", running(), m, endedBy(providers.CausePreempted), ends(ReasonPreempted, finished)},
+		{"an eviction for memory is a crash", running(), m, endedBy(providers.CauseEvicted), ends(ReasonError, finished)},
 		{"the provider's time limit", running(), m, endedBy(providers.CauseTimeout), ends(ReasonProviderTimeout, finished)},
 		{"ended by someone else", running(), m, endedBy(providers.CauseTerminated), ends(ReasonLost, finished)},
 		{"a last record with no start", running(), m, given(found(over(inQueue, providers.Ended, ""))), ends(ReasonLost, finished)},

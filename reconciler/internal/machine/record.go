@@ -171,6 +171,9 @@ func (t *transition) outcome(instance providers.Instance) (v1alpha1.Reason, stri
 		return v1alpha1.ReasonCompleted, instance.Message
 	case ran && instance.Cause == providers.CauseExit:
 		return v1alpha1.ReasonError, instance.Message
+	case ran && instance.Cause == providers.CauseEvicted:
+		// As a preemption it would be tried again at once, and for ever.
+		return v1alpha1.ReasonError, instance.Message
 	case ran && instance.Cause == providers.CauseStartError:
 		return v1alpha1.ReasonStartError, instance.Message
 	case ran && instance.Cause == providers.CausePreempted:

@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
+	"github.com/nebula-gitops/nebula/internal/kube"
 	"github.com/nebula-gitops/nebula/internal/pv"
 	"github.com/nebula-gitops/nebula/providers"
 )
@@ -59,7 +60,27 @@ func (c *Controller) reclaim(ctx context.Context, volume *corev1.PersistentVolum
 		c.Events.Eventf(volume, corev1.EventTypeWarning, "VolumeKept", "the data stays, as the PersistentVolume %q names it too", twins[0].Name)
 		return 0, c.remove(ctx, volume)
 	}
+	if renamed, err := c.renameAccount(ctx, volume); renamed || err != nil {
+		return 0, err
+	}
 	return c.deleteData(ctx, volume)
+}
+
+// renameAccount stores the name that new credentials have for a volume's account, and reports whether that is news.
+// Once the volume is deleted, nothing else could show the next manager that the two names mean one account.
+func (c *Controller) renameAccount(ctx context.Context, volume *corev1.PersistentVolume) (bool, error) {
+	ref := c.ref(volume)
+	if ref.Account == "" || ref.Account == c.Cloud.Account() {
+		return false, nil
+	}
+	// The deletion reports any error.
+	found, _ := c.Cloud.GetVolume(ctx, ref)
+	if found.Account == "" || found.Account == ref.Account {
+		return false, nil
+	}
+	return true, c.patch(ctx, volume, func(volume *corev1.PersistentVolume) {
+		kube.Annotate(&volume.ObjectMeta, v1alpha1.AccountAnnotation, found.Account)
+	})
 }
 
 // checkUnwanted returns a wait unless the data may go now. It asks the API server, as a cache may lack a change of policy or a new binding.

@@ -45,7 +45,7 @@ func (u *Uninstaller) drain(ctx context.Context) (Holdings, error) {
 			// The volumes are kept and listed, as only a manager deletes one.
 			return nil
 		}
-		return u.deleteUnwanted(ctx, state.volumes)
+		return u.deleteUnwanted(ctx, state)
 	})
 	return holdings, err
 }

@@ -60,7 +60,7 @@ func (u *Uninstaller) Plan(ctx context.Context) (Plan, error) {
 	if !state.managerRuns {
 		return plan, nil
 	}
-	found, err := u.findUnwanted(ctx, state.volumes)
+	found, err := u.findUnwanted(ctx, state)
 	plan.holdings.Volumes, plan.unwanted = found.split(plan.holdings.Volumes)
 	return plan, err
 }

@@ -20,15 +20,15 @@ type unwanted struct {
 	holders []corev1.Pod
 }
 
-func (u *Uninstaller) findUnwanted(ctx context.Context, volumes []corev1.PersistentVolume) (unwanted, error) {
+func (u *Uninstaller) findUnwanted(ctx context.Context, state state) (unwanted, error) {
 	pods, err := u.pods(ctx)
 	if err != nil {
 		return unwanted{}, err
 	}
 
 	var found unwanted
-	for _, volume := range volumes {
-		if !u.isDeletable(&volume) {
+	for _, volume := range state.volumes {
+		if !u.isServed(state, pv.Provider(&volume)) || !isDeletable(&volume) {
 			continue
 		}
 		ref := volume.Spec.ClaimRef
@@ -36,26 +36,34 @@ func (u *Uninstaller) findUnwanted(ctx context.Context, volumes []corev1.Persist
 		if err := u.Cluster.Get(ctx, client.ObjectKey{Namespace: ref.Namespace, Name: ref.Name}, &pvc); client.IgnoreNotFound(err) != nil {
 			return unwanted{}, err
 		}
-		if pvc.UID != ref.UID {
-			found.volumes = append(found.volumes, volume)
+		if pvc.UID == ref.UID && pvc.DeletionTimestamp == nil && !isEphemeral(&pvc) {
 			continue
 		}
-		holders := slices.DeleteFunc(slices.Clone(pods), func(pod corev1.Pod) bool { return !holdsUp(&pod, &pvc) })
-		if len(holders) > 0 {
-			found.volumes = append(found.volumes, volume)
-			found.holders = append(found.holders, holders...)
+		found.volumes = append(found.volumes, volume)
+		for _, pod := range pods {
+			if pvc.UID == ref.UID && holdsUp(&pod, &pvc) {
+				found.holders = append(found.holders, pod)
+			}
 		}
 	}
 	return found, nil
 }
 
+// isServed reports whether the manager looks after a provider's volumes, and the uninstall may wait for that.
+func (u *Uninstaller) isServed(state state, provider string) bool {
+	return !slices.Contains(u.Skipped, provider) && (state.deployment == nil || slices.Contains(state.enabled, provider))
+}
+
 // isDeletable reports whether the manager deletes a volume once its PVC is gone. It does so only for a PVC that it has booked.
-func (u *Uninstaller) isDeletable(volume *corev1.PersistentVolume) bool {
+func isDeletable(volume *corev1.PersistentVolume) bool {
 	ref := volume.Spec.ClaimRef
-	if ref == nil || ref.UID == "" || slices.Contains(u.Skipped, pv.Provider(volume)) {
-		return false
-	}
-	return volume.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimDelete && pv.Draft(volume).PVCUID == ref.UID
+	wasBooked := ref != nil && ref.UID != "" && pv.Draft(volume).PVCUID == ref.UID
+	return wasBooked && volume.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimDelete
+}
+
+func isEphemeral(pvc *corev1.PersistentVolumeClaim) bool {
+	owner := metav1.GetControllerOf(pvc)
+	return owner != nil && owner.Kind == "Pod"
 }
 
 // holdsUp reports whether a PVC is the Pod's ephemeral one, or was deleted and waits for the Pod.
@@ -85,8 +93,8 @@ func (w unwanted) split(listed []Resource) (kept, deleted []Resource) {
 }
 
 // deleteUnwanted deletes the Pods that are in the way, and returns pending until the manager has deleted the volumes.
-func (u *Uninstaller) deleteUnwanted(ctx context.Context, volumes []corev1.PersistentVolume) error {
-	found, err := u.findUnwanted(ctx, volumes)
+func (u *Uninstaller) deleteUnwanted(ctx context.Context, state state) error {
+	found, err := u.findUnwanted(ctx, state)
 	if err != nil || len(found.volumes) == 0 {
 		return err
 	}
@@ -95,7 +103,7 @@ func (u *Uninstaller) deleteUnwanted(ctx context.Context, volumes []corev1.Persi
 			return err
 		}
 	}
-	waiting := pendingf("the manager to delete the volumes whose PVCs go: %d, such as PersistentVolume %s; the reclaim policy Retain would keep it",
+	waiting := pendingf("the unwanted volumes to go, after their Pods and PVCs: %d, such as PersistentVolume %s; to keep one instead, set it to Retain",
 		len(found.volumes), found.volumes[0].Name)
 	waiting.interval = providerInterval
 	return waiting
