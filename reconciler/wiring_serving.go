@@ -11,6 +11,7 @@ import (
 func (w *wiring) addServing(context.Context) error {
 	relays := &relay.Controller{
 		Client:   w.cached,
+		Live:     w.live,
 		Pods:     w.pods,
 		Relays:   w.relays,
 		Keys:     w.keys,

@@ -34,8 +34,9 @@ var errNoImage = errors.New("the manager has no --image to run it from")
 
 // Controller keeps one relay for each claim that wants it, and no other.
 type Controller struct {
-	// Client reads from the cache.
+	// Client reads from the cache, and Live from the API server.
 	Client   client.Client
+	Live     client.Reader
 	Pods     *pods.Cache
 	Relays   *Cache
 	Keys     link.Signers
@@ -207,9 +208,26 @@ func (c *Controller) removeOthers(ctx context.Context, relays []corev1.Pod, pod,
 			leftOver = true
 			continue
 		}
+		inUse, err := c.isInUse(ctx, &relay)
+		if inUse || err != nil {
+			leftOver = true
+			failures = append(failures, err)
+			continue
+		}
 		failures = append(failures, kube.IgnoreStale(c.Client.Delete(ctx, &relay, client.Preconditions{UID: &relay.UID})))
 	}
 	return leftOver, errors.Join(failures...)
+}
+
+// isInUse asks the API server whether a relay's Pod has its address. The cache may be behind, or lack a Pod that a restore of etcd has brought back.
+func (c *Controller) isInUse(ctx context.Context, relay *corev1.Pod) (bool, error) {
+	if relay.Status.PodIP == "" {
+		return false, nil
+	}
+	ref := podOf(relay)
+	var pod corev1.Pod
+	err := c.Live.Get(ctx, client.ObjectKey{Namespace: ref.Namespace, Name: ref.Name}, &pod)
+	return holdsAddressOf(relay, &pod), client.IgnoreNotFound(err)
 }
 
 // holdsAddressOf reports whether the Pod, which may be nil, has yet to give up the relay's IP. That may pass to a stranger once the relay is gone.

@@ -67,3 +67,19 @@ func TestARelayThatItsNodeTurnsAwayIsNotReplacedAtOnce(t *testing.T) {
 		}
 	}
 }
+
+func TestARelayStaysWhileTheAPIServerHasItsAddressOnAPodThatTheCacheLacks(t *testing.T) {
+	claim := newClaim()
+	claim.Spec.PodRef.Namespace = "default"
+	relay := Template{Image: "nebula"}.newRelay(relayName(claim, 1), claim)
+	relay.Status = corev1.PodStatus{Phase: corev1.PodRunning, PodIP: "10.9.0.1"}
+
+	for shown, want := range map[string][]string{"10.9.0.1": {relay.Name}, "": nil} {
+		pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "llm"}, Status: corev1.PodStatus{PodIP: shown}}
+		c := &Controller{Client: fake.NewClientBuilder().WithObjects(relay.DeepCopy()).Build(), Live: fake.NewClientBuilder().WithObjects(pod).Build()}
+		_, err := c.removeOthers(t.Context(), []corev1.Pod{*relay}, nil, nil)
+		if diff := cmp.Diff(want, relayNames(t, c)); diff != "" || err != nil {
+			t.Errorf("with the address %q: %s%v", shown, diff, err)
+		}
+	}
+}
