@@ -27,6 +27,9 @@ func (c *Controller) takeOn(ctx context.Context, volume *corev1.PersistentVolume
 	case isReserved(volume) && pv.ID(volume) == "":
 		// The reply to its create may have been lost, long ago.
 		booking.Since = cmp.Or(found.CreatedAt, volume.CreationTimestamp.Time)
+	case isReserved(volume) && booking.Key == "":
+		// A restore of etcd has lost its PersistentVolume, perhaps before the ledger had it. The ledger books no time twice.
+		booking.Since = cmp.Or(found.CreatedAt, booking.Since)
 	case !isReserved(volume) && booking.Volume != "" && booking.Volume != volume.UID:
 		// This is a copy, as from another cluster. The PVC that its claimRef names was never deleted here, and must not cost it its data.
 		booking = pv.Booking{Since: booking.Since}
