@@ -126,9 +126,7 @@ func (a *auditor) checkBooking(v volume, prices *catalog.Catalog) {
 	if slices.ContainsFunc(a.rewinds, v.livedThrough) {
 		rows = joinRows(rows)
 	}
-	// A manager that lives through a restore may make a volume for a PersistentVolume that is lost, and drop it again.
-	isFleeting := a.rewound(v.CreatedAt) && len(v.Uses) == 0 && !v.exists() && v.DeletedAt.Sub(v.CreatedAt) < bookingSlack
-	a.must(len(rows) == 1 || len(rows) == 0 && isFleeting, misbooked, "%v has the rows %+v", v, rows)
+	a.must(len(rows) == 1, misbooked, "%v has the rows %+v", v, rows)
 	if len(rows) != 1 {
 		return
 	}

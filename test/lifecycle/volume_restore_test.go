@@ -46,6 +46,23 @@ func TestARestoreOfEtcdLosesNoVolume(t *testing.T) {
 	}
 }
 
+func TestAVolumeThatARestoreHasLostIsBookedUntilItIsDropped(t *testing.T) {
+	w := newWorld(t, withVolumes(), failover(time.Minute, time.Second))
+	w.pvc("data")
+	snapshot, err := w.SnapshotEtcd(w.Ctx())
+	w.OK(err)
+	w.alpha.on(launch, refuse(providers.Throttled))
+	w.writer("train", untilDone)
+	w.awaitTotal(w.alpha, launch, 1)
+
+	w.OK(w.RestoreEtcd(w.Ctx(), snapshot))
+	w.Until("the booking to end with the volume", func() error {
+		rows := w.rowsOfVolume(w.alpha, "volume-0")
+		return check.Want(len(rows) > 0 && rows[len(rows)-1].Outcome == "Ended", rows)
+	})
+	w.checkBookedOnce(w.alpha, "volume-0")
+}
+
 // checkBookedOnce fails if two of a volume's rows overlap.
 func (w *world) checkBookedOnce(c *cloud, id string) {
 	w.Helper()

@@ -132,6 +132,7 @@ func (c *Controller) holdersOf(ctx context.Context, volume string) (holders, err
 
 // advance returns the time until the next pass is due, or zero if only a change calls for one. The first case that fits decides:
 //
+//	reserved again, not booked  The provider is asked, so that even one that is dropped next is booked.
 //	reserved, its attempt over  It is dropped, even while a create is unanswered.
 //	reserved, with no id        It is made, or looked for.
 //	reserved, its volume gone   It is removed. A restore of etcd leaves such a one.
@@ -141,6 +142,8 @@ func (c *Controller) holdersOf(ctx context.Context, volume string) (holders, err
 func (c *Controller) advance(ctx context.Context, volume *corev1.PersistentVolume, holders holders) (time.Duration, error) {
 	known := c.Memory.of(volume.Name)
 	switch {
+	case isReserved(volume) && pv.ID(volume) != "" && !isVerified(volume) && faultOf(volume).Reason != v1alpha1.ReasonBadWorkload:
+		return c.verify(ctx, volume)
 	case isReserved(volume) && !isDropped(volume) && known.own && !holders.any:
 		return 0, c.patch(ctx, volume, func(volume *corev1.PersistentVolume) {
 			kube.Annotate(&volume.ObjectMeta, v1alpha1.DroppedAnnotation, "true")
