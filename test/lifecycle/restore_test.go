@@ -152,6 +152,25 @@ func TestAResultThatTheCloudHasDroppedOutlastsACrashAndARestore(t *testing.T) {
 	w.has(w.alpha, ended)
 }
 
+func TestAnAttemptThatARestoreTakesBackUnderItsManagerIsNotLaunchedAgain(t *testing.T) {
+	w := newWorld(t, failover(time.Hour, time.Minute), func(w *world) { w.pool.Spec.Providers = w.pool.Spec.Providers[:1] })
+	w.alpha.on(launch, refuse(providers.Throttled))
+	pod := w.pod("train")
+	w.says(w.Claim(pod), "not today")
+	snapshot, err := w.SnapshotEtcd(w.Ctx())
+	w.OK(err)
+
+	// The Pod keeps this claim while it waits, so the manager never sees it go.
+	w.alpha.on(launch, refuse(providers.NoCapacity))
+	w.Until("the refusal to be booked", func() error { return check.Want(len(w.runs()) == 1, w.runs()) })
+	refused := w.Claim(pod)
+	launches := len(w.alpha.received(launch))
+	w.OK(w.RestoreEtcd(w.Ctx(), snapshot))
+
+	w.says(refused, "this result is from the ledger")
+	check.Equal(w.T, "the launches", len(w.alpha.received(launch)), launches)
+}
+
 // setPodVerbs changes what the manager may do with Pods, and returns what it could do before.
 func (w *world) setPodVerbs(verbs []string) []string {
 	role := &rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: "nebula-manager"}}

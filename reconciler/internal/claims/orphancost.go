@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"time"
 
 	"github.com/nebula-gitops/nebula/accrual"
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
@@ -92,24 +93,34 @@ func (s *Sweeper) bookEnds(ctx context.Context, running []providers.Instance) er
 	open, err := s.Ledger.OpenOrphans(ctx, s.Cloud.Name())
 	failures := []error{err}
 	live := liveIDs(running)
+	missingSince := s.missingSince
+	s.missingSince = map[string]time.Time{}
 	for _, run := range open {
 		if !live.Has(run.InstanceID) {
-			failures = append(failures, s.bookEnd(ctx, run))
+			failures = append(failures, s.bookEnd(ctx, run, missingSince[run.InstanceID]))
 		}
 	}
 	return errors.Join(failures...)
 }
 
-func (s *Sweeper) bookEnd(ctx context.Context, run accrual.Run) error {
+// bookEnd takes the time since which each sweep has failed to find the orphan, or zero.
+func (s *Sweeper) bookEnd(ctx context.Context, run accrual.Run, missingSince time.Time) error {
 	instance, err := s.Cloud.Get(ctx, s.refOf(run))
+	now := s.Clock.Now()
 	gone := errors.Is(err, providers.ErrNotFound)
 	if err != nil && !gone {
 		return err
 	}
+	missingSince = cmp.Or(missingSince, now)
+	if gone && now.Sub(missingSince) < s.Cloud.Capabilities().Lag {
+		// The provider may only overlook it, and a row that has ended cannot grow again.
+		s.missingSince[run.InstanceID] = missingSince
+		return nil
+	}
 	if gone || instance.State == providers.Ended && instance.EndedAt.IsZero() {
 		// The provider gives no time, so the run ended between its last booking and now.
 		run.Outcome = v1alpha1.ReasonOrphan
-		run.Latest = s.Clock.Now()
+		run.Latest = now
 		return s.Ledger.BookOrphan(ctx, run)
 	}
 	instance.StartedAt = cmp.Or(instance.StartedAt, run.Start)

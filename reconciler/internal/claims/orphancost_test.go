@@ -10,6 +10,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/clock"
+	clocktesting "k8s.io/utils/clock/testing"
 	clientfake "sigs.k8s.io/controller-runtime/pkg/client/fake"
 
 	"github.com/nebula-gitops/nebula/accrual"
@@ -78,4 +79,27 @@ func TestEveryOrphanIsBookedHoweverLongAllOfThemTake(t *testing.T) {
 		}
 		wantBooked(t, sweeper, 10)
 	})
+}
+
+// lagging is a provider that may overlook an instance for a minute. This one has none, so it overlooks them all.
+type lagging struct{ providers.Provider }
+
+func (lagging) Capabilities() providers.Capabilities {
+	return providers.Capabilities{CallTimeout: time.Second, Lag: time.Minute}
+}
+
+func TestAnOrphansRunEndsOnlyOnceItHasBeenMissingForTheProvidersLag(t *testing.T) {
+	now := clocktesting.NewFakeClock(time.Now())
+	sweeper := newSweeper(t, now)
+	sweeper.Cloud = cloud.NewClient(lagging{fake.New(now)}, "install", cloud.NewMetrics(prometheus.NewRegistry()))
+	if err := sweeper.bookFound(t.Context(), runningOrphans(1)); err != nil {
+		t.Fatal(err)
+	}
+	for _, stillOpen := range []int{1, 1, 0} {
+		if err := sweeper.bookEnds(t.Context(), nil); err != nil {
+			t.Fatal(err)
+		}
+		wantBooked(t, sweeper, stillOpen)
+		now.Step(40 * time.Second)
+	}
 }

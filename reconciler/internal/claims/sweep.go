@@ -52,6 +52,8 @@ type Sweeper struct {
 	reprieves reprieves
 	// unbooked has the orphans' runs that the ledger has not taken yet, by instance ID.
 	unbooked map[string]accrual.Run
+	// missingSince has the booked orphans that the last sweep did not find, by instance ID.
+	missingSince map[string]time.Time
 }
 
 // Start sweeps until the context ends.
