@@ -153,7 +153,10 @@ func TestAResultThatTheCloudHasDroppedOutlastsACrashAndARestore(t *testing.T) {
 }
 
 func TestAnAttemptThatARestoreTakesBackUnderItsManagerIsNotLaunchedAgain(t *testing.T) {
-	w := newWorld(t, failover(time.Hour, time.Minute), func(w *world) { w.pool.Spec.Providers = w.pool.Spec.Providers[:1] })
+	w := newWorld(t, failover(time.Hour, time.Minute), func(w *world) {
+		w.pool.Spec.Providers = w.pool.Spec.Providers[:1]
+		w.accrueEvery = time.Second
+	})
 	w.alpha.on(launch, refuse(providers.Throttled))
 	pod := w.pod("train")
 	w.says(w.Claim(pod), "not today")

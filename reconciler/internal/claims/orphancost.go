@@ -76,16 +76,28 @@ func (s *Sweeper) runOf(orphan providers.Instance, prices *catalog.Catalog) accr
 	}
 	run.Minimum = s.Cloud.Capabilities().MinimumBilled
 	run.SetPrice(prices.PriceOf(run.Provider, orphan.Region, cmp.Or(orphan.Rate, orphan.Quote), orphan.Extras))
+	if orphan.Unsure {
+		// It was found turned off, so it may not have been billed since its container ended.
+		run.Through = orphan.FinishedAt
+	}
 	if orphan.State != providers.Ended {
 		return run
 	}
 	run.Outcome = v1alpha1.ReasonOrphan
-	run.Through = orphan.EndedAt
-	if orphan.EndedAt.IsZero() {
+	run.Through = billedUntil(orphan)
+	if run.Through.IsZero() {
 		run.Through = orphan.FinishedAt
 		run.Latest = s.Clock.Now()
 	}
 	return run
+}
+
+// billedUntil is zero unless the provider says when an ended instance's bill stopped.
+func billedUntil(ended providers.Instance) time.Time {
+	if ended.Unsure {
+		return time.Time{}
+	}
+	return ended.EndedAt
 }
 
 // bookEnds asks about each orphan that the ledger has as running, but for those that are known to be.
@@ -117,7 +129,7 @@ func (s *Sweeper) bookEnd(ctx context.Context, run accrual.Run, missingSince tim
 		s.missingSince[run.InstanceID] = missingSince
 		return nil
 	}
-	if gone || instance.State == providers.Ended && instance.EndedAt.IsZero() {
+	if gone || instance.State == providers.Ended && billedUntil(instance).IsZero() {
 		// The provider gives no time, so the run ended between its last booking and now.
 		run.Outcome = v1alpha1.ReasonOrphan
 		run.Latest = now

@@ -14,6 +14,7 @@ import (
 	clientfake "sigs.k8s.io/controller-runtime/pkg/client/fake"
 
 	"github.com/nebula-gitops/nebula/accrual"
+	"github.com/nebula-gitops/nebula/catalog"
 	"github.com/nebula-gitops/nebula/internal/market"
 	"github.com/nebula-gitops/nebula/providers"
 	"github.com/nebula-gitops/nebula/providers/fake"
@@ -101,5 +102,18 @@ func TestAnOrphansRunEndsOnlyOnceItHasBeenMissingForTheProvidersLag(t *testing.T
 		}
 		wantBooked(t, sweeper, stillOpen)
 		now.Step(40 * time.Second)
+	}
+}
+
+func TestAnOrphanThatWasFoundTurnedOffIsNotBookedUntilItsDeletion(t *testing.T) {
+	now := time.Now()
+	sweeper := newSweeper(t, clocktesting.NewFakeClock(now))
+	stopped := providers.Instance{Unsure: true, StartedAt: now.Add(-9 * time.Hour), FinishedAt: now.Add(-8 * time.Hour), EndedAt: now}
+	for state, latest := range map[providers.State]time.Time{providers.Exited: {}, providers.Ended: now} {
+		stopped.State = state
+		run := sweeper.runOf(stopped, catalog.New())
+		if !run.Through.Equal(stopped.FinishedAt) || !run.Latest.Equal(latest) {
+			t.Errorf("as %s it is booked through %s, or at most %s", state, run.Through, run.Latest)
+		}
 	}
 }

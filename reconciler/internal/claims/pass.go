@@ -82,6 +82,10 @@ func (c *Controller) drive(ctx context.Context, stored *v1alpha1.NodeClaim, pod 
 			return 0, c.launch(ctx, stored, claim, facts, launch)
 		case machine.Wait:
 			facts.History.ProviderError = machine.ProviderError(status, facts)
+			if lifecycle.Ended(claim) {
+				// If a restore under this very process takes the claim back, the ledger must be asked again.
+				facts.History.Recalled = false
+			}
 			c.Reporter.watchStopping(claim, machine.Grace(status, facts.Pod))
 			if err := c.store(ctx, stored, claim, pod, facts); err != nil {
 				return 0, err

@@ -6,7 +6,6 @@ import (
 
 	"github.com/nebula-gitops/nebula/accrual"
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
-	"github.com/nebula-gitops/nebula/reconciler/internal/lifecycle"
 	"github.com/nebula-gitops/nebula/reconciler/internal/machine"
 )
 
@@ -16,11 +15,6 @@ const ledgerTimeout = 2 * time.Second
 // recall asks the ledger about a claim that this process meets for the first time, as a restore of etcd may have brought back
 // one whose run is long over. If the ledger cannot be read, the claim goes on by its provider alone, but launches nothing.
 func (c *Controller) recall(ctx context.Context, facts *machine.Facts, claim *v1alpha1.NodeClaim) {
-	if lifecycle.Ended(claim) {
-		// If a restore under this very process takes the claim back, it must be asked about again.
-		facts.History.Recalled = false
-		return
-	}
 	if facts.History.Recalled {
 		return
 	}

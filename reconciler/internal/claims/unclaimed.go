@@ -74,7 +74,7 @@ func (s *Sweeper) bookIfEnded(ctx context.Context, run accrual.Run) error {
 		return err
 	}
 	run.Through = machine.Booking{StartedAt: run.Start, Through: run.Through}.SurelyRanUntil(s.Cloud.Capabilities())
-	return s.Ledger.BookVanished(ctx, run, instance.EndedAt, s.Clock.Now())
+	return s.Ledger.BookVanished(ctx, run, billedUntil(instance), s.Clock.Now())
 }
 
 // bookRecalled books each instance that had ended before this process began, and that neither a claim nor the ledger knows.
