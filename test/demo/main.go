@@ -38,8 +38,8 @@ func run(exitAtEnd, whole bool, binary string) (err error) {
 
 	s := &story{Stack: programs}
 	runs := s.chooseRuntime(ctx)
-	if whole && s.noContainers != nil {
-		return fmt.Errorf("no containers can run here: %w", s.noContainers)
+	if whole && s.noContainers != "" {
+		return fmt.Errorf("no containers can run here: %s", s.noContainers)
 	}
 	fmt.Printf("Kubernetes, Gitea and Nebula are real here. The provider is `local`: it runs %s, with no GPU, at made-up prices.\n", runs)
 	return play(ctx, s, exitAtEnd)

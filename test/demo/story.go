@@ -18,7 +18,7 @@ type story struct {
 	fleet   *stack.Repository
 	// image is what the Pods run. If no containers can run, noContainers says why, and the Pods' commands are plain processes.
 	image        string
-	noContainers error
+	noContainers string
 	// spotChange is the pull request that makes the training pool prefer Spot.
 	spotChange *gitea.PullRequest
 	// saving is the one that Nebula offers for the serving pool.
@@ -100,7 +100,7 @@ func (s *story) printAddresses() {
 	fmt.Printf("Login         %s / %s\n", s.fleet.User, s.fleet.Password)
 	fmt.Printf("Cluster       export KUBECONFIG=%s\n", s.Kubeconfig)
 	fmt.Printf("kubectl       %s\n", s.Tool("kubectl"))
-	if s.noContainers == nil {
+	if s.noContainers == "" {
 		fmt.Printf("A shell       kubectl exec -it llm -c server -- sh\n")
 	}
 	fmt.Printf("Ledger        bin/nebula cost --data-dir %s\n", s.DataDir())

@@ -26,11 +26,13 @@ var wholePod string
 
 // chooseRuntime has the provider run containers if it can, and returns what it runs.
 func (s *story) chooseRuntime(ctx context.Context) string {
-	s.image, s.noContainers = s.prepareImage(ctx)
-	if s.noContainers != nil {
+	image, err := s.prepareImage(ctx)
+	if err != nil {
 		s.image = stack.Image
+		s.noContainers = err.Error()
 		return "plain processes"
 	}
+	s.image = image
 	s.Env = map[string]string{local.RuntimeVariable: string(container.Runc)}
 	return "containers under runc"
 }
@@ -81,8 +83,8 @@ func (s *story) tryContainer(image, agent string) error {
 
 // runWholePod leaves the Pod running, for the user to try kubectl on.
 func (s *story) runWholePod(ctx context.Context) (string, error) {
-	if s.noContainers != nil {
-		return fmt.Sprintf("Left out a whole Pod, with an init container, a sidecar, a probe and a PVC, as no containers can run here: %v. "+
+	if s.noContainers != "" {
+		return fmt.Sprintf("Left out a whole Pod, with an init container, a sidecar, a probe and a PVC, as no containers can run here: %s. "+
 			"To see it, install runc and a static busybox, and run `sudo env \"PATH=$PATH\" make demo`.", s.noContainers), nil
 	}
 	manifest := filepath.Join(s.Dir, "whole.yaml")

@@ -45,8 +45,8 @@ type Sandbox struct {
 func newID(prefix string) string { return prefix + "-" + rand.Text()[:22] }
 
 // Tag returns the value of one of its tags, or an empty string.
-func (s Sandbox) Tag(name string) string {
-	for _, tag := range s.tags {
+func (sb Sandbox) Tag(name string) string {
+	for _, tag := range sb.tags {
 		if tag.GetTagName() == name {
 			return tag.GetTagValue()
 		}
