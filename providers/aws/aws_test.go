@@ -137,7 +137,7 @@ const idle = "exec sleep 600"
 // The live suite is the conformance suite under a spending cap.
 func (f *fixture) conformance() {
 	f.withAgent()
-	conformance.Capped(f.T, "", conformance.Subject{Reopen: func() providers.Provider { return f.open(clock.RealClock{}) }, Agent: true})
+	conformance.Capped(f.T, "", conformance.Subject{Reopen: func() providers.Provider { return f.open(clock.RealClock{}) }, Agent: true, DropsTags: true})
 }
 
 func (f *fixture) request() {

@@ -227,7 +227,7 @@ func (l *launch) launchIn(ctx context.Context, zone zone, request *ec2.RunInstan
 
 	request.SubnetId = &zone.subnet
 	// The token is the same whenever this claim asks this zone, so a resend cannot start a second instance.
-	request.ClientToken = new(string(l.ref.Claim) + "-" + zone.subnet)
+	request.ClientToken = new(tokenOf(l.ref.Claim, zone.subnet))
 	request.TagSpecifications = []types.TagSpecification{
 		{ResourceType: types.ResourceTypeInstance, Tags: tags},
 		{ResourceType: types.ResourceTypeVolume, Tags: tagsOf(l.ref)},

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 
+	sdk "github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
@@ -35,6 +36,7 @@ func (r *region) list(ctx context.Context, install string) ([]providers.Instance
 }
 
 // Recall implements providers.Recaller. EC2 shows a terminated machine for about an hour, and may remove its tags sooner.
+// Such a machine has neither its Pod nor its quote, and only its launch's token names its claim.
 func (p *provider) Recall(ctx context.Context, install string) ([]providers.Instance, error) {
 	a, err := p.account.Get(ctx)
 	if err != nil {
@@ -45,7 +47,14 @@ func (p *provider) Recall(ctx context.Context, install string) ([]providers.Inst
 		machines, err := r.describe(ctx, filters...)
 		var ended []providers.Instance
 		for _, machine := range machines {
-			ended = append(ended, r.instanceOf(machine, report{}))
+			instance := r.instanceOf(machine, report{})
+			if instance.Claim == "" {
+				instance.Install = install
+				instance.Claim = claimOfToken(sdk.ToString(machine.ClientToken))
+			}
+			if instance.Claim != "" {
+				ended = append(ended, instance)
+			}
 		}
 		return ended, err
 	})

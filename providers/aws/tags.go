@@ -1,6 +1,8 @@
 package aws
 
 import (
+	"strings"
+
 	sdk "github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	apitypes "k8s.io/apimachinery/pkg/types"
@@ -76,4 +78,16 @@ func ownedBy(ref providers.Ref) []types.Filter {
 	default:
 		return []types.Filter{filter("tag-key", installTag)}
 	}
+}
+
+// tokenOf returns the client token of a claim's launch in a subnet.
+func tokenOf(claim apitypes.UID, subnet string) string { return string(claim) + "-" + subnet }
+
+// claimOfToken is empty for a token that tokenOf has not made.
+func claimOfToken(token string) apitypes.UID {
+	claim, _, found := strings.Cut(token, "-subnet-")
+	if !found {
+		return ""
+	}
+	return apitypes.UID(claim)
 }

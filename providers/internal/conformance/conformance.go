@@ -25,6 +25,8 @@ type Subject struct {
 	Base providers.Workload
 	// Inert means that the provider runs no command.
 	Inert bool
+	// DropsTags means that the cloud may show an ended instance without its tags.
+	DropsTags bool
 	// Agent means that the provider is set up to run the agent.
 	Agent bool
 	// AgentImage replaces the base's image under the agent. Its user is not root.
@@ -60,7 +62,7 @@ func Run(t *testing.T, subject Subject) {
 	run("an instance is found by its claim alone, and ends when told", true, testLifecycle)
 	run("a list holds one install's instances, or everyone's", true, testListByInstall)
 	run("a list says which Pod an instance is for", true, testListedPod)
-	run("an instance that has ended is recalled, with its Pod and its quote", hasRecall, testRecall)
+	run("an instance that has ended is recalled, with its Pod and its quote if its tags last", hasRecall, testRecall)
 	run("a command that reads stdin finds its end", !subject.Inert, testStdinIsClosed)
 	run("a repeated launch makes no twin", subject.Provider.Capabilities().Idempotent, testRepeatedLaunch)
 	run("an exit code is true", !subject.Inert, testExitCodes)
@@ -152,7 +154,8 @@ func testRecall(s *suite) {
 	s.until("it to be recalled", func() bool {
 		ended, err := s.Provider.(providers.Recaller).Recall(s.ctx(), s.Install)
 		return err == nil && slices.ContainsFunc(ended, func(found providers.Instance) bool {
-			return found.Claim == ref.Claim && found.Pod == ref.Pod && found.State == providers.Ended && found.Quote == workload.Quote
+			isWhole := found.Pod == ref.Pod && found.Quote == workload.Quote
+			return found.Claim == ref.Claim && found.Install == ref.Install && found.State == providers.Ended && (isWhole || s.DropsTags)
 		})
 	})
 }

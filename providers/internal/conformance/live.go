@@ -31,6 +31,7 @@ func Live(t *testing.T, usualGPU string, open func(providers.AgentProgram) provi
 	Capped(t, usualGPU, Subject{
 		Reopen:     func() providers.Provider { return open(program) },
 		Agent:      true,
+		DropsTags:  true,
 		AgentImage: cmp.Or(os.Getenv("LIVE_AGENT_IMAGE"), "curlimages/curl"),
 		real:       true,
 	})
