@@ -183,16 +183,16 @@ func TestAnUninstallOnThreeCloudsWaitsForEachAndKeepsTheVolumes(t *testing.T) {
 		c.podOn("modal", "modal", "echo kept >file; "+forever, inVolume(pvc)),
 		c.podOn("runpod", "runpod", forever),
 		c.podOn("aws", "aws", forever),
-		c.podOn("runpod", "scratch", forever, inVolume(pvc), func(pod *corev1.Pod) {
-			template := &corev1.PersistentVolumeClaimTemplate{Spec: pvc.Spec}
-			pod.Spec.Volumes[0].VolumeSource = corev1.VolumeSource{Ephemeral: &corev1.EphemeralVolumeSource{VolumeClaimTemplate: template}}
-		}),
 	}
 	for _, pod := range pods {
 		c.Ready(pod)
 	}
-	c.Contains(c.CLI("uninstall", "--dry-run", "--data-dir", c.DataDir()), "Volumes to delete with their data, as their PVCs are ephemeral or were deleted: 1")
 	volume := c.modal.Engine.Storage.Volumes()[0]
+	c.Ready(c.podOn("modal", "scratch", forever, inVolume(pvc), func(pod *corev1.Pod) {
+		template := &corev1.PersistentVolumeClaimTemplate{Spec: c.newPVC("").Spec}
+		pod.Spec.Volumes[0].VolumeSource = corev1.VolumeSource{Ephemeral: &corev1.EphemeralVolumeSource{VolumeClaimTemplate: template}}
+	}))
+	c.Contains(c.CLI("uninstall", "--dry-run", "--data-dir", c.DataDir()), "Volumes to delete with their data, as their PVCs are ephemeral or were deleted: 1")
 	before := c.leftOfNebula()
 
 	c.Log("a cloud that cannot be asked keeps the uninstall from beginning, and from finishing")
@@ -220,7 +220,7 @@ func TestAnUninstallOnThreeCloudsWaitsForEachAndKeepsTheVolumes(t *testing.T) {
 	check.Equal(c.T, "the exit code, after "+second.Output(), second.ExitCode(), 0)
 	c.Contains(second.Output(), "Volumes that are kept, and go on being billed: 1", volume.ID, "PVC "+c.Namespace+"/checkpoints")
 	c.holdNothing()
-	check.Equal(c.T, "the ephemeral volumes", len(c.runpod.NetworkVolumes()), 0)
+	check.Equal(c.T, "whether the ephemeral volume is left", c.modal.Engine.Storage.Volumes()[1].DeletedAt.IsZero(), false)
 	check.Equal(c.T, "what is left", c.leftOfNebula(), nil)
 	c.Contains(c.CLI("cost", "--data-dir", c.savedLedger(), "--by=pod,outcome", "-o=csv"), "modal,ClaimDeleted", "runpod,ClaimDeleted", "aws,ClaimDeleted")
 
