@@ -67,6 +67,18 @@ func (c *Catalog) ListingOf(bought Machine) (Listing, bool) {
 	return listing, listing.Quantity > 0
 }
 
+// RateOfWhole returns the rate of a machine that is sold whole, by its ID alone. It is unpriced for any other.
+func (c *Catalog) RateOfWhole(bought Machine) Rate {
+	for area := range areasAround(bought.Region) {
+		for _, r := range c.cards[bought.Provider].metered[meterInArea{meter: machine, area: area}] {
+			if r.gpus != perGPU && r.capacityType == bought.CapacityType && strings.EqualFold(r.acceleratorID, bought.AcceleratorID) {
+				return r.rate
+			}
+		}
+	}
+	return 0
+}
+
 // rowOf returns the most specific row for a machine: first by its region, and then by its number of GPUs.
 func (c card) rowOf(bought Machine) (row, bool) {
 	accelerator := c.types[typeKey(bought.Accelerator)]

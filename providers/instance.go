@@ -5,6 +5,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/nebula-gitops/nebula/api/v1alpha1"
 	"github.com/nebula-gitops/nebula/catalog"
 )
 
@@ -91,6 +92,8 @@ type Instance struct {
 
 	// AcceleratorID is set if the provider says which GPU or machine it is, in the catalog's words.
 	AcceleratorID string `json:"acceleratorID,omitempty"`
+	// CapacityType is set if the provider says that too.
+	CapacityType v1alpha1.CapacityType `json:"-"`
 	// Rate is set if the provider says what the machine costs, without its extras. It then replaces the catalog's rate.
 	Rate catalog.Rate `json:"-"`
 	// Quote is the workload's, if the provider says no rate and has kept that. It prices an instance that nothing else is known of.

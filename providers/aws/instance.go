@@ -12,6 +12,7 @@ import (
 	sdk "github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
+	"github.com/nebula-gitops/nebula/api/v1alpha1"
 	"github.com/nebula-gitops/nebula/catalog"
 	"github.com/nebula-gitops/nebula/providers"
 )
@@ -68,6 +69,10 @@ func (r *region) instanceOf(machine types.Instance, last report) providers.Insta
 		Agent:              agentOf(machine, last),
 	}
 	instance.ID = sdk.ToString(machine.InstanceId)
+	instance.CapacityType = v1alpha1.OnDemand
+	if machine.InstanceLifecycle == types.InstanceLifecycleTypeSpot {
+		instance.CapacityType = v1alpha1.Spot
+	}
 	// If someone has mangled the tag, the catalog's price applies.
 	instance.Rate, _ = catalog.ParseRate(tagValue(machine.Tags, rateTag))
 	instance.Quote, _ = catalog.ParseRate(tagValue(machine.Tags, quoteTag))
