@@ -1,10 +1,13 @@
 package accrual
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/nebula-gitops/nebula/catalog"
@@ -68,9 +71,11 @@ func (in *billIntake) stageDay(v View, day *billDay) error {
 	return v.queryRow(insert, in.provider, day.month, day.day, unixMillis(in.now)).Scan(&day.id)
 }
 
+// stagedIDs has the earliest day first, so that the same files always give the same error.
 func (in *billIntake) stagedIDs() []int64 {
+	byDate := func(a, b *billDay) int { return cmp.Or(cmp.Compare(a.day, b.day), cmp.Compare(a.month, b.month)) }
 	var ids []int64
-	for _, day := range in.days {
+	for _, day := range slices.SortedFunc(maps.Values(in.days), byDate) {
 		if day.id != 0 {
 			ids = append(ids, day.id)
 		}
