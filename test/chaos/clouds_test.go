@@ -38,6 +38,7 @@ type clouds struct {
 func startClouds(t *testing.T, agent string) clouds {
 	c := clouds{modal: modal.Start(t), runpod: runpod.Start(t), ec2: ec2.Start(t), fake: fake.New(clock.RealClock{})}
 	c.ec2.Set(setEC2Prices)
+	c.ec2.UseQuickCLI()
 	c.agent = agent
 	c.agentURL = host.Publish(t, agent).URL
 	c.toFake = newProxy(t, http.HandlerFunc(c.serveFake))

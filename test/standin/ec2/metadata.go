@@ -20,6 +20,7 @@ func (s *Server) machineRoutes(routes *http.ServeMux) {
 		find(r).docker.ServeHTTP(w, r)
 	})
 	routes.HandleFunc("POST /machines/{id}/disks/{program}", s.serveDisks)
+	routes.HandleFunc("POST /machines/{id}/cli", s.serveCLI)
 	routes.HandleFunc("PUT /machines/{id}/latest/api/token", func(w http.ResponseWriter, r *http.Request) {
 		if r.Header.Get("X-Aws-Ec2-Metadata-Token-Ttl-Seconds") == "" {
 			w.WriteHeader(http.StatusBadRequest)
