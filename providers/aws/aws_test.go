@@ -47,7 +47,7 @@ func TestOnMoto(t *testing.T) {
 		{"conformance", (*fixture).conformance}, {"the request", (*fixture).request}, {"settings", (*fixture).settings},
 		{"zones", (*fixture).zones}, {"refusals", (*fixture).refusals}, {"lost replies", (*fixture).lostReplies}, {"lists", (*fixture).lists},
 		{"the boot script", (*fixture).bootScript}, {"ends that are no exit", (*fixture).ends}, {"prices", (*fixture).prices},
-		{"a slow start", (*fixture).slowStart}, {"a failed pull", (*fixture).failedPull},
+		{"a slow start", (*fixture).slowStart}, {"a failed pull", (*fixture).failedPull}, {"a forgotten machine", (*fixture).forgottenMachine},
 		{"ends before the start", (*fixture).endsBeforeTheStart}, {"machines of the last release", (*fixture).oldMachines},
 		{"a throttled machine", (*fixture).throttledMachine}, {"a burst", (*fixture).burst},
 		{"a resumed launch", (*fixture).resumedLaunch}, {"quotas", (*fixture).quotas},

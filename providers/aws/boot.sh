@@ -5,6 +5,7 @@
 # Nebula sets these variables on the line after the shebang:
 #   region       the AWS region
 #   folder       the claim's path in Parameter Store
+#   pod          the UID of the claim's Pod, which describes each report
 #   parts        how many parameters hold the packed workload
 #   lifetime     how many seconds the machine may run, or 0 for no limit
 #   spot         true if EC2 may take the machine back
@@ -29,9 +30,10 @@ retry() {
 	done
 }
 ssm() { AWS_MAX_ATTEMPTS=1 aws --region "$region" --cli-connect-timeout 10 --output text ssm "$@"; }
+put_report() { ssm put-parameter --type String --name "$folder/report" --description "$pod" "$@" >/dev/null; }
 # report stores the stage that the script has reached, and the agent's latest notice, for report.go to read.
 notice=
-report() { ssm put-parameter --overwrite --type String --name "$folder/report" --value "$*$notice" >/dev/null; }
+report() { put_report --overwrite --value "$*$notice"; }
 expired() { ((lifetime > 0 && SECONDS >= lifetime)); }
 # limited runs a command for at most the rest of the lifetime. To timeout, 0 means no limit.
 limited() { timeout "$((lifetime == 0 ? 0 : lifetime > SECONDS ? lifetime - SECONDS : 1))" "$@"; }
@@ -84,7 +86,7 @@ cause() {
 # report_start stores "started" only if there is no report yet. Nebula writes one for a machine
 # that is shutting down before it runs the Pod elsewhere, so only one of the two happens.
 report_start() {
-	ssm put-parameter --type String --name "$folder/report" --value started >/dev/null && return
+	put_report --value started && return
 	case $(ssm get-parameters --names "$folder/report" --query 'Parameters[].Value') in
 	'') return 1 ;;
 	started) ;;                 # The reply to an earlier try was lost.

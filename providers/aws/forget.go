@@ -3,14 +3,10 @@ package aws
 import (
 	"context"
 	"maps"
-	"path"
 	"slices"
 
-	sdk "github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
-	"github.com/aws/aws-sdk-go-v2/service/ssm"
-	ssmtypes "github.com/aws/aws-sdk-go-v2/service/ssm/types"
 	apitypes "k8s.io/apimachinery/pkg/types"
 
 	"github.com/nebula-gitops/nebula/providers"
@@ -80,43 +76,24 @@ func (p *provider) Kept(ctx context.Context, install string) ([]providers.Ref, e
 }
 
 func (r *region) kept(ctx context.Context, install string) ([]providers.Ref, error) {
-	wholeInstall := providers.Ref{Install: install}
-	groups, err := r.findGroups(ctx, ownedBy(wholeInstall)...)
+	groups, err := r.findGroups(ctx, ownedBy(providers.Ref{Install: install})...)
 	if err != nil {
 		return nil, err
 	}
-	parameters, err := r.parametersUnder(ctx, parameterFolder(wholeInstall))
+	folders, err := r.claimFolders(ctx, install)
 	if err != nil {
 		return nil, err
 	}
 
-	refs := map[providers.Ref]bool{}
+	refs := map[apitypes.UID]providers.Ref{}
 	for _, group := range groups {
-		refs[r.refOf(group.Tags)] = true
+		ref := r.refOf(group.Tags)
+		refs[ref.Claim] = ref
 	}
-	for _, name := range parameters {
-		claim := apitypes.UID(path.Base(path.Dir(name)))
-		refs[providers.Ref{Install: install, Claim: claim, Region: r.name, Account: r.id}] = true
+	for claim, folder := range folders {
+		refs[claim] = folder.ref
 	}
 	// Forget would take a ref with no claim for the whole install.
-	maps.DeleteFunc(refs, func(ref providers.Ref, _ bool) bool { return ref.Claim == "" })
-	return slices.Collect(maps.Keys(refs)), nil
-}
-
-// parametersUnder returns the names of all parameters below a folder.
-func (r *region) parametersUnder(ctx context.Context, folder string) ([]string, error) {
-	request := &ssm.DescribeParametersInput{
-		MaxResults: new(int32(50)),
-		ParameterFilters: []ssmtypes.ParameterStringFilter{
-			{Key: new("Path"), Option: new("Recursive"), Values: []string{folder}},
-		},
-	}
-	var names []string
-	err := eachPage(ctx, r.ssm.DescribeParameters, request, &request.NextToken, func(page *ssm.DescribeParametersOutput) *string {
-		for _, parameter := range page.Parameters {
-			names = append(names, sdk.ToString(parameter.Name))
-		}
-		return page.NextToken
-	})
-	return names, err
+	delete(refs, "")
+	return slices.Collect(maps.Values(refs)), nil
 }

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"slices"
 
-	sdk "github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
@@ -33,31 +32,6 @@ func (r *region) list(ctx context.Context, install string) ([]providers.Instance
 		return nil, err
 	}
 	return r.withReports(ctx, machines), nil
-}
-
-// Recall implements providers.Recaller. EC2 shows a terminated machine for about an hour, and may remove its tags sooner.
-// Such a machine has neither its Pod nor its quote, and only its launch's token names its claim.
-func (p *provider) Recall(ctx context.Context, install string) ([]providers.Instance, error) {
-	a, err := p.account.Get(ctx)
-	if err != nil {
-		return nil, err
-	}
-	filters := append(ownedBy(providers.Ref{Install: install}), filter("instance-state-name", "shutting-down", "terminated"))
-	return gather(ctx, a, a.regions, func(ctx context.Context, r *region) ([]providers.Instance, error) {
-		machines, err := r.describe(ctx, filters...)
-		var ended []providers.Instance
-		for _, machine := range machines {
-			instance := r.instanceOf(machine, report{})
-			if instance.Claim == "" {
-				instance.Install = install
-				instance.Claim = claimOfToken(sdk.ToString(machine.ClientToken))
-			}
-			if instance.Claim != "" {
-				ended = append(ended, instance)
-			}
-		}
-		return ended, err
-	})
 }
 
 // Get joins EC2's record with the boot script's report. Once EC2 has forgotten the machine, it uses the report alone.

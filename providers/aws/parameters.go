@@ -1,14 +1,18 @@
 package aws
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"path"
 	"strconv"
 	"strings"
+	"time"
 
 	sdk "github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ssm"
 	"github.com/aws/aws-sdk-go-v2/service/ssm/types"
+	apitypes "k8s.io/apimachinery/pkg/types"
 
 	"github.com/nebula-gitops/nebula/providers"
 )
@@ -121,6 +125,8 @@ func (r *region) storeWorkload(ctx context.Context, l *launch) error {
 			Value:     &l.parts[l.done.partsStored],
 			Type:      types.ParameterTypeSecureString,
 			Overwrite: new(true),
+			// This outlasts the machine's tags.
+			Description: new(string(l.ref.Pod)),
 		})
 		if err != nil {
 			return err
@@ -140,4 +146,40 @@ func (r *region) deleteParameters(ctx context.Context, ref providers.Ref) error 
 	}
 	_, err := r.ssm.DeleteParameters(ctx, &ssm.DeleteParametersInput{Names: names})
 	return err
+}
+
+// claimFolder is what Parameter Store says of a claim's parameters without reading them.
+type claimFolder struct {
+	ref providers.Ref
+	// reportedAt is zero if there is no report.
+	reportedAt time.Time
+}
+
+// claimFolders returns an install's folders, by their claims.
+func (r *region) claimFolders(ctx context.Context, install string) (map[apitypes.UID]claimFolder, error) {
+	request := &ssm.DescribeParametersInput{
+		MaxResults: new(int32(50)),
+		ParameterFilters: []types.ParameterStringFilter{
+			{Key: new("Path"), Option: new("Recursive"), Values: []string{parameterFolder(providers.Ref{Install: install})}},
+		},
+	}
+	var parameters []types.ParameterMetadata
+	err := eachPage(ctx, r.ssm.DescribeParameters, request, &request.NextToken, func(page *ssm.DescribeParametersOutput) *string {
+		parameters = append(parameters, page.Parameters...)
+		return page.NextToken
+	})
+
+	folders := map[apitypes.UID]claimFolder{}
+	for _, parameter := range parameters {
+		name := sdk.ToString(parameter.Name)
+		claim := apitypes.UID(path.Base(path.Dir(name)))
+		folder := folders[claim]
+		pod := cmp.Or(folder.ref.Pod, apitypes.UID(sdk.ToString(parameter.Description)))
+		folder.ref = providers.Ref{Install: install, Claim: claim, Pod: pod, Region: r.name, Account: r.id}
+		if name == reportParameter(folder.ref) {
+			folder.reportedAt = sdk.ToTime(parameter.LastModifiedDate)
+		}
+		folders[claim] = folder
+	}
+	return folders, err
 }

@@ -230,3 +230,25 @@ func (f *fixture) throttledMachine() {
 		f.Error("beside the group and the report, it left", remains)
 	}
 }
+
+// After a restore of etcd, nothing else may know that the Pod has run.
+func (f *fixture) forgottenMachine() {
+	ref := f.Start(script("exit 7"))
+	f.Until(func() bool { return f.Record(ref).State == providers.Ended })
+	f.cloud.Set(func(s *standin.Settings) { s.Forgetful = true })
+
+	recalled, err := f.Provider.(providers.Recaller).Recall(f.Context(), ref.Install)
+	f.OK(err)
+	if len(recalled) != 1 || recalled[0].Pod != ref.Pod || recalled[0].CreatedAt.IsZero() {
+		f.Fatalf("for the Pod %q, it recalls %+v", ref.Pod, recalled)
+	}
+	if result := f.Record(recalled[0].Ref); result.ExitCode == nil || *result.ExitCode != 7 {
+		f.Errorf("its result is %+v", result)
+	}
+
+	// The sweep keeps the report for as long as that Pod may ask for it.
+	kept, err := f.Provider.(providers.Keeper).Kept(f.Context(), ref.Install)
+	if err != nil || len(kept) != 1 || kept[0].Pod != ref.Pod {
+		f.Errorf("it keeps %+v, %v", kept, err)
+	}
+}

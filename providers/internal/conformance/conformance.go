@@ -154,8 +154,8 @@ func testRecall(s *suite) {
 	s.until("it to be recalled", func() bool {
 		ended, err := s.Provider.(providers.Recaller).Recall(s.ctx(), s.Install)
 		return err == nil && slices.ContainsFunc(ended, func(found providers.Instance) bool {
-			isWhole := found.Pod == ref.Pod && found.Quote == workload.Quote
-			return found.Claim == ref.Claim && found.Install == ref.Install && found.State == providers.Ended && (isWhole || s.DropsTags)
+			isOurs := found.Install == ref.Install && found.Claim == ref.Claim && found.Pod == ref.Pod
+			return isOurs && found.State == providers.Ended && (found.Quote == workload.Quote || s.DropsTags)
 		})
 	})
 }
