@@ -33,6 +33,8 @@ const (
 	Agent Feature = "the pool's agent: Always"
 	// MaxIdle is honoured by the agent alone.
 	MaxIdle Feature = "the pool's limits.maxIdle"
+	// Service is honoured by the agent alone.
+	Service Feature = "the Service that selects the Pod"
 	// LastingReadiness is a readiness probe that goes on after it has passed, and waits however long that takes.
 	LastingReadiness Feature = "spec.containers[].readinessProbe (for the container's whole run)"
 	// ImageFile means that the machine's host writes protocol.ImageFile for the agent.

@@ -1,6 +1,7 @@
 package ranking
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -29,10 +30,15 @@ func FitOf(request Request, pool v1alpha1.NodePoolSpec, entry v1alpha1.PoolProvi
 		// Only the agent can tell that a GPU is idle. Without it, an idle one would be billed for ever.
 		request.Needs = append(slices.Clip(request.Needs), providers.Need{Feature: providers.MaxIdle, Agent: true})
 	}
+	never := whyNeverAgent(request, pool, entry.Name, state)
+	if request.Served && never == "" {
+		// Such a Pod waits out a passing fault. Run directly, it would turn ready with no address, and a rollout would end the Pods that serve.
+		request.Needs = append(slices.Clip(request.Needs), providers.Need{Feature: providers.Service, Agent: true})
+	}
 
 	var fit Fit
 	if pool.Agent == v1alpha1.AgentAlways || len(onlyByAgent(request, native)) > 0 {
-		fit.NoAgent = whyNoAgent(request, pool, entry.Name, state)
+		fit.NoAgent = cmp.Or(never, whyNoAgentNow(request, pool, entry.Name, state))
 		fit.Agent = fit.NoAgent == ""
 	}
 	for _, need := range request.Needs {
@@ -59,12 +65,9 @@ func FitOf(request Request, pool v1alpha1.NodePoolSpec, entry v1alpha1.PoolProvi
 	return fit
 }
 
-// whyNoAgent is empty if the provider can run the request under the agent now.
-func whyNoAgent(request Request, pool v1alpha1.NodePoolSpec, provider string, state State) string {
+// whyNeverAgent is empty unless something that does not pass keeps the agent from the request at a provider.
+func whyNeverAgent(request Request, pool v1alpha1.NodePoolSpec, provider string, state State) string {
 	native := state.Providers[provider].Features
-	isRequired := func(need providers.Need) bool { return !need.Optional }
-	canDoWithout := pool.Agent != v1alpha1.AgentAlways && !slices.ContainsFunc(onlyByAgent(request, native), isRequired)
-
 	switch {
 	case pool.Agent == v1alpha1.AgentNever:
 		return "the pool has agent: Never"
@@ -74,10 +77,19 @@ func whyNoAgent(request Request, pool v1alpha1.NodePoolSpec, provider string, st
 		return state.Providers[provider].NoAgent
 	case slices.Contains(request.UnfitFor, provider):
 		return "the image lacks a shell or a downloader, with which the provider fetches the agent"
-	case canDoWithout && request.LastChance:
-		return "its earlier machines did not start it"
-	case canDoWithout && BlocksEgress(pool):
+	case BlocksEgress(pool) && canDoWithoutAgent(request, pool, native):
 		return "the pool blocks egress, and the agent's way in would let DNS queries out"
+	default:
+		return ""
+	}
+}
+
+// whyNoAgentNow is empty unless a fault that may pass keeps the agent from the request at a provider.
+func whyNoAgentNow(request Request, pool v1alpha1.NodePoolSpec, provider string, state State) string {
+	native := state.Providers[provider].Features
+	switch {
+	case request.LastChance && canDoWithoutAgent(request, pool, native):
+		return "its earlier machines did not start it"
 	case request.ImageUnread && !slices.Contains(native, providers.ImageFile):
 		return "the agent needs the image's entrypoint, and its registry does not answer the manager"
 	}
@@ -87,6 +99,11 @@ func whyNoAgent(request Request, pool v1alpha1.NodePoolSpec, provider string, st
 		}
 	}
 	return ""
+}
+
+func canDoWithoutAgent(request Request, pool v1alpha1.NodePoolSpec, native []providers.Feature) bool {
+	isRequired := func(need providers.Need) bool { return !need.Optional }
+	return pool.Agent != v1alpha1.AgentAlways && !slices.ContainsFunc(onlyByAgent(request, native), isRequired)
 }
 
 // BlocksEgress reports whether a pool lets nothing out of its machines.

@@ -30,6 +30,8 @@ type Request struct {
 	UnfitFor []string
 	// LastChance means that the Pod fails if one more machine does not start it.
 	LastChance bool
+	// Served means that a Service selects the Pod, and could reach it through the agent.
+	Served bool
 	// Seed makes a Weighted draw repeatable. It is the Pod's UID.
 	Seed string
 }

@@ -295,6 +295,20 @@ func TestAFirewallBuysOnlyAFewMachines(t *testing.T) {
 	w.Log("a Pod that only declares a port runs directly meanwhile")
 	server := w.running("server", func(pod *corev1.Pod) { pod.Spec.Containers[0].Ports = []corev1.ContainerPort{{ContainerPort: 80}} })
 	w.Event(server, "NoAgent: alpha runs the Pod directly")
+
+	w.Log("one behind a Service would be of no use that way")
+	w.Create(&corev1.Service{
+		ObjectMeta: w.Meta("chat"),
+		Spec:       corev1.ServiceSpec{Selector: map[string]string{"app": "chat"}, Ports: []corev1.ServicePort{{Port: 80}}},
+	})
+	// The Event shows that the manager has seen the Service.
+	w.Patch(server, `{"metadata":{"labels":{"app":"chat"}}}`)
+	w.Event(server, "ServiceCannotReachPod")
+	replica := w.pod("replica", func(pod *corev1.Pod) {
+		pod.Labels["app"] = "chat"
+		pod.Spec.Containers[0].Ports = server.Spec.Containers[0].Ports
+	})
+	w.Waits(replica, "cannot honour the Service that selects the Pod (the agent is blocked")
 	w.has(w.alpha, ended, ended, running)
 	w.awaitRuns()
 }

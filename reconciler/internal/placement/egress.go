@@ -6,11 +6,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
+	"github.com/nebula-gitops/nebula/internal/kube"
 )
 
 // checkEgress returns a PendingReason if NetworkPolicies keep the Pod from the internet, and its pool says nothing of egress.
@@ -26,7 +25,7 @@ func (c *Controller) checkEgress(ctx context.Context, pod *corev1.Pod, pool *v1a
 
 	var limiting []string
 	for _, policy := range list.Items {
-		if !selectsEgress(&policy, pod) {
+		if !slices.Contains(policy.Spec.PolicyTypes, networkingv1.PolicyTypeEgress) || !kube.PolicySelects(&policy, pod) {
 			continue
 		}
 		// Policies only add up, so one open rule is enough.
@@ -41,11 +40,6 @@ func (c *Controller) checkEgress(ctx context.Context, pod *corev1.Pod, pool *v1a
 	return pendingf("EgressNotEnforced",
 		"NetworkPolicy %q limits where the Pod may connect, and no machine obeys it; the Pod starts once NodePool %q sets egress.mode, be it to Open",
 		slices.Min(limiting), pool.Name)
-}
-
-func selectsEgress(policy *networkingv1.NetworkPolicy, pod *corev1.Pod) bool {
-	selector, err := metav1.LabelSelectorAsSelector(&policy.Spec.PodSelector)
-	return err == nil && selector.Matches(labels.Set(pod.Labels)) && slices.Contains(policy.Spec.PolicyTypes, networkingv1.PolicyTypeEgress)
 }
 
 // opensInternet ignores a block's exceptions. They usually name the cluster's own networks, which no machine can reach.

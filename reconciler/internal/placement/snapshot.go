@@ -13,6 +13,7 @@ import (
 
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
 	"github.com/nebula-gitops/nebula/catalog"
+	"github.com/nebula-gitops/nebula/internal/kube"
 	"github.com/nebula-gitops/nebula/internal/market"
 	"github.com/nebula-gitops/nebula/internal/ranking"
 	"github.com/nebula-gitops/nebula/reconciler/internal/lifecycle"
@@ -67,6 +68,10 @@ func TakeSnapshot(
 		return nil, pendingf("PoolPaused", "NodePool %q is paused by its annotation %s", poolName, v1alpha1.PausedAnnotation)
 	}
 
+	s.Request.Served, err = isServed(ctx, cluster, pod)
+	if err != nil {
+		return nil, err
+	}
 	if err := s.readVolumes(ctx, cluster, pod, candidates); err != nil {
 		return nil, err
 	}
@@ -85,6 +90,16 @@ func requestOf(pod *corev1.Pod, last *v1alpha1.NodeClaim) (string, ranking.Reque
 	// A Pod's labels can be edited, and a restart must not change with them.
 	shape, err := catalog.ShapeOf(last.Spec)
 	return last.Spec.PoolRef, ranking.Request{Shape: shape, GPUTypes: slices.Clone(last.Spec.AcceleratorTypes)}, err
+}
+
+// isServed reports whether a Pod declares a port, and a Service selects it.
+func isServed(ctx context.Context, cluster client.Reader, pod *corev1.Pod) (bool, error) {
+	if len(podspec.TCPPorts(pod)) == 0 {
+		return false, nil
+	}
+	var services corev1.ServiceList
+	err := cluster.List(ctx, &services, client.InNamespace(pod.Namespace), client.UnsafeDisableDeepCopy)
+	return slices.ContainsFunc(services.Items, func(service corev1.Service) bool { return kube.ServiceSelects(&service, pod) }), err
 }
 
 // unfitFor returns the providers at which one of the Pod's attempts could not start the agent in its image.

@@ -11,11 +11,11 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
+	"github.com/nebula-gitops/nebula/internal/kube"
 	"github.com/nebula-gitops/nebula/reconciler/internal/podspec"
 )
 
@@ -46,9 +46,7 @@ func mirror(pod *corev1.Pod, policies []networkingv1.NetworkPolicy) []networking
 func guards(policy *networkingv1.NetworkPolicy, pod *corev1.Pod) bool {
 	types := policy.Spec.PolicyTypes
 	forIngress := len(types) == 0 || slices.Contains(types, networkingv1.PolicyTypeIngress)
-	selector, err := metav1.LabelSelectorAsSelector(&policy.Spec.PodSelector)
-	// An old cluster may hold a selector that is not valid, which no network plugin would match either.
-	return forIngress && policy.Namespace == pod.Namespace && err == nil && selector.Matches(labels.Set(pod.Labels))
+	return forIngress && kube.PolicySelects(policy, pod)
 }
 
 // mirrorPeers names the Pod's namespace where a peer only implies it, as the mirror is in another.

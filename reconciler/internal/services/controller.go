@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
+	"github.com/nebula-gitops/nebula/internal/kube"
 	"github.com/nebula-gitops/nebula/reconciler/internal/lifecycle"
 	"github.com/nebula-gitops/nebula/reconciler/internal/pods"
 	"github.com/nebula-gitops/nebula/reconciler/internal/waits"
@@ -87,7 +88,7 @@ func (c *Controller) servicesOf(ctx context.Context, pod *corev1.Pod) []corev1.S
 	var services corev1.ServiceList
 	// A read of the cache fails only at shutdown.
 	_ = c.Client.List(ctx, &services, client.InNamespace(pod.Namespace), client.UnsafeDisableDeepCopy)
-	return slices.DeleteFunc(services.Items, func(service corev1.Service) bool { return !selects(&service, pod) })
+	return slices.DeleteFunc(services.Items, func(service corev1.Service) bool { return !kube.ServiceSelects(&service, pod) })
 }
 
 // Reconcile holds one Pod against each Service that selects it.

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
 
@@ -14,12 +13,6 @@ import (
 	"github.com/nebula-gitops/nebula/reconciler/internal/lifecycle"
 	"github.com/nebula-gitops/nebula/reconciler/internal/podspec"
 )
-
-// selects reports whether Kubernetes makes the Pod one of the Service's endpoints. Both are in one namespace.
-func selects(service *corev1.Service, pod *corev1.Pod) bool {
-	spec := &service.Spec
-	return spec.Type != corev1.ServiceTypeExternalName && len(spec.Selector) > 0 && labels.SelectorFromValidatedSet(spec.Selector).Matches(labels.Set(pod.Labels))
-}
 
 // faultsOf says why a Service, or one of its ports, cannot reach a Pod that it selects. The claim is that of the Pod's run, or nil.
 func faultsOf(service *corev1.Service, pod *corev1.Pod, claim *v1alpha1.NodeClaim) []string {
