@@ -2,6 +2,7 @@ package modal
 
 import (
 	"context"
+	"iter"
 
 	pb "github.com/modal-labs/modal-client/go/proto/modal_proto"
 
@@ -26,11 +27,15 @@ func (p *provider) List(ctx context.Context, install string) ([]providers.Instan
 	var instances []providers.Instance
 	listed := map[string]bool{}
 	for _, appID := range appIDs {
-		found, err := s.listApp(ctx, appID, install, listed)
-		if err != nil {
-			return nil, err
+		for info, err := range s.pages(ctx, s.listRequest(appID, providers.Ref{Install: install})) {
+			if err != nil {
+				return nil, err
+			}
+			if instance := s.instanceOf(ctx, info); instance.Claim != "" && !listed[instance.ID] {
+				instances = append(instances, instance)
+			}
+			listed[info.GetId()] = true
 		}
-		instances = append(instances, found...)
 	}
 
 	s.pruneEndpoints(listed)
@@ -44,27 +49,28 @@ func (p *provider) List(ctx context.Context, install string) ([]providers.Instan
 	return instances, nil
 }
 
-// listApp returns the unfinished sandboxes of one App that are Nebula's, and adds the ids of all to listed.
-func (s *session) listApp(ctx context.Context, appID, install string, listed map[string]bool) ([]providers.Instance, error) {
-	var instances []providers.Instance
-	request := s.listRequest(appID, providers.Ref{Install: install})
-	for {
-		page, err := s.api.SandboxList(ctx, request.Build())
-		if err != nil {
-			return nil, classify(err)
-		}
-		listedBefore := len(listed)
-		for _, info := range page.GetSandboxes() {
-			instance := s.instanceOf(ctx, info)
-			if instance.Claim != "" && !listed[instance.ID] {
-				instances = append(instances, instance)
+// pages yields each sandbox that a request lists once, the newest first. An error is the last thing that it yields.
+func (s *session) pages(ctx context.Context, request pb.SandboxListRequest_builder) iter.Seq2[*pb.SandboxInfo, error] {
+	return func(yield func(*pb.SandboxInfo, error) bool) {
+		seen := map[string]bool{}
+		for {
+			page, err := s.api.SandboxList(ctx, request.Build())
+			if err != nil {
+				yield(nil, classify(err))
+				return
 			}
-			listed[info.GetId()] = true
-			request.BeforeTimestamp = info.GetCreatedAt()
-		}
-		// Modal pages by creation time. A page with no new sandbox is the last.
-		if len(listed) == listedBefore {
-			return instances, nil
+			seenBefore := len(seen)
+			for _, info := range page.GetSandboxes() {
+				if !seen[info.GetId()] && !yield(info, nil) {
+					return
+				}
+				seen[info.GetId()] = true
+				request.BeforeTimestamp = info.GetCreatedAt()
+			}
+			// Modal pages by creation time. A page with no new sandbox is the last.
+			if len(seen) == seenBefore {
+				return
+			}
 		}
 	}
 }

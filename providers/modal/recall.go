@@ -1,6 +1,7 @@
 package modal
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -36,30 +37,18 @@ func (s *session) recallApp(ctx context.Context, appID, install string) ([]provi
 
 	var ended []providers.Instance
 	var newest time.Time
-	seen := map[string]bool{}
-	for {
-		page, err := s.api.SandboxList(ctx, request.Build())
+	for info, err := range s.pages(ctx, request) {
 		if err != nil {
-			return nil, classify(err)
+			return nil, err
 		}
-		seenBefore := len(seen)
-		for _, info := range page.GetSandboxes() {
-			created := timeOf(info.GetCreatedAt())
-			if newest.IsZero() {
-				newest = created
-			}
-			if newest.Sub(created) > providers.RecallSpan {
-				return ended, nil
-			}
-			instance := s.instanceOf(ctx, info)
-			if instance.State == providers.Ended && instance.Claim != "" && !seen[instance.ID] {
-				ended = append(ended, instance)
-			}
-			seen[instance.ID] = true
-			request.BeforeTimestamp = info.GetCreatedAt()
+		instance := s.instanceOf(ctx, info)
+		newest = cmp.Or(newest, instance.CreatedAt)
+		if newest.Sub(instance.CreatedAt) > providers.RecallSpan {
+			break
 		}
-		if len(seen) == seenBefore {
-			return ended, nil
+		if instance.State == providers.Ended && instance.Claim != "" {
+			ended = append(ended, instance)
 		}
 	}
+	return ended, nil
 }

@@ -77,13 +77,18 @@ func (o *Orders) give(ctx context.Context, to *link.Link, claim *v1alpha1.NodeCl
 	return wait, err
 }
 
+// graceAtDeadline is the Pod's grace period, which may not stretch a lifetime by much.
+func graceAtDeadline(pod *corev1.Pod, claim *v1alpha1.NodeClaim) time.Duration {
+	if lifecycle.Lifetime(pod, claim) > 0 {
+		return min(lifecycle.GracePeriod(pod), machine.OverLimitGrace)
+	}
+	return lifecycle.GracePeriod(pod)
+}
+
 // deadlineOf returns when the agent is to stop the Pod by itself, and with what grace period. The time is zero if never.
 func deadlineOf(pod *corev1.Pod, claim *v1alpha1.NodeClaim, longestRun time.Duration) (time.Time, time.Duration) {
 	deadline := lifecycle.EndsAt(pod, claim)
-	grace := lifecycle.GracePeriod(pod)
-	if lifecycle.Lifetime(pod, claim) > 0 {
-		grace = min(grace, machine.OverLimitGrace)
-	}
+	grace := graceAtDeadline(pod, claim)
 	if longestRun == 0 {
 		return deadline, grace
 	}

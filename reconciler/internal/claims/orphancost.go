@@ -75,7 +75,10 @@ func (s *Sweeper) runOf(orphan providers.Instance, prices *catalog.Catalog) accr
 		Billing:    accrual.Billing{Start: cmp.Or(orphan.StartedAt, orphan.CreatedAt), Through: s.Clock.Now()},
 	}
 	run.Minimum = s.Cloud.Capabilities().MinimumBilled
-	run.SetPrice(prices.PriceOf(run.Provider, orphan.Region, cmp.Or(orphan.Rate, orphan.Quote), orphan.Extras))
+	// A record that has lost its quote may still say which machine it was.
+	bought := catalog.Machine{Provider: run.Provider, Region: orphan.Region, CapacityType: orphan.CapacityType, AcceleratorID: orphan.AcceleratorID}
+	rate := cmp.Or(orphan.Rate, orphan.Quote, prices.RateOfWhole(bought))
+	run.SetPrice(prices.PriceOf(run.Provider, orphan.Region, rate, orphan.Extras))
 	if orphan.Unsure {
 		// It was found turned off, so it may not have been billed since its container ended.
 		run.Through = orphan.FinishedAt

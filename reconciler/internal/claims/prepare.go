@@ -163,9 +163,5 @@ func backstop(pod *corev1.Pod, claim *v1alpha1.NodeClaim, now time.Time) time.Du
 	if left == 0 {
 		return 0
 	}
-	grace := lifecycle.GracePeriod(pod)
-	if lifetime > 0 {
-		grace = min(grace, machine.OverLimitGrace)
-	}
-	return left + claim.Spec.Failover.LaunchTimeout.Duration + grace
+	return left + claim.Spec.Failover.LaunchTimeout.Duration + graceAtDeadline(pod, claim)
 }

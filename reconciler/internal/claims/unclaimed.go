@@ -1,7 +1,6 @@
 package claims
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -10,7 +9,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/nebula-gitops/nebula/accrual"
-	"github.com/nebula-gitops/nebula/catalog"
 	"github.com/nebula-gitops/nebula/providers"
 	"github.com/nebula-gitops/nebula/reconciler/internal/lifecycle"
 	"github.com/nebula-gitops/nebula/reconciler/internal/machine"
@@ -111,13 +109,6 @@ func (s *Sweeper) bookUnknown(ctx context.Context, recalled providers.Instance) 
 	if whole.State == providers.Ended && !whole.StartedAt.IsZero() {
 		recalled = whole
 	}
-	prices, err := s.Catalog.Get(ctx)
-	if err != nil {
-		return err
-	}
-	// A record that has lost its quote may still say which machine it was.
-	bought := catalog.Machine{Provider: s.Cloud.Name(), Region: recalled.Region, CapacityType: recalled.CapacityType, AcceleratorID: recalled.AcceleratorID}
-	recalled.Quote = cmp.Or(recalled.Quote, prices.RateOfWhole(bought))
 	if err := s.book(ctx, recalled); err != nil {
 		return err
 	}

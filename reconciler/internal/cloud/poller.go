@@ -169,7 +169,7 @@ func (p *Poller) poll(ctx context.Context) {
 	switch {
 	case Usable(err):
 		// This comes after the list, so that an instance which ends in between is in one of the two.
-		recalled := p.client.recall(ctx, err == nil, began)
+		recalled := p.client.recall(ctx, err == nil, p.clock)
 		p.outages.SetOutage(p.client.Name(), err)
 		changed = p.takeList(instances, began, err == nil && recalled)
 	case p.isOutage(err, began):

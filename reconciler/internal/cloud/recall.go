@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/nebula-gitops/nebula/providers"
@@ -30,12 +31,12 @@ type recalled struct {
 
 // recall asks the provider for its ended instances, until it has once given them all. It reports whether it has.
 // While the list lacks a region, a second answer would lack that too.
-func (c *Client) recall(ctx context.Context, listIsWhole bool, now time.Time) bool {
+func (c *Client) recall(ctx context.Context, listIsWhole bool, clock clock.PassiveClock) bool {
 	recaller, recalls := c.provider.(providers.Recaller)
 	if !recalls || c.recalled.complete {
 		return true
 	}
-	if c.recalled.answered && !listIsWhole || now.Before(c.recalled.retryAt) {
+	if c.recalled.answered && !listIsWhole || clock.Now().Before(c.recalled.retryAt) {
 		return false
 	}
 	ctx, cancel := c.begin(ctx, "recall")
@@ -46,7 +47,7 @@ func (c *Client) recall(ctx context.Context, listIsWhole bool, now time.Time) bo
 	}
 	// A call that hangs holds up the list, so failures are spaced. Waiting Pods still get a few tries.
 	const triesInSettleWindow = 4
-	c.recalled.retryAt = now.Add(c.capabilities.Settle() / triesInSettleWindow)
+	c.recalled.retryAt = clock.Now().Add(c.capabilities.Settle() / triesInSettleWindow)
 
 	c.recalled.mu.Lock()
 	defer c.recalled.mu.Unlock()

@@ -16,7 +16,7 @@ func lostHandover(claim *v1alpha1.NodeClaim, pod *corev1.Pod) bool {
 		for _, mount := range container.VolumeMounts {
 			switch {
 			case !isEmptyDir(pod, mount.Name):
-			case !succeededOn(claim, container.Name):
+			case !SucceededOn(claim, container.Name):
 				wanted = append(wanted, mount.Name)
 			case !mount.ReadOnly:
 				written = append(written, mount.Name)
@@ -30,8 +30,8 @@ func isEmptyDir(pod *corev1.Pod, name string) bool {
 	return slices.ContainsFunc(pod.Spec.Volumes, func(volume corev1.Volume) bool { return volume.Name == name && volume.EmptyDir != nil })
 }
 
-// succeededOn reports whether a container has done its work on the claim's machine.
-func succeededOn(claim *v1alpha1.NodeClaim, name string) bool {
+// SucceededOn reports whether a container has done its work on the claim's machine.
+func SucceededOn(claim *v1alpha1.NodeClaim, name string) bool {
 	return slices.ContainsFunc(claim.Status.Workload.Containers, func(container v1alpha1.ContainerStatus) bool {
 		return container.Name == name && container.Exit != nil && container.Exit.Code == 0 && !container.Exit.Interrupted
 	})

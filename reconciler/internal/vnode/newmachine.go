@@ -60,10 +60,7 @@ func (s podStatus) hasSucceeded(name string, claim *v1alpha1.NodeClaim) bool {
 	if claim.Spec.Agent == nil || !isMain(s.pod, name) || s.pod.Spec.RestartPolicy == corev1.RestartPolicyAlways {
 		return false
 	}
-	succeeded := func(container v1alpha1.ContainerStatus) bool {
-		return container.Name == name && container.Exit != nil && container.Exit.Code == 0 && !container.Exit.Interrupted
-	}
-	return s.isFinal(name) || slices.ContainsFunc(claim.Status.Workload.Containers, succeeded)
+	return s.isFinal(name) || lifecycle.SucceededOn(claim, name)
 }
 
 // mayRunAgain reports whether a container has exited with 0 only because it was told to stop.
