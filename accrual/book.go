@@ -18,6 +18,8 @@ import (
 // even if that is earlier. An orphan's through is a time at which it was seen running, so
 // an unknown end does not move it back.
 //
+// The end of a claim's run may raise its rate, by what the machine used above its request.
+//
 // A workload's result stays, though a claim that a restore of etcd has taken back lacks it.
 //
 // A run that has ended is final, so a pass that read the claim too early changes nothing.
@@ -29,6 +31,8 @@ ON CONFLICT DO UPDATE SET
 		MAX(through, excluded.through),
 		excluded.through
 	)),
+	rate = IIF(kind = 'machine' AND orphan = '' AND excluded.outcome != '', MAX(rate, excluded.rate), rate),
+	list_rate = IIF(kind = 'machine' AND orphan = '' AND excluded.outcome != '', MAX(list_rate, excluded.list_rate), list_rate),
 	latest = excluded.latest,
 	idle_from = IIF(excluded.idle_from = 0 AND exit_code IS NOT NULL, idle_from, excluded.idle_from),
 	outcome = excluded.outcome,

@@ -38,7 +38,7 @@ func (v View) bookOrphan(observed Run) error {
 	orphan := newOrphanRun(claimRun, observed)
 	sameInstance := claimRun.Started && claimRun.InstanceID == observed.InstanceID
 	if !sameInstance || !claimRun.Rate.Priced() {
-		orphan.reprice(overlay(claimRun.Price(), observed.Price()))
+		orphan.reprice(overlay(claimRun.Price(), observed.Price()), 0)
 	}
 	if sameInstance {
 		// The claim's run has paid for the time so far, and for the billing minimum.

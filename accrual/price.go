@@ -19,10 +19,11 @@ func (r *Run) SetPrice(price catalog.Price) {
 }
 
 // reprice replaces a quoted price with the one that follows from the provider's record of the instance.
-func (r *Run) reprice(price catalog.Price) {
+// The excess is the share of it that the catalog puts on use above the request.
+func (r *Run) reprice(price catalog.Price, excess catalog.Rate) {
 	quoted := r.Price()
 	r.SetPrice(price)
-	if price.Machine != quoted.Machine {
+	if price.Machine-excess != quoted.Machine {
 		// The provider reported a price of its own, so the catalog's details do not apply.
 		r.ListRate = 0
 		r.PriceSource = "reported by " + r.Provider

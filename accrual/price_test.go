@@ -222,3 +222,27 @@ func TestAStatementsAdjustmentToTheMonthBeforeIsACorrection(t *testing.T) {
 	rows := focusCells(t, statement.Charges, "ChargeClass", "BilledCost", "BillingPeriodStart")
 	equal(t, "the rows", rows, []string{"Correction|10|2026-12-01T00:00:00Z"})
 }
+
+func TestUseAboveTheRequestIsBookedAtTheEndOfARun(t *testing.T) {
+	l := newLedger(t)
+	november := accrual.PeriodAt(v1alpha1.Monthly, at(0)).Previous()
+	claim := running("hungry", "10", november.To.Add(-time.Hour))
+	claim.Spec.PriceSource = "the catalog"
+	claim.Spec.ListPriceUSDPerHour = "15"
+	l.book(november.To, claim)
+	l.closePeriod(november)
+
+	claim = ended(claim, november.To.Add(time.Hour))
+	claim.Status.PriceUSDPerHour = "12"
+	claim.Status.ExcessUSDPerHour = "2"
+	l.book(at(0), claim)
+	equal(t, "the run", focusCells(t, l.allCharges(), "BilledCost", "ListUnitPrice", "x_PriceSource"),
+		[]string{"12|17|the catalog", "12|17|the catalog"})
+
+	var statement accrual.Statement
+	ok(t, l.Read(t.Context(), func(v accrual.View) (err error) {
+		statement, err = v.Statement("weekly", accrual.PeriodAt(v1alpha1.Monthly, at(0)).Span)
+		return err
+	}))
+	equal(t, "the next period, with what the closed one lacked", statement.Total, 14*catalog.Dollar)
+}

@@ -86,6 +86,7 @@ func RunOf(claim *v1alpha1.NodeClaim, now time.Time) (Run, error) {
 	quoted, quotedErr := catalog.QuotedPrice(spec)
 	booked, bookedErr := catalog.BookedPrice(spec, status)
 	listRate, listRateErr := catalog.ParseRate(spec.ListPriceUSDPerHour)
+	excess, excessErr := catalog.ParseRate(status.ExcessUSDPerHour)
 
 	run := Run{
 		Kind:            MachineKind,
@@ -114,7 +115,7 @@ func RunOf(claim *v1alpha1.NodeClaim, now time.Time) (Run, error) {
 	}
 	run.setTimes(claim, now)
 	run.SetPrice(quoted)
-	run.reprice(booked)
+	run.reprice(booked, excess)
 
 	if status.Phase == v1alpha1.Terminated {
 		run.Outcome = cmp.Or(status.Reason, v1alpha1.ReasonLost)
@@ -125,7 +126,7 @@ func RunOf(claim *v1alpha1.NodeClaim, now time.Time) (Run, error) {
 		// The workload has ended by itself, though its machine may not have.
 		run.ExitCode = status.ExitCode
 	}
-	return run, errors.Join(shapeErr, quotedErr, bookedErr, listRateErr)
+	return run, errors.Join(shapeErr, quotedErr, bookedErr, listRateErr, excessErr)
 }
 
 // setTimes fills in Start, Through, Minimum and Latest.

@@ -18,12 +18,7 @@ func (c card) price(r row, shape Shape, extras Extras, region string) (Offer, bo
 		offer.GPUs = c.gpusBought(r, shape)
 		items.buy(r, r.quantity(shape), 1, r.describe())
 	}
-	if cpu, metered := c.meterFor(cpuCore, offer); metered {
-		items.buy(cpu, shape.MilliCores(), 1000, "core")
-	}
-	if memory, metered := c.meterFor(memoryGiB, offer); metered {
-		items.buy(memory, shape.MiB(), 1024, "GiB")
-	}
+	c.buyMetered(&items, shape, offer)
 
 	factor, listed := c.meterFor(regionFactor, offer)
 	if !listed && region != "" && r.region == "" && c.listsRegions {
@@ -48,6 +43,16 @@ func (c card) price(r row, shape Shape, extras Extras, region string) (Offer, bo
 		offer.ListRate = Rate(items.total.list)
 	}
 	return offer, true
+}
+
+// buyMetered adds a shape's CPU and memory to a bill, if the card prices them apart from the machine.
+func (c card) buyMetered(items *bill, shape Shape, offer Offer) {
+	if cpu, metered := c.meterFor(cpuCore, offer); metered {
+		items.buy(cpu, shape.MilliCores(), 1000, "core")
+	}
+	if memory, metered := c.meterFor(memoryGiB, offer); metered {
+		items.buy(memory, shape.MiB(), 1024, "GiB")
+	}
 }
 
 // meterFor returns the row of a meter that best fits an offer: first by region, and then by

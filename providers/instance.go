@@ -100,6 +100,8 @@ type Instance struct {
 	Quote catalog.Rate `json:"-"`
 	// Extras are set if the provider bills for a disk, and knows this instance's. They then replace those that were quoted.
 	Extras catalog.Extras `json:"-"`
+	// Used has the mean CPU and memory of an instance that has ended, if the provider bills for use above the request.
+	Used catalog.Shape `json:"-"`
 
 	// Endpoint is a comma-separated list of the public ports' URLs, in port order.
 	Endpoint string `json:"endpoint,omitempty"`

@@ -88,6 +88,7 @@ func (w *wiring) addClaimControllers(
 		Unattached:       w.unattached,
 		Quota:            w.tracker,
 		GPUs:             w.gpus,
+		Catalog:          w.catalog,
 		Histories:        cloud.NewHistories(),
 		LastSeen:         w.lastSeen,
 		Ledger:           w.Ledger,

@@ -198,6 +198,9 @@ type NodeClaimStatus struct {
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=8
 	PriceParts []PricePart `json:"priceParts,omitempty"`
+	// ExcessUSDPerHour is the share of that rate which paid for CPU and memory above the request. It is known once the run has ended.
+	// +kubebuilder:validation:Pattern=`^[0-9]{1,9}(\.[0-9]{1,9})?$`
+	ExcessUSDPerHour string `json:"excessUSDPerHour,omitempty"`
 
 	// EstimatedCostUSD is the run's cost up to LastAccruedAt. The ledger is ahead of it.
 	EstimatedCostUSD string `json:"estimatedCostUSD,omitempty"`

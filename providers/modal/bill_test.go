@@ -44,6 +44,22 @@ func TestEachInstallHasAnAppAndSoABillOfItsOwn(t *testing.T) {
 	}
 }
 
+func TestASandboxThatHasEndedHasItsMeanUseIfModalTellsIt(t *testing.T) {
+	f := newFixture(t)
+	ref := f.Start(idle())
+	f.cloud.SetUse(f.cloud.Sandboxes()[0].ID, standin.Use{Cores: 4, GiB: 32})
+	f.OK(f.Terminate(t.Context(), ref, 0))
+
+	f.cloud.Fail("SandboxGetResourceUsage", standin.Fault{Err: status.Error(codes.PermissionDenied, "not on this plan")})
+	if unmetered := f.Record(ref); unmetered.State != providers.Ended || unmetered.Used != (catalog.Shape{}) {
+		t.Errorf("with no answer it is %+v", unmetered)
+	}
+	used := f.Record(ref).Used
+	if cpus, gib := float64(used.CPUMillis)/1000, float64(used.MemoryBytes)/(1<<30); math.Abs(cpus-8) > 0.1 || math.Abs(gib-32) > 0.4 {
+		t.Errorf("it used %v", used)
+	}
+}
+
 func TestABillThatCannotBeRead(t *testing.T) {
 	f := newFixture(t)
 	f.Start(idle())

@@ -36,6 +36,7 @@ func (p *provider) Get(ctx context.Context, ref providers.Ref) (providers.Instan
 		return providers.Instance{}, err
 	}
 	p.stdins.closeRunning(ctx, s.api, instance)
+	instance.Used = s.meanUse(ctx, instance)
 	return instance, nil
 }
 

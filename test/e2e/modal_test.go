@@ -3,6 +3,7 @@ package e2e_test
 import (
 	"io"
 	"log"
+	"math"
 	"net/http/httptest"
 	"strings"
 	"testing"
@@ -20,7 +21,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"github.com/nebula-gitops/nebula/accrual"
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
+	"github.com/nebula-gitops/nebula/catalog"
 	"github.com/nebula-gitops/nebula/test/internal/check"
 	"github.com/nebula-gitops/nebula/test/internal/stack"
 	standin "github.com/nebula-gitops/nebula/test/standin/modal"
@@ -93,6 +96,23 @@ func TestPodsOnModal(t *testing.T) {
 	e.Delete(deleted)
 	e.Gone(deleted)
 	check.Equal(e.T, "its result", last().Result.GetStatus(), pb.GenericResult_GENERIC_STATUS_TERMINATED)
+
+	t.Log("a Pod with no requests, which uses eight vCPUs and 32 GiB")
+	hungry := e.pod("hungry", forever)
+	e.Ready(hungry)
+	cloud.SetUse(last().ID, standin.Use{Cores: 4, GiB: 32})
+	cloud.End(last().ID, pb.GenericResult_GENERIC_STATUS_SUCCESS)
+	e.Ended(hungry, corev1.PodSucceeded)
+	// This is an H100, four cores and 32 GiB at Modal's prices, times 1.15 for the region.
+	const hourly = 1.15 * 3600 * (0.001097 + 4*0.00003942 + 32*0.00000667)
+	e.Released(hungry)
+	ledger, err := accrual.Open(e.Ctx(), e.DataDir())
+	e.OK(err)
+	defer ledger.Close()
+	runs, err := ledger.RunsOfPod(e.Ctx(), hungry.UID)
+	if err != nil || len(runs) != 1 || math.Abs(catalog.Money(runs[0].Rate).Float()-hourly) > 0.001 {
+		t.Errorf("at %v an hour, it is booked as %+v, %v", hourly, runs, err)
+	}
 
 	t.Log("a queue that is too long")
 	cloud.Set(func(s *standin.Settings) { s.Full = true })

@@ -559,6 +559,12 @@ spec:
                 description: EstimatedCostUSD is the run's cost up to LastAccruedAt.
                   The ledger is ahead of it.
                 type: string
+              excessUSDPerHour:
+                description: ExcessUSDPerHour is the share of that rate which paid
+                  for CPU and memory above the request. It is known once the run has
+                  ended.
+                pattern: ^[0-9]{1,9}(\.[0-9]{1,9})?$
+                type: string
               exitCode:
                 description: ExitCode is absent when the provider does not know it.
                 format: int32

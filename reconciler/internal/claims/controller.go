@@ -18,6 +18,7 @@ import (
 	"github.com/nebula-gitops/nebula/accrual"
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
 	"github.com/nebula-gitops/nebula/internal/kube"
+	"github.com/nebula-gitops/nebula/internal/market"
 	"github.com/nebula-gitops/nebula/reconciler/internal/cloud"
 	"github.com/nebula-gitops/nebula/reconciler/internal/gpus"
 	"github.com/nebula-gitops/nebula/reconciler/internal/lifecycle"
@@ -65,6 +66,7 @@ type Controller struct {
 	Histories  *cloud.Histories
 	LastSeen   *cloud.LastSeen
 	Ledger     *accrual.Ledger
+	Catalog    *market.Catalog
 	Keys       *link.Keys
 	Orders     *Orders
 	Output     *Output

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
+	"github.com/nebula-gitops/nebula/catalog"
 	"github.com/nebula-gitops/nebula/providers"
 	"github.com/nebula-gitops/nebula/reconciler/internal/lifecycle"
 	"github.com/nebula-gitops/nebula/reconciler/internal/machine"
@@ -74,6 +75,20 @@ func (c *Controller) recordOf(instance providers.Instance, claim *v1alpha1.NodeC
 	}
 	container := containerOf(c.Provider.Client.Ref(claim), claim, pod)
 	return machine.Record{Instance: instance, Workload: c.Provider.Runtimes.Direct.Status(instance, container)}
+}
+
+// excessOf prices what an instance has used above its request. A fault of the catalog or the claim must not hold up its end.
+func (c *Controller) excessOf(ctx context.Context, instance providers.Instance, claim *v1alpha1.NodeClaim) catalog.Rate {
+	if instance.Used == (catalog.Shape{}) {
+		return 0
+	}
+	prices, pricesErr := c.Catalog.Get(ctx)
+	requested, shapeErr := catalog.ShapeOf(claim.Spec)
+	if pricesErr != nil || shapeErr != nil {
+		return 0
+	}
+	market := catalog.Market{Region: claim.Spec.Region, CapacityType: claim.Spec.CapacityType}
+	return prices.Excess(claim.Spec.Provider, market, requested, instance.Used)
 }
 
 // containerOf returns the one container of a Pod on the direct path.

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
+	"github.com/nebula-gitops/nebula/catalog"
 	"github.com/nebula-gitops/nebula/providers"
 )
 
@@ -120,6 +121,8 @@ func (c Call) InFlight() bool { return c.Number > 0 && c.RepliedAt.IsZero() }
 type Record struct {
 	Instance providers.Instance
 	Workload v1alpha1.WorkloadStatus
+	// Excess is the price of what an instance that has ended used above its request.
+	Excess catalog.Rate
 }
 
 // AnswerKind says what the provider has said about the instance in this pass.

@@ -15,6 +15,17 @@ func (t *transition) recordPrice(instance providers.Instance) {
 	t.setPrice(price.With(instance.Rate, instance.Extras))
 }
 
+// recordExcess is the one change to a price after billing has begun.
+func (t *transition) recordExcess(excess catalog.Rate) {
+	price, err := catalog.BookedPrice(&t.facts.Spec, &t.status)
+	if err != nil || excess == 0 || !price.Machine.Priced() {
+		return
+	}
+	price.Machine += excess
+	t.setPrice(price)
+	t.status.ExcessUSDPerHour = excess.String()
+}
+
 func (t *transition) setPrice(price catalog.Price) {
 	t.status.PriceUSDPerHour = price.Total().String()
 	t.status.PriceParts = price.Parts()

@@ -30,6 +30,7 @@ func (t *transition) record(record Record) {
 		t.recordResult(instance)
 	}
 	if instance.State == providers.Ended {
+		t.recordExcess(record.Excess)
 		t.recordEnd(instance)
 	}
 }
@@ -52,7 +53,7 @@ func (t *transition) recordMachine(instance providers.Instance) {
 	}
 }
 
-// recordBilling sets the price and the start. Once billing has begun, neither changes.
+// recordBilling sets the price and the start. Once billing has begun, no record of them counts.
 func (t *transition) recordBilling(instance providers.Instance) {
 	status := &t.status
 	t.recordPrice(instance)

@@ -32,7 +32,7 @@ type appHour struct {
 	hour time.Time
 }
 
-// WorkspaceBillingReport has one item for each App and hour. It bills what a sandbox asked for, from its start to its end.
+// WorkspaceBillingReport has one item for each App and hour. It bills a sandbox from its start to its end.
 func (s *Server) WorkspaceBillingReport(
 	r *pb.WorkspaceBillingReportRequest, stream grpc.ServerStreamingServer[pb.WorkspaceBillingReportItem],
 ) error {
@@ -81,7 +81,7 @@ func (s *Server) billingItems(r *pb.WorkspaceBillingReportRequest) ([]*pb.Worksp
 			if costs[key] == nil {
 				costs[key] = map[string]float64{}
 			}
-			for resource, price := range s.pricesOf(sandbox.Definition) {
+			for resource, price := range s.pricesOf(sandbox) {
 				costs[key][resource] += price * used.Seconds()
 			}
 		}
@@ -95,7 +95,8 @@ func (s *Server) billingItems(r *pb.WorkspaceBillingReportRequest) ([]*pb.Worksp
 }
 
 // pricesOf returns the price of a second, by resource.
-func (s *Server) pricesOf(definition *pb.Sandbox) map[string]float64 {
+func (s *Server) pricesOf(sandbox *Sandbox) map[string]float64 {
+	definition := sandbox.Definition
 	multiplier := 1.0
 	if regions := definition.GetSchedulerPlacement().GetRegions(); len(regions) > 0 {
 		multiplier = 1.75
@@ -103,13 +104,12 @@ func (s *Server) pricesOf(definition *pb.Sandbox) map[string]float64 {
 			multiplier = 1.15
 		}
 	}
-	resources := definition.GetResources()
 	prices := map[string]float64{
-		"CPU":    multiplier * corePrice * max(float64(resources.GetMilliCpu())/1000, minCores),
-		"Memory": multiplier * gibPrice * max(float64(resources.GetMemoryMb())/1024, minGiB),
+		"CPU":    multiplier * corePrice * sandbox.billedUse().Cores,
+		"Memory": multiplier * gibPrice * sandbox.billedUse().GiB,
 	}
 
-	if gpus := resources.GetGpuConfig(); gpus.GetCount() > 0 {
+	if gpus := definition.GetResources().GetGpuConfig(); gpus.GetCount() > 0 {
 		name := strings.TrimSuffix(gpus.GetGpuType(), "!")
 		if gpuPrices[name] == 0 {
 			s.t.Errorf("the stand-in has no price for %s", name)

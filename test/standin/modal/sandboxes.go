@@ -30,6 +30,7 @@ type Sandbox struct {
 	app   *app
 	tags  []*pb.SandboxTag
 	ready time.Time
+	use   Use
 	main  *process
 	// processes has the main one, and those that were exec'd.
 	processes []*process
