@@ -7,7 +7,7 @@ import (
 )
 
 // adjustedMonths cuts an adjustment into the billing months of the time that it adds or takes back.
-// The length of each part is what its cost pays for, and is negative if the cost is.
+// The length of each part is what its cost pays for, also where only the rate was wrong. It is negative if the cost is.
 func (c Charge) adjustedMonths() []Charge {
 	if !c.Rate.Priced() || c.Cost == 0 {
 		return []Charge{c}

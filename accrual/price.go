@@ -19,7 +19,7 @@ func (r *Run) SetPrice(price catalog.Price) {
 }
 
 // reprice replaces a quoted price with the one that follows from the provider's record of the instance.
-// The excess is the share of it that the catalog puts on use above the request.
+// That price includes the excess, which paid for use above the request, and is from the catalog too.
 func (r *Run) reprice(price catalog.Price, excess catalog.Rate) {
 	quoted := r.Price()
 	r.SetPrice(price)

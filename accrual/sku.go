@@ -11,6 +11,7 @@ func skuID(run Run) string {
 }
 
 // skuPriceID names all that a run's list price depends on, so that one id never has two prices at a time.
+// The exception is a run's use above its request.
 func skuPriceID(run Run) string {
 	names := []string{skuID(run), cmp.Or(run.Region, "any"), string(run.CapacityType)}
 	names = append(names, machineSize(run)...)

@@ -191,7 +191,7 @@ type NodeClaimStatus struct {
 	Endpoint string `json:"endpoint,omitempty"`
 
 	// PriceUSDPerHour is the rate that the run is booked at. It goes by the provider's own
-	// price for the machine, if it reports one, and by the disk and the address that the instance really has.
+	// price for the machine, if it reports one, and by the disk and the address that the instance really has. It includes ExcessUSDPerHour.
 	// +kubebuilder:validation:Pattern=`^[0-9]{1,9}(\.[0-9]{1,9})?$`
 	PriceUSDPerHour string `json:"priceUSDPerHour,omitempty"`
 	// PriceParts add up to that rate.

@@ -31,8 +31,9 @@ func FitOf(request Request, pool v1alpha1.NodePoolSpec, entry v1alpha1.PoolProvi
 		request.Needs = append(slices.Clip(request.Needs), providers.Need{Feature: providers.MaxIdle, Agent: true})
 	}
 	never := whyNeverAgent(request, pool, entry.Name, state)
-	if request.Served && never == "" {
-		// Such a Pod waits out a passing fault. Run directly, it would turn ready with no address, and a rollout would end the Pods that serve.
+	mayGiveAgent := func(other v1alpha1.PoolProvider) bool { return whyNeverAgent(request, pool, other.Name, state) == "" }
+	if request.Served && slices.ContainsFunc(pool.Providers, mayGiveAgent) {
+		// Run directly, such a Pod would turn ready with no address, and a rollout would end the Pods that serve.
 		request.Needs = append(slices.Clip(request.Needs), providers.Need{Feature: providers.Service, Agent: true})
 	}
 

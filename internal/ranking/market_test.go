@@ -110,6 +110,22 @@ func TestAPoolThatBlocksEgressGivesTheAgentOnlyToPodsThatNeedIt(t *testing.T) {
 	}
 }
 
+func TestAPodBehindAServiceRunsDirectlyOnlyIfItsPoolHasNoAgentAtAll(t *testing.T) {
+	state := ranking.State{Providers: map[string]ranking.Provider{"with": {Features: []providers.Feature{providers.Agent}}, "without": {}}}
+	request := ranking.Request{Served: true, Needs: []providers.Need{{Feature: "ports", Agent: true, Optional: true}}}
+
+	for pool, direct := range map[string]bool{
+		"providers: [{name: without}]":                               true,
+		"{providers: [{name: without}, {name: with}], agent: Never}": true,
+		"providers: [{name: without}, {name: with}]":                 false,
+	} {
+		fit := ranking.FitOf(request, poolOf(t, pool), v1alpha1.PoolProvider{Name: "without"}, state)
+		if (len(fit.Missing) == 0) != direct {
+			t.Errorf("%s gives %+v", pool, fit)
+		}
+	}
+}
+
 func TestAVolumeTakesThePlaceOfRunPodsStateDisk(t *testing.T) {
 	pool := poolOf(t, "providers: [{name: aws}, {name: runpod}]")
 	state := ranking.State{Providers: map[string]ranking.Provider{"aws": {}, "runpod": {}}}

@@ -74,7 +74,7 @@ func (a *account) appendAgentTags(tags []types.Tag, agent *providers.AgentLaunch
 // agentOf joins a machine's tags and addresses with the notice in its report.
 func agentOf(machine types.Instance, last report) providers.AgentRecord {
 	agent := last.agent
-	agent.KeyGeneration = tagValue(machine.Tags, agentTag)
+	agent.KeyGeneration = cmp.Or(tagValue(machine.Tags, agentTag), agent.KeyGeneration)
 	if agent.KeyGeneration == "" || machine.State.Name != types.InstanceStateNameRunning {
 		return agent
 	}

@@ -101,8 +101,13 @@ func (f *fixture) deadAgent() {
 	f.cloud.KillAgent(instance.ID)
 	f.Await(instance.Ref, providers.Ended)
 	f.cloud.Set(func(s *standin.Settings) { s.Forgetful = true })
-	if last := f.Record(instance.Ref); last.Agent.Run == nil || last.Agent.Run.End != "" || last.Agent.Boot != instance.Agent.Boot {
+	last := f.Record(instance.Ref)
+	if last.Agent.Run == nil || last.Agent.Run.End != "" || last.Agent.Boot != instance.Agent.Boot {
 		f.Errorf("once EC2 has forgotten it, its record is %+v", last)
+	}
+	// A claim that adopts the run would otherwise take the agent's exit code for the Pod's.
+	if last.Agent.KeyGeneration == "" || last.Agent.KeyGeneration != instance.Agent.KeyGeneration {
+		f.Errorf("its key's generation is %q, and was %q", last.Agent.KeyGeneration, instance.Agent.KeyGeneration)
 	}
 }
 

@@ -44,8 +44,12 @@ const defaultSharedMemory = 64 << 30
 // userData returns the boot script with its variables set, in base64. Nothing in it comes from the Pod's author.
 func userData(region string, ref providers.Ref, parts int, workload providers.Workload) string {
 	seconds := int64((workload.Lifetime + time.Second - 1) / time.Second)
-	variables := fmt.Sprintf("region=%q folder=%q pod=%q parts=%d lifetime=%d spot=%t mount_count=%d",
-		region, parameterFolder(ref), ref.Pod, parts, seconds, workload.CapacityType == v1alpha1.Spot, len(workload.Mounts))
+	var generation string
+	if workload.Agent != nil {
+		generation = workload.Agent.KeyGeneration
+	}
+	variables := fmt.Sprintf("region=%q folder=%q pod=%q generation=%q parts=%d lifetime=%d spot=%t mount_count=%d",
+		region, parameterFolder(ref), ref.Pod, generation, parts, seconds, workload.CapacityType == v1alpha1.Spot, len(workload.Mounts))
 	shebang, body, _ := strings.Cut(bootScript, "\n")
 	if len(workload.Mounts) > 0 {
 		body = volumesScript + "\n" + body

@@ -6,6 +6,7 @@
 #   region       the AWS region
 #   folder       the claim's path in Parameter Store
 #   pod          the UID of the claim's Pod, which describes each report
+#   generation   that of the manager's key, or nothing if there is no agent
 #   parts        how many parameters hold the packed workload
 #   lifetime     how many seconds the machine may run, or 0 for no limit
 #   spot         true if EC2 may take the machine back
@@ -31,9 +32,9 @@ retry() {
 }
 ssm() { AWS_MAX_ATTEMPTS=1 aws --region "$region" --cli-connect-timeout 10 --output text ssm "$@"; }
 put_report() { ssm put-parameter --type String --name "$folder/report" --description "$pod" "$@" >/dev/null; }
-# report stores the stage that the script has reached, and the agent's latest notice, for report.go to read.
+# report stores the stage that the script has reached, the agent's latest notice and the key's generation, for report.go to read.
 notice=
-report() { put_report --overwrite --value "$*$notice"; }
+report() { put_report --overwrite --value "$*$notice${generation:+$'\n'key $generation}"; }
 expired() { ((lifetime > 0 && SECONDS >= lifetime)); }
 # limited runs a command for at most the rest of the lifetime. To timeout, 0 means no limit.
 limited() { timeout "$((lifetime == 0 ? 0 : lifetime > SECONDS ? lifetime - SECONDS : 1))" "$@"; }

@@ -90,8 +90,8 @@ func (r *region) kept(ctx context.Context, install string) ([]providers.Ref, err
 		ref := r.refOf(group.Tags)
 		refs[ref.Claim] = ref
 	}
-	for claim, folder := range folders {
-		refs[claim] = folder.ref
+	for _, folder := range folders {
+		refs[folder.ref.Claim] = folder.ref
 	}
 	// Forget would take a ref with no claim for the whole install.
 	delete(refs, "")

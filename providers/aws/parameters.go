@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"path"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -155,8 +157,8 @@ type claimFolder struct {
 	reportedAt time.Time
 }
 
-// claimFolders returns an install's folders, by their claims.
-func (r *region) claimFolders(ctx context.Context, install string) (map[apitypes.UID]claimFolder, error) {
+// claimFolders returns an install's folders.
+func (r *region) claimFolders(ctx context.Context, install string) ([]claimFolder, error) {
 	request := &ssm.DescribeParametersInput{
 		MaxResults: new(int32(50)),
 		ParameterFilters: []types.ParameterStringFilter{
@@ -181,5 +183,5 @@ func (r *region) claimFolders(ctx context.Context, install string) (map[apitypes
 		}
 		folders[claim] = folder
 	}
-	return folders, err
+	return slices.Collect(maps.Values(folders)), err
 }

@@ -73,11 +73,14 @@ type report struct {
 }
 
 // parseReport takes a stage and what follows it, as in "exited 3 1767225600". A second line has an agent's notice.
+// A last one has its key's generation, which shows that there was an agent once the machine's tags are gone.
 func parseReport(text string) report {
+	text, generation, _ := strings.Cut(text, "\nkey ")
 	progress, notice, _ := strings.Cut(text, "\n")
 	word, rest, _ := strings.Cut(progress, " ")
 	found := report{stage: stage(word)}
 	found.agent.Read(unpackNotice(notice))
+	found.agent.KeyGeneration = generation
 	switch found.stage {
 	case stageRunning, stageWarned:
 		found.containerStartedAt = parseUnixTime(rest)

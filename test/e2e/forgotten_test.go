@@ -5,6 +5,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/nebula-gitops/nebula/accrual"
 	"github.com/nebula-gitops/nebula/test/internal/check"
 	"github.com/nebula-gitops/nebula/test/internal/stack"
 	"github.com/nebula-gitops/nebula/test/standin/ec2"
@@ -39,4 +40,22 @@ func TestARunThatOnlyParameterStoreRemembersIsNotRepeated(t *testing.T) {
 	e.Released(pod)
 	check.Equal(e.T, "the machines", len(cloud.Machines()), 1)
 	check.Equal(e.T, "what is left", len(cloud.Remains()), 0)
+
+	run := e.onlyRun(pod)
+	machine := cloud.Machines()[0]
+	if !run.Rate.Priced() || run.Through.After(machine.Ended) || run.Latest.Before(machine.Ended) {
+		t.Errorf("a machine that ended at %v is booked as %+v", machine.Ended, run)
+	}
+}
+
+func (e env) onlyRun(pod *corev1.Pod) accrual.Run {
+	e.Helper()
+	ledger, err := accrual.Open(e.Ctx(), e.DataDir())
+	e.OK(err)
+	defer ledger.Close()
+	runs, err := ledger.RunsOfPod(e.Ctx(), pod.UID)
+	if err != nil || len(runs) != 1 {
+		e.Fatalf("the Pod's runs are %+v, %v", runs, err)
+	}
+	return runs[0]
 }

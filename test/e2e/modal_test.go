@@ -21,7 +21,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
-	"github.com/nebula-gitops/nebula/accrual"
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
 	"github.com/nebula-gitops/nebula/catalog"
 	"github.com/nebula-gitops/nebula/test/internal/check"
@@ -106,12 +105,8 @@ func TestPodsOnModal(t *testing.T) {
 	// This is an H100, four cores and 32 GiB at Modal's prices, times 1.15 for the region.
 	const hourly = 1.15 * 3600 * (0.001097 + 4*0.00003942 + 32*0.00000667)
 	e.Released(hungry)
-	ledger, err := accrual.Open(e.Ctx(), e.DataDir())
-	e.OK(err)
-	defer ledger.Close()
-	runs, err := ledger.RunsOfPod(e.Ctx(), hungry.UID)
-	if err != nil || len(runs) != 1 || math.Abs(catalog.Money(runs[0].Rate).Float()-hourly) > 0.001 {
-		t.Errorf("at %v an hour, it is booked as %+v, %v", hourly, runs, err)
+	if booked := catalog.Money(e.onlyRun(hungry).Rate).Float(); math.Abs(booked-hourly) > 0.001 {
+		t.Errorf("it is booked at %v an hour, and not at %v", booked, hourly)
 	}
 
 	t.Log("a queue that is too long")

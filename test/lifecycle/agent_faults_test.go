@@ -297,10 +297,11 @@ func TestAFirewallBuysOnlyAFewMachines(t *testing.T) {
 	w.Event(server, "NoAgent: alpha runs the Pod directly")
 
 	w.Log("one behind a Service would be of no use that way")
-	w.Create(&corev1.Service{
+	service := &corev1.Service{
 		ObjectMeta: w.Meta("chat"),
 		Spec:       corev1.ServiceSpec{Selector: map[string]string{"app": "chat"}, Ports: []corev1.ServicePort{{Port: 80}}},
-	})
+	}
+	w.Create(service)
 	// The Event shows that the manager has seen the Service.
 	w.Patch(server, `{"metadata":{"labels":{"app":"chat"}}}`)
 	w.Event(server, "ServiceCannotReachPod")
@@ -310,6 +311,8 @@ func TestAFirewallBuysOnlyAFewMachines(t *testing.T) {
 	})
 	w.Waits(replica, "cannot honour the Service that selects the Pod (the agent is blocked")
 	w.has(w.alpha, ended, ended, running)
+	w.Delete(service)
+	w.Ready(replica)
 	w.awaitRuns()
 }
 

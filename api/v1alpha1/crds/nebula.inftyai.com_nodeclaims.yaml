@@ -702,7 +702,7 @@ spec:
               priceUSDPerHour:
                 description: |-
                   PriceUSDPerHour is the rate that the run is booked at. It goes by the provider's own
-                  price for the machine, if it reports one, and by the disk and the address that the instance really has.
+                  price for the machine, if it reports one, and by the disk and the address that the instance really has. It includes ExcessUSDPerHour.
                 pattern: ^[0-9]{1,9}(\.[0-9]{1,9})?$
                 type: string
               readyAt:

@@ -48,7 +48,7 @@ func (c *Controller) gather(ctx context.Context, claim *v1alpha1.NodeClaim, pod 
 	facts.Provider = c.Provider.Client.Capabilities()
 	facts.Account = c.Provider.Client.Account()
 	facts.Call = c.Provider.Launches.Last(claim.UID)
-	facts.Call.Record = c.recordOf(facts.Call.Record.Instance, claim, pod)
+	facts.Call.Record = c.recordOf(ctx, facts.Call.Record.Instance, claim, pod)
 	return facts
 }
 
@@ -63,18 +63,19 @@ func (c *Controller) addListed(ctx context.Context, facts *machine.Facts, claim 
 	}
 	latest, listed := c.Provider.Poller.Latest(ctx, c.Provider.Client.Ref(claim))
 	if listed {
-		facts.AddAnswer(machine.Answer{Kind: machine.Listed, Record: c.recordOf(latest.Instance, claim, pod)}, latest.At)
+		facts.AddAnswer(machine.Answer{Kind: machine.Listed, Record: c.recordOf(ctx, latest.Instance, claim, pod)}, latest.At)
 	}
 	facts.ListingDown = c.Provider.Poller.Down()
 	facts.LastSeen = c.LastSeen.At(claim.Key())
 }
 
-func (c *Controller) recordOf(instance providers.Instance, claim *v1alpha1.NodeClaim, pod *corev1.Pod) machine.Record {
-	if claim.Spec.Agent != nil {
-		return machine.Record{Instance: instance}
+func (c *Controller) recordOf(ctx context.Context, instance providers.Instance, claim *v1alpha1.NodeClaim, pod *corev1.Pod) machine.Record {
+	record := machine.Record{Instance: instance, Excess: c.excessOf(ctx, instance, claim)}
+	if claim.Spec.Agent == nil {
+		container := containerOf(c.Provider.Client.Ref(claim), claim, pod)
+		record.Workload = c.Provider.Runtimes.Direct.Status(instance, container)
 	}
-	container := containerOf(c.Provider.Client.Ref(claim), claim, pod)
-	return machine.Record{Instance: instance, Workload: c.Provider.Runtimes.Direct.Status(instance, container)}
+	return record
 }
 
 // excessOf prices what an instance has used above its request. A fault of the catalog or the claim must not hold up its end.

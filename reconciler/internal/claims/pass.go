@@ -68,9 +68,7 @@ func (c *Controller) drive(ctx context.Context, stored *v1alpha1.NodeClaim, pod 
 			}
 		case machine.Get:
 			instance, err := c.Provider.Poller.Get(ctx, c.Provider.Client.Ref(claim))
-			record := c.recordOf(instance, claim, pod)
-			record.Excess = c.excessOf(ctx, instance, claim)
-			facts.AddAnswer(machine.AnswerOf(record, err), c.Clock.Now())
+			facts.AddAnswer(machine.AnswerOf(c.recordOf(ctx, instance, claim, pod), err), c.Clock.Now())
 			facts.LastSeen = c.LastSeen.At(claim.Key())
 			c.addAgent(ctx, &facts, claim, pod)
 		case machine.Terminate:

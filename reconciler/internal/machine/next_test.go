@@ -443,6 +443,9 @@ func TestTheTimesInTheStatus(t *testing.T) {
 	unstamped.StartedAt = time.Time{}
 	forgotten := over(inQueue, providers.Ended, providers.CauseExit, 0)
 	forgotten.Ran = true
+	reported := forgotten
+	reported.ContainerStartedAt = at(-3 * time.Hour)
+	adopts := func(f *machine.Facts, _ time.Time) { f.Spec.AdoptedFrom = "an-earlier-claim" }
 	pulled := started
 	pulled.ContainerStartedAt = at(40 * s)
 	ready := started
@@ -460,6 +463,8 @@ func TestTheTimesInTheStatus(t *testing.T) {
 	}{
 		"a running instance with no start time starts now": {queued(), given(found(unstamped)), func(s status) *metav1.MicroTime { return s.StartedAt }, m},
 		"a run with no times starts as early as it can":    {queued(), given(found(forgotten)), func(s status) *metav1.MicroTime { return s.StartedAt }, 0},
+		"an adopted run with no times starts with its container": {
+			queued(), given(adopts, found(reported)), func(s status) *metav1.MicroTime { return s.StartedAt }, -3 * time.Hour},
 		"readiness": {running(), given(found(ready)), func(s status) *metav1.MicroTime { return s.ReadyAt }, 20 * s},
 		"a machine was billed as long as its container ran": {
 			running(), given(lastSeen(45*s), found(untimedEnd)), func(s status) *metav1.MicroTime { return s.LastSeenAt }, 50 * s},

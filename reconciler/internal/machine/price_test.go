@@ -43,7 +43,7 @@ func TestTheBookedPriceFollowsWhatTheInstanceHas(t *testing.T) {
 		"36.025 machine=36 disk=0.02 address=0.005": {found(started)},
 		"40.025 machine=40 disk=0.02 address=0.005": {reporting(started, 40, unknown)},
 		"36.1 machine=36 disk=0.1 address=0":        {reporting(started, 0, large)},
-		// A later record that says nothing takes nothing back, and no record changes the price once billing has begun.
+		// A later record that says nothing takes nothing back, and a reported rate counts only until billing has begun.
 		"41.1 machine=41 disk=0.1 address=0":        {reporting(inQueue, 41, large), found(started)},
 		"42.025 machine=42 disk=0.02 address=0.005": {reporting(started, 42, unknown), reporting(started, 50, large)},
 	} {

@@ -53,7 +53,7 @@ func (t *transition) recordMachine(instance providers.Instance) {
 	}
 }
 
-// recordBilling sets the price and the start. Once billing has begun, no record of them counts.
+// recordBilling sets the price and the start. It is called only until billing has begun.
 func (t *transition) recordBilling(instance providers.Instance) {
 	status := &t.status
 	t.recordPrice(instance)
@@ -63,6 +63,10 @@ func (t *transition) recordBilling(instance providers.Instance) {
 	case instance.Ran:
 		// The provider has kept no times. The earliest possible start makes the bounds of the cost hold.
 		status.StartedAt = Stamp(t.facts.CreatedAt)
+		if began := cmp.Or(instance.ContainerStartedAt, instance.FinishedAt); t.facts.Spec.AdoptedFrom != "" && !began.IsZero() {
+			// This claim is younger than its run.
+			status.StartedAt = Stamp(began)
+		}
 	case instance.State == providers.Running:
 		status.StartedAt = Stamp(t.now)
 	default:

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -39,6 +40,8 @@ func (c *Controller) SetupWithManager(mgr manager.Manager) error {
 		Watches(&v1alpha1.NodePool{}, wakeAll, builder.WithPredicates(watch.PolicyChanged())).
 		Watches(&corev1.Namespace{}, wakeAll, builder.WithPredicates(predicate.LabelChangedPredicate{})).
 		Watches(&corev1.ConfigMap{}, wakeAll).
+		Watches(&corev1.Service{}, wakeAll, builder.WithPredicates(predicate.Funcs{UpdateFunc: selectorChanged})).
+		Watches(&networkingv1.NetworkPolicy{}, wakeAll, builder.WithPredicates(predicate.GenerationChangedPredicate{})).
 		Watches(&corev1.Node{}, wakeAll, builder.WithPredicates(predicate.Funcs{UpdateFunc: nodeChanged})).
 		Watches(&corev1.Pod{}, handler.TypedEnqueueRequestsFromMapFunc(c.podSeen)).
 		WatchesRawSource(watch.Channel(c.Blocklist.Subscribe(), wakeOnNews)).
@@ -47,6 +50,10 @@ func (c *Controller) SetupWithManager(mgr manager.Manager) error {
 		WatchesRawSource(c.Quota.Turns()).
 		WatchesRawSource(c.Relays.Changes()).
 		Complete(c)
+}
+
+func selectorChanged(e event.UpdateEvent) bool {
+	return !maps.Equal(e.ObjectOld.(*corev1.Service).Spec.Selector, e.ObjectNew.(*corev1.Service).Spec.Selector)
 }
 
 // mayWait leaves out the Pods that have their instance.
