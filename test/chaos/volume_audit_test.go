@@ -134,7 +134,9 @@ func (a *auditor) checkBooking(v volume, prices *catalog.Catalog) {
 	row := rows[0]
 	g, owned := a.groupOf[row.Workload]
 	isOwn := owned && row.Pool == volumePool && !row.Orphan
-	a.must(isOwn || row.Orphan && a.rewound(v.CreatedAt), misbooked, "%v has the wrong owner in %+v", v, row)
+	// One that the sweep has given back to its PVC is its namespace's until a Pod has had it.
+	takenBack := row.Pool == "" && row.Volume.PVC != ""
+	a.must(isOwn || (row.Orphan || takenBack) && a.rewound(v.CreatedAt), misbooked, "%v has the wrong owner in %+v", v, row)
 	if !owned {
 		return
 	}

@@ -35,6 +35,7 @@ func useClouds(t *testing.T) clouds {
 	c := clouds{modal: modal.Start(t), runpod: runpod.Start(t), ec2: ec2.Start(t)}
 	c.modal.Engine.Containers = host.Containers{Runtime: container.Runsc, Init: agent}
 	c.runpod.Engine.Containers = host.Containers{Runtime: container.Runc, Init: agent, Internet: []string{release.Address}}
+	c.ec2.UseQuickCLI()
 	c.ec2.Engine.Containers = host.Containers{Runtime: container.Runc, Init: agent}
 
 	if manager != nil {

@@ -170,7 +170,8 @@
   want: ["xterm"]
 - name: activeDeadlineSeconds
   spec:
-    activeDeadlineSeconds: 20
+    # This counts from the start of the machine, and must leave the time for its boot.
+    activeDeadlineSeconds: 45
     containers: [{name: main, command: [sh, -c, 'trap "echo told; exit 0" TERM; while :; do sleep 0.1; done']}]
   want: ["phase Failed DeadlineExceeded", "main: Completed 0", "told"]
 - name: a container that takes more than its memory limit
