@@ -33,38 +33,69 @@ type fixture struct {
 	program providers.AgentProgram
 }
 
+type motoCase struct {
+	name string
+	test func(*fixture)
+}
+
 // The cases share one moto, which takes seconds to start. Each must leave nothing in it.
 func TestOnMoto(t *testing.T) {
 	cloud := standin.Start(t)
 	for name, value := range cloud.Env() {
 		t.Setenv(name, value)
 	}
-	cases := []struct {
-		name string
-		test func(*fixture)
-	}{
-		{"the bill", (*fixture).bill}, {"the billed times", (*fixture).billedTimes},
-		{"conformance", (*fixture).conformance}, {"the request", (*fixture).request}, {"settings", (*fixture).settings},
-		{"zones", (*fixture).zones}, {"refusals", (*fixture).refusals}, {"lost replies", (*fixture).lostReplies}, {"lists", (*fixture).lists},
-		{"the boot script", (*fixture).bootScript}, {"ends that are no exit", (*fixture).ends}, {"prices", (*fixture).prices},
-		{"a slow start", (*fixture).slowStart}, {"a failed pull", (*fixture).failedPull}, {"a forgotten machine", (*fixture).forgottenMachine},
-		{"ends before the start", (*fixture).endsBeforeTheStart}, {"machines of the last release", (*fixture).oldMachines},
-		{"a throttled machine", (*fixture).throttledMachine}, {"a burst", (*fixture).burst},
-		{"a resumed launch", (*fixture).resumedLaunch}, {"quotas", (*fixture).quotas},
-		{"cut output", (*fixture).cutOutput},
-		{"disks and addresses", (*fixture).extras}, {"a price that is not approved", (*fixture).approval},
-		{"the agent's port", (*fixture).agentPort}, {"an agent that cannot be fetched", (*fixture).unfetchedAgent},
-		{"a dead agent", (*fixture).deadAgent}, {"a Spot notice", (*fixture).spotNotice}, {"a Pod's own disk", (*fixture).ownDisk},
-		{"a Spot notice during the pull", (*fixture).noticeDuringThePull},
-		{"a volume's zone", (*fixture).volumeZones}, {"a volume's lost create", (*fixture).lostCreates},
-		{"lists of volumes", (*fixture).volumeLists}, {"a volume's deletion", (*fixture).volumeDeletes},
-		{"launches with volumes", (*fixture).launchesWithVolumes}, {"a volume's attachment", (*fixture).attachments},
-		{"a policy without volumes", (*fixture).oldPolicy}, {"a volume's mounts", (*fixture).mounts},
-		{"volumes that cannot be mounted", (*fixture).unmountableVolumes}, {"links in a volume", (*fixture).linksInSubPaths},
-		{"a checkpoint on a volume", (*fixture).checkpoint}, {"unusual imports", (*fixture).unusualImports},
+	// Between them, these cases make each of the boot script's calls, and meet each of its errors.
+	onRealCLI := []motoCase{
+		{"the boot script", (*fixture).bootScript},
+		{"a slow start", (*fixture).slowStart},
+		{"a forgotten machine", (*fixture).forgottenMachine},
+		{"ends before the start", (*fixture).endsBeforeTheStart},
+		{"machines of the last release", (*fixture).oldMachines},
+		{"a throttled machine", (*fixture).throttledMachine},
+		{"a dead agent", (*fixture).deadAgent},
 	}
+	cases := slices.Concat(onRealCLI, []motoCase{
+		{"the bill", (*fixture).bill},
+		{"the billed times", (*fixture).billedTimes},
+		{"conformance", (*fixture).conformance},
+		{"the request", (*fixture).request},
+		{"settings", (*fixture).settings},
+		{"zones", (*fixture).zones},
+		{"refusals", (*fixture).refusals},
+		{"lost replies", (*fixture).lostReplies},
+		{"lists", (*fixture).lists},
+		{"ends that are no exit", (*fixture).ends},
+		{"prices", (*fixture).prices},
+		{"a failed pull", (*fixture).failedPull},
+		{"a burst", (*fixture).burst},
+		{"a resumed launch", (*fixture).resumedLaunch},
+		{"quotas", (*fixture).quotas},
+		{"cut output", (*fixture).cutOutput},
+		{"disks and addresses", (*fixture).extras},
+		{"a price that is not approved", (*fixture).approval},
+		{"the agent's port", (*fixture).agentPort},
+		{"an agent that cannot be fetched", (*fixture).unfetchedAgent},
+		{"a Spot notice", (*fixture).spotNotice},
+		{"a Pod's own disk", (*fixture).ownDisk},
+		{"a Spot notice during the pull", (*fixture).noticeDuringThePull},
+		{"a volume's zone", (*fixture).volumeZones},
+		{"a volume's lost create", (*fixture).lostCreates},
+		{"lists of volumes", (*fixture).volumeLists},
+		{"a volume's deletion", (*fixture).volumeDeletes},
+		{"launches with volumes", (*fixture).launchesWithVolumes},
+		{"a volume's attachment", (*fixture).attachments},
+		{"a policy without volumes", (*fixture).oldPolicy},
+		{"a volume's mounts", (*fixture).mounts},
+		{"volumes that cannot be mounted", (*fixture).unmountableVolumes},
+		{"links in a volume", (*fixture).linksInSubPaths},
+		{"a checkpoint on a volume", (*fixture).checkpoint},
+		{"unusual imports", (*fixture).unusualImports},
+	})
 	ran := 0
-	for _, tc := range cases {
+	for i, tc := range cases {
+		if i == len(onRealCLI) {
+			cloud.UseQuickCLI()
+		}
 		t.Run(tc.name, func(t *testing.T) {
 			f := &fixture{Fixture: conformance.Fixture{T: t}, cloud: cloud}
 			f.secret = map[string][]byte{"AWS_ACCESS_KEY_ID": []byte(standin.KeyID), "AWS_SECRET_ACCESS_KEY": []byte(standin.KeySecret)}

@@ -35,12 +35,13 @@ type clouds struct {
 	agentURL string
 }
 
-func startClouds(t *testing.T, agent string) clouds {
+func startClouds(t *testing.T) clouds {
 	c := clouds{modal: modal.Start(t), runpod: runpod.Start(t), ec2: ec2.Start(t), fake: fake.New(clock.RealClock{})}
 	c.ec2.Set(setEC2Prices)
 	c.ec2.UseQuickCLI()
-	c.agent = agent
-	c.agentURL = host.Publish(t, agent).URL
+	// A run is long, and a new build in bin would change the checksum under it.
+	c.agent = host.BuildAgent(t)
+	c.agentURL = host.Publish(t, c.agent).URL
 	c.toFake = newProxy(t, http.HandlerFunc(c.serveFake))
 	return c
 }

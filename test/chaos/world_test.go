@@ -68,7 +68,7 @@ func newWorld(t *testing.T, seed uint64) *world {
 		t.Fatal(err)
 	}
 	w := &world{
-		T: check.New(t, s), clouds: startClouds(t, filepath.Join(s.Root, "bin/nebula-agent")), journal: filepath.Join(t.TempDir(), "journal"),
+		T: check.New(t, s), clouds: startClouds(t), journal: filepath.Join(t.TempDir(), "journal"),
 		dice: rand.New(rand.NewPCG(seed, 0)), done: map[string]int{},
 		deeds:    deeds{doomed: map[string]time.Time{}, preempted: map[string]bool{}, stripped: map[string]bool{}, groupOf: map[string]*group{}},
 		waiting:  map[string]bool{},

@@ -14,7 +14,7 @@ import (
 )
 
 // UseQuickCLI replaces the machines' AWS CLI, which takes a second of CPU to start, with one that has only three calls
-// to Parameter Store. It is for a test with hundreds of machines. The calls meet the same policy, limits and faults.
+// to Parameter Store. It is for tests with many machines. The calls meet the same policy, limits and faults.
 func (s *Server) UseQuickCLI() {
 	s.must(os.Rename(filepath.Join(s.dir, "programs/quick-aws"), filepath.Join(s.dir, "programs/aws")))
 }
