@@ -39,7 +39,8 @@ expired() { ((lifetime > 0 && SECONDS >= lifetime)); }
 # limited runs a command for at most the rest of the lifetime. To timeout, 0 means no limit.
 limited() { timeout "$((lifetime == 0 ? 0 : lifetime > SECONDS ? lifetime - SECONDS : 1))" "$@"; }
 # show copies its input to the serial console, with the prefix that logs.go looks for.
-show() { sed -u 's/^/nebula| /' >>/dev/console; }
+add_prefix='s/^/nebula| /'
+show() { sed -u "$add_prefix" >>/dev/console; }
 # mark tells logs.go where the output begins, and where it may skip some lines.
 mark() { printf '\nnebula: %s\n' "$1" >>/dev/console; }
 # fail TEXT REPORT shows the text, stores the report and exits. Line numbers stand in for timestamps.
@@ -195,7 +196,8 @@ delete_workload || { retry 900 delete_workload & }
 output=$(docker start workload 2>&1) || fail "$output" unstartable
 started_at=$(date +%s)
 
-docker logs --follow --timestamps workload 2>&1 | show &
+# With show, the kill below would end only a subshell, and sed would write on among the last lines.
+docker logs --follow --timestamps workload 2>&1 | sed -u "$add_prefix" >>/dev/console &
 follower=$!
 # Without this report, Nebula takes the container for running a minute after "started". An agent's first notice brings one.
 [[ -n $agent_url ]] || retry 30 report running "$started_at"
