@@ -42,10 +42,16 @@ func (v View) Gaps(span Span) ([]Gap, error) {
 	}
 
 	unrecorded, err := v.loss(v.receipt)
-	if err == nil && unrecorded != nil && unrecorded.From.Before(span.To) && unrecorded.To.After(span.From) {
-		gaps = append(gaps, *unrecorded)
+	if err != nil || unrecorded == nil || !unrecorded.From.Before(span.To) || !unrecorded.To.After(span.From) {
+		return gaps, err
 	}
-	return gaps, err
+	// A restore, or the cluster's marker, may have recorded the same loss already.
+	same := slices.IndexFunc(gaps, func(gap Gap) bool { return !gap.Acknowledged && gap.From.Equal(unrecorded.From) })
+	if same < 0 {
+		return append(gaps, *unrecorded), nil
+	}
+	gaps[same].To = later(gaps[same].To, unrecorded.To)
+	return gaps, nil
 }
 
 // UnacknowledgedGaps returns those that still hold budgets, oldest first.

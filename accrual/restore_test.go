@@ -214,6 +214,22 @@ func TestAnExactRestoreGoesBackUnderARunningManager(t *testing.T) {
 	equal(t, "the gaps", m.gaps(), []accrual.Gap{{From: at(1), To: at(4)}})
 }
 
+func TestACommandSeesOneGapAfterAnExactRestore(t *testing.T) {
+	m := newManaged(t)
+	backup := m.saved()
+	m.accrue(at(2))
+	m.restore(backup, accrual.RestoreOptions{Exact: true}, at(3))
+
+	command, err := accrual.Open(t.Context(), filepath.Dir(m.path))
+	ok(t, err)
+	defer command.Close()
+	ok(t, command.Read(t.Context(), func(view accrual.View) error {
+		gaps, err := view.UnacknowledgedGaps()
+		equal(t, "the number of gaps", len(gaps), 1)
+		return err
+	}))
+}
+
 func TestALedgerThatCannotBeUsedIsReplacedAndKept(t *testing.T) {
 	for name, tc := range map[string]struct {
 		damage func(*managed)
