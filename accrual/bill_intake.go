@@ -22,6 +22,9 @@ const (
 	maxBillDays = 3660
 )
 
+// ErrBillShrinks means that a bill has less than the one that it would replace.
+var ErrBillShrinks = errors.New("the files may be an old export, or a part of one")
+
 // BillFile is a part of a bill, with the name that errors call it by.
 type BillFile struct {
 	Name string
@@ -69,6 +72,8 @@ type billIntake struct {
 	provider string
 	now      time.Time
 	owner    *billOwner
+	// mayShrink means that the bill is known to be whole, however much less it has than the one before.
+	mayShrink bool
 
 	// names has that of each file so far, and window all that they speak for.
 	names  []string
@@ -79,31 +84,44 @@ type billIntake struct {
 	ourMonths    sets.Set[int64]
 	creditMonths sets.Set[int64]
 	batch        []stagedLine
+	// lacksDays means that an earlier bill had charges after this one's last day.
+	lacksDays bool
 }
 
 // ReplaceBill keeps our lines of a provider's bill, and only counts the others. In each month's invoice, they replace all that
 // the ledger had for the days from the bill's first line to its last, and all of an earlier bill that began on the same day.
 // An invoice with no line of ours replaces nothing, and neither does a bill of which any file cannot be read to its end.
 func (l *Ledger) ReplaceBill(ctx context.Context, provider string, now time.Time, files ...BillFile) (BillChange, error) {
-	owner := &billOwner{provider: provider, recorded: map[string]string{}}
-	if err := l.Read(ctx, owner.read); err != nil {
-		return BillChange{}, err
-	}
+	intake := l.newBillIntake(provider, now)
+	intake.mayShrink = true
+	return intake.take(ctx, files)
+}
 
-	intake := &billIntake{
+// ImportBill is ReplaceBill for files that a person has picked. It returns ErrBillShrinks if they look like an old or a partial export.
+func (l *Ledger) ImportBill(ctx context.Context, provider string, now time.Time, files ...BillFile) (BillChange, error) {
+	return l.newBillIntake(provider, now).take(ctx, files)
+}
+
+func (l *Ledger) newBillIntake(provider string, now time.Time) *billIntake {
+	return &billIntake{
 		ledger:       l,
 		provider:     provider,
 		now:          now,
-		owner:        owner,
+		owner:        &billOwner{provider: provider, recorded: map[string]string{}},
 		days:         map[dayKey]*billDay{},
 		ourMonths:    sets.New[int64](),
 		creditMonths: sets.New[int64](),
 	}
-	err := intake.replace(ctx, files)
-	if err != nil {
-		return BillChange{}, errors.Join(err, intake.abandon(context.WithoutCancel(ctx)))
+}
+
+func (in *billIntake) take(ctx context.Context, files []BillFile) (BillChange, error) {
+	if err := in.ledger.Read(ctx, in.owner.read); err != nil {
+		return BillChange{}, err
 	}
-	return intake.change, nil
+	if err := in.replace(ctx, files); err != nil {
+		return BillChange{}, errors.Join(err, in.abandon(context.WithoutCancel(ctx)))
+	}
+	return in.change, nil
 }
 
 func (in *billIntake) replace(ctx context.Context, files []BillFile) error {

@@ -115,20 +115,42 @@ func (in *billIntake) checkVersions(ctx context.Context) error {
 
 // commit puts the staged days in the place of the current ones, all at once.
 func (in *billIntake) commit(ctx context.Context) error {
+	var shrinks error
 	err := in.write(ctx, func(v View) error {
 		for month := range in.ourMonths {
 			if err := in.commitMonth(v, month); err != nil {
 				return err
 			}
 		}
+		shrinks = in.checkShrinkage()
+		if shrinks != nil {
+			return shrinks
+		}
 		return v.exec("UPDATE bill_days SET state = 'dropped' WHERE state = 'staged' AND staged_at < ?", unixMillis(in.now.Add(-abandonedAfter)))
 	})
 	if err != nil {
-		return err
+		// A refusal is no fault of the ledger, and must not read as one.
+		return cmp.Or(shrinks, err)
 	}
 	// The bill is in force. If this fails, the next bill deletes what is left.
 	_ = in.ledger.deleteDroppedLines(ctx)
 	return nil
+}
+
+// checkShrinkage allows for a restatement, which may take a little back.
+func (in *billIntake) checkShrinkage() error {
+	before := in.change.Before
+	after := in.change.OurUSD.Money()
+	switch {
+	case in.mayShrink:
+		return nil
+	case in.lacksDays:
+		return fmt.Errorf("%w: they end before the bill that they would replace, which has $%s of ours", ErrBillShrinks, before.Round(4))
+	case before > 0 && after < before-before/10:
+		return fmt.Errorf("%w: they have $%s of ours, for days that have $%s now", ErrBillShrinks, after.Round(4), before.Round(4))
+	default:
+		return nil
+	}
 }
 
 func (in *billIntake) commitMonth(v View, month int64) error {
@@ -176,6 +198,7 @@ func (in *billIntake) dropReplaced(v View, month int64, covered Span) error {
 		err := rows.Scan((*unixMillis)(&start), &billed)
 		in.change.Days = in.change.Days.Around(Span{From: start, To: start.Add(day)})
 		in.change.Before += billed
+		in.lacksDays = in.lacksDays || billed != 0 && !start.Before(covered.To)
 		return err
 	}
 	return v.eachRow(scan, drop, append(spanArguments(covered), sql.Named("provider", in.provider), sql.Named("month", month))...)

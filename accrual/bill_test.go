@@ -114,6 +114,17 @@ func TestABillReplacesTheDaysThatItCovers(t *testing.T) {
 	b.has("1:$-2 1:$7 10:$10 12:$4")
 }
 
+func TestAnImportOfAnOlderExportLosesNoDay(t *testing.T) {
+	b := newBilled(t)
+	b.replace(billLine("i-1", 1, 100), billLine("i-1", 2, 1))
+
+	_, err := b.ImportBill(t.Context(), "aws", decemberDay(31), billFile("older", nil, billLine("i-1", 1, 100)))
+	if !errors.Is(err, accrual.ErrBillShrinks) {
+		t.Errorf("it gives %v", err)
+	}
+	b.has("1:$100 2:$1")
+}
+
 func TestABillThatFailsLateChangesNothing(t *testing.T) {
 	b := newBilled(t)
 	b.replace(billLine("i-1", 1, 1))

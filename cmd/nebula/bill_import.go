@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"strconv"
@@ -17,6 +18,7 @@ import (
 type billImportFlags struct {
 	*ledgerFlags
 	provider string
+	replace  bool
 	// boundary is set in the manager's Pod, where the files arrive as the parts of standard input.
 	boundary string
 	output   *outputFormat
@@ -36,6 +38,7 @@ func billImportCommand(cluster clusterFlags) *cobra.Command {
 
 	f.ledgerFlags = newLedgerFlags(cmd, cluster)
 	providerFlag(cmd, &f.provider, "whose bill it is")
+	cmd.Flags().BoolVar(&f.replace, "replace", false, "take the files even if they end sooner than the bill that they replace, or have much less")
 	cmd.Flags().StringVar(&f.boundary, "multipart-boundary", "", "")
 	// Cobra fails to mark only a flag that does not exist.
 	_ = cmd.MarkFlagRequired("provider")
@@ -79,7 +82,14 @@ func (f *billImportFlags) importFiles(cmd *cobra.Command, files []billFile) erro
 	for _, file := range files {
 		parts = append(parts, accrual.BillFile{Name: file.name, Read: file.read})
 	}
-	change, err := ledger.ReplaceBill(cmd.Context(), f.provider, time.Now(), parts...)
+	take := ledger.ImportBill
+	if f.replace {
+		take = ledger.ReplaceBill
+	}
+	change, err := take(cmd.Context(), f.provider, time.Now(), parts...)
+	if errors.Is(err, accrual.ErrBillShrinks) {
+		return fmt.Errorf("nothing was imported: %w; give all the files of the month, or add --replace", err)
+	}
 	if err != nil {
 		return fmt.Errorf("nothing was imported: %w", err)
 	}

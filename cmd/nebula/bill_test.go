@@ -30,6 +30,7 @@ func TestABillIsImportedAndHeldAgainstTheLedger(t *testing.T) {
 	writeFile(t, "empty.csv", billHeader)
 	writeFile(t, "part-00002.csv", weekOfBill)
 	writeFile(t, "restated.csv", strings.Replace(weekOfBill, ",27,", ",24,", 1))
+	writeFile(t, "partial.csv", strings.Replace(weekOfBill, ",27,", ",7,", 1))
 
 	compared := commandCase{name: "each difference has its cause", args: "bill --data-dir data", want: outcome{Stdout: `
 PROVIDER   RESOURCE      WORKLOAD           LEDGER_USD   BILLED_USD   DIFFERENCE_USD   CAUSE
@@ -68,6 +69,10 @@ GPUs,3,31.50000000001,3,31.50000000001
 		{name: "two versions", args: importBill + "bill.csv restated.csv", want: outcome{
 			Err: "nothing was imported: bill.csv and restated.csv both bill i-overnight from 2026-12-20T22:00:00Z, so they look like two versions of one bill: import only the newer",
 		}},
+		{name: "much less than before", args: importBill + "partial.csv", want: outcome{
+			Err: "nothing was imported: the files may be an old export, or a part of one: they have $11.5000 of ours, " +
+				"for days that have $31.5000 now; give all the files of the month, or add --replace",
+		}},
 		{name: "a provider that does not exist", args: "bill --data-dir data --provider awz", want: outcome{Err: `--provider: there is no provider "awz"; did you mean aws?`}},
 		compared,
 		{name: "a day takes its share of a line", args: "bill --data-dir data --to 2026-12-21 -o csv", want: outcome{Stdout: `
@@ -76,6 +81,9 @@ local,i-overnight,ml/Job/train,16,18.333333333,18.333333333,rate,2,0,0.333333333
 `}},
 	})
 
+	if replaced := nebula(t, importBill+"partial.csv --replace").Stdout; !strings.Contains(replaced, "is now $11.5000. It was $31.5000.") {
+		t.Errorf("with --replace it prints %s", replaced)
+	}
 	nebula(t, importBill+"restated.csv")
 	printed := strings.Join(strings.Fields(nebula(t, "bill --data-dir data --provider local -o json").Stdout), " ")
 	for _, want := range []string{

@@ -150,7 +150,7 @@ func TestAnImportedBillRaisesALeakAndCorrectsAPrice(t *testing.T) {
 				bill += fmt.Sprintf(`stray,%s"{""nebula-install"": ""%s""}"`+"\n", rest, install.UID)
 			}
 		}
-		h.CLI("bill", "import", "--provider=local", "--data-dir", h.DataDir(), filepath.Join(h.folder(files{"bill.csv": bill}), "bill.csv"))
+		h.CLI("bill", "import", "--replace", "--provider=local", "--data-dir", h.DataDir(), filepath.Join(h.folder(files{"bill.csv": bill}), "bill.csv"))
 	}
 	importBill("6", true)
 	h.proposeSavings()
