@@ -25,7 +25,7 @@ func Open(ctx context.Context, dataDir string) (*Ledger, error) {
 	path := ledger.path
 	awaitRepair(ctx, path)
 	if !exists(path) {
-		return nil, fmt.Errorf("there is no %s in %s: name the data directory of the manager", fileName, dataDir)
+		return nil, fmt.Errorf("there is no %s in %s: name the manager's data directory, or one with a copy from `nebula ledger backup`", fileName, dataDir)
 	}
 
 	ledger.conn, err = connect(ctx, path, dataSourceName(path), requireSchema)

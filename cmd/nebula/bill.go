@@ -82,7 +82,7 @@ func (f *billFlags) run(cmd *cobra.Command) error {
 		cmd.PrintErrln("warning:", gap)
 	}
 	if leaks := comparison.Leaks; len(leaks) > 0 {
-		cmd.PrintErrf("warning: resources that were billed with no run, and may still run: %d; `nebula instances` lists what does\n", len(leaks))
+		cmd.PrintErrf("warning: resources that were billed with no run, and may still run: %d; `nebula instances --providers NAME` lists what does\n", len(leaks))
 	}
 	return newBillResult(comparison).print(cmd.OutOrStdout(), f.output)
 }

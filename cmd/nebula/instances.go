@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -35,7 +36,7 @@ func instancesCommand(cluster clusterFlags) *cobra.Command {
 
 	providersFlag(cmd, &f.providers)
 	flags := cmd.Flags()
-	flags.StringVar(&f.dataDir, "data-dir", "", "the manager's folder, for the local provider")
+	flags.StringVar(&f.dataDir, "data-dir", os.Getenv("NEBULA_DATA_DIR"), "the manager's folder, for the local provider; also $NEBULA_DATA_DIR")
 	flags.BoolVar(&f.all, "all", false, "show the instances of every install, and ask no cluster")
 	f.output = outputFlag(cmd)
 	return cmd

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -99,6 +100,9 @@ func newProvider(name string, host localHost, secret providers.Secret) (provider
 
 // newLocalProvider returns a provider that runs each instance under a copy of this program.
 func newLocalProvider(host localHost) (providers.Provider, error) {
+	if host.dataDir == "" {
+		return nil, errors.New("local keeps its instances in the manager's folder: give --data-dir")
+	}
 	if _, err := os.Stat(host.dataDir); err != nil {
 		return nil, fmt.Errorf("local keeps its instances in the manager's --data-dir: %w", err)
 	}

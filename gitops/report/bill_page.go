@@ -122,7 +122,7 @@ func (f *figures) writeLeaks(page *markdown.Page) {
 	const layout = "2 Jan 15:04"
 	shown := func(moment time.Time) string { return moment.In(f.period.To.Location()).Format(layout) }
 
-	page.Paragraph("**These are ours, and were billed with no run.** `nebula instances` shows whether they still run.")
+	page.Paragraph("**These are ours, and were billed with no run.** `nebula instances --providers NAME` shows whether they still run.")
 	page.Table([]string{"provider", "resource", "from", "until"}, []string{"cost"})
 	for _, row := range firstN(leaks, topRows) {
 		page.Row(row.Provider, row.ResourceID, shown(row.Leak.From), shown(row.Leak.To), f.usd.Dollars(row.Leak.USD))

@@ -150,7 +150,7 @@ func beforePlacement(pod *corev1.Pod) *corev1.Pod {
 // progress describes a Pod that does not wait for placement. It is empty for one that does.
 func progress(pod *corev1.Pod, claims lifecycle.Claims) string {
 	if lifecycle.Terminal(pod) {
-		return strings.TrimSuffix(fmt.Sprintf("%s: %s", pod.Status.Phase, pod.Status.Message), ": ") + "."
+		return strings.TrimSuffix(fmt.Sprintf("%s: %s", pod.Status.Phase, cmp.Or(pod.Status.Message, firstFailure(pod))), ": ") + "."
 	}
 	if !claims.AllEnded() {
 		return describe(claims.Last())
@@ -197,4 +197,18 @@ func lastEvent(ctx context.Context, cluster client.Reader, pod *corev1.Pod) (str
 		return cmp.Or(a.LastTimestamp.Compare(b.LastTimestamp.Time), cmp.Compare(a.Name, b.Name))
 	})
 	return last.Message, nil
+}
+
+// firstFailure is empty if no container has ended with an error.
+func firstFailure(pod *corev1.Pod) string {
+	for _, container := range lifecycle.Containers(pod) {
+		if end := container.State.Terminated; end != nil && end.ExitCode != 0 {
+			text := fmt.Sprintf("container %s ended as %s, with the exit code %d", container.Name, end.Reason, end.ExitCode)
+			if end.Reason == string(v1alpha1.ReasonStartError) && end.Message != "" {
+				text += ": " + end.Message
+			}
+			return text
+		}
+	}
+	return ""
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path/filepath"
 
 	"code.gitea.io/sdk/gitea"
 
@@ -98,11 +99,11 @@ func (s *story) printAddresses() {
 	fmt.Printf("Plan          %s\n", s.spotChange.HTMLURL)
 	fmt.Printf("Saving        %s\n", s.saving.HTMLURL)
 	fmt.Printf("Login         %s / %s\n", s.fleet.User, s.fleet.Password)
-	fmt.Printf("Cluster       export KUBECONFIG=%s\n", s.Kubeconfig)
-	fmt.Printf("kubectl       %s\n", s.Tool("kubectl"))
+	fmt.Printf("Cluster       export KUBECONFIG=%s NEBULA_DATA_DIR=%s\n", s.Kubeconfig, s.DataDir())
+	fmt.Printf("Programs      export PATH=\"%s:%s:$PATH\"\n", filepath.Dir(s.Nebula()), filepath.Dir(s.Tool("kubectl")))
 	if s.noContainers == "" {
 		fmt.Printf("A shell       kubectl exec -it llm -c server -- sh\n")
 	}
-	fmt.Printf("Ledger        bin/nebula cost --data-dir %s\n", s.DataDir())
+	fmt.Printf("Ledger        nebula cost --by team\n")
 	fmt.Println()
 }

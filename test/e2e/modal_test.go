@@ -82,6 +82,7 @@ func TestPodsOnModal(t *testing.T) {
 	cloud.Set(func(s *standin.Settings) { s.Lagging = false })
 	e.OK(own.Restart(t.Context()))
 	check.Equal(e.T, "its exit code", e.Ended(job, corev1.PodFailed).ExitCode, 3)
+	e.Contains(e.CLI("explain", e.Namespace+"/job"), "Failed: container main ended as Error, with the exit code 3.")
 	check.Equal(e.T, "the sandboxes, and the job's open ports", []int{len(cloud.Sandboxes()), len(last().Definition.GetOpenPorts().GetPorts())}, []int{2, 0})
 
 	t.Log("a preempted Pod, and a deleted one")

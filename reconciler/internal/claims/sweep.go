@@ -105,8 +105,8 @@ func (s *Sweeper) end(ctx context.Context, orphans []providers.Instance, count i
 	}
 	if count > max(sweepLimit, approved) {
 		s.Events.Eventf(&node, corev1.EventTypeWarning, "SweepNeedsApproval",
-			"%[1]d instances have no NodeClaim. Check `nebula instances`, then end them with: kubectl annotate node %[2]s %[3]s=%[1]d",
-			count, node.Name, v1alpha1.ApproveSweepAnnotation)
+			"%[1]d instances have no NodeClaim. Check `nebula instances --providers %[4]s`, then end them with: kubectl annotate node %[2]s %[3]s=%[1]d",
+			count, node.Name, v1alpha1.ApproveSweepAnnotation, s.Cloud.Name())
 		return orphans, nil
 	}
 

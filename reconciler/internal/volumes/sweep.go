@@ -139,8 +139,8 @@ func (s *Sweeper) report(ctx context.Context, orphans []providers.Volume) {
 		return
 	}
 	s.Events.Eventf(&node, corev1.EventTypeWarning, "OrphanVolumes",
-		"volumes with no PersistentVolume: %d, such as %s. They are billed, and Nebula never deletes them: see `nebula instances`",
-		len(orphans), orphans[0].ID)
+		"volumes with no PersistentVolume: %d, such as %s. They are billed, and Nebula never deletes them: see `nebula instances --providers %s`",
+		len(orphans), orphans[0].ID, s.Cloud.Name())
 }
 
 func (s *Sweeper) book(ctx context.Context, orphans []providers.Volume) error {

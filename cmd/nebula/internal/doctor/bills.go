@@ -84,5 +84,5 @@ func (d *Doctor) checkLeaks(ctx context.Context) {
 		charges = append(charges, fmt.Sprintf("%s at %s ($%s)", leak.Resource, leak.Provider, leak.USD.Round(2)))
 	}
 	d.warn("the charges in the bills", errors.Join(err, faultIfAny("these were billed with no run", charges)),
-		"`nebula bill` has the times, and `nebula instances` lists what still runs")
+		"`nebula bill` has the times, and `nebula instances --providers NAME` lists what still runs")
 }

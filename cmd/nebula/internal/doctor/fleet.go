@@ -108,13 +108,13 @@ func notReadyFix(object conditions.Getter) string {
 	case v1alpha1.PublishFailedReason:
 		return "mend the forge of its GitSource"
 	case v1alpha1.ProviderUnavailableReason:
-		return "give the provider credentials, and list it in the manager's NEBULA_PROVIDERS"
+		return "give the provider credentials, and name it in `nebula install --providers`"
 	case v1alpha1.PausedReason:
 		return "kubectl annotate nodepool " + object.GetName() + " " + v1alpha1.PausedAnnotation + "-"
 	case v1alpha1.BudgetExhaustedReason:
 		return "raise the budget's usd, or wait for the next period"
 	case v1alpha1.LedgerUnavailableReason:
-		return "mend the ledger"
+		return "`nebula ledger verify` says what is wrong; after a gap, run `nebula ledger acknowledge`"
 	default:
 		return "kubectl -n nebula-system logs deploy/nebula-manager"
 	}
