@@ -184,5 +184,5 @@ func (a *auditor) lostItsPVC(m machine) bool {
 	if !hasVolume || g.released.IsZero() || g.released.After(m.ended) {
 		return false
 	}
-	return !slices.ContainsFunc(a.journal, func(line entry) bool { return line.pod == m.pod })
+	return !a.startedOn(m)
 }

@@ -116,6 +116,30 @@ func TestAPVCThatARestoreOfEtcdHasUnboundGetsItsDataBack(t *testing.T) {
 	w.checkBookedOnce(w.alpha, "volume-0")
 }
 
+func TestAReservationThatIsBoundWithoutItsIDFindsItsVolume(t *testing.T) {
+	w := newWorld(t, withVolumes(), failover(time.Minute, time.Second))
+	w.alpha.on(createVolume, refuse(providers.Throttled))
+	pvc := w.pvc("data")
+	pod := w.writer("first", "true")
+	w.awaitTotal(w.alpha, createVolume, 1)
+	snapshot, err := w.SnapshotEtcd(w.Ctx())
+	w.OK(err)
+	w.alpha.on(createVolume, nil)
+	w.Ended(pod, corev1.PodSucceeded)
+	w.Released(pod)
+
+	w.Log("the ledger gives the Pod its result before the provider has shown the volume")
+	w.alpha.on(getVolume, fail)
+	w.restoreWithNewManager(snapshot)
+	pvc = &corev1.PersistentVolumeClaim{ObjectMeta: w.Meta(pvc.Name)}
+	check.Equal(w.T, "the id at the binding", pv.ID(w.pvOf(pvc)), "")
+	w.alpha.on(getVolume, nil)
+
+	w.Ended(w.writer("second", "true"), corev1.PodSucceeded)
+	w.logHas(w.alpha, 0, "first", "second")
+	w.checkBookedOnce(w.alpha, "volume-0")
+}
+
 func TestAPersistentVolumeThatARestoreOfEtcdBringsBackIsBookedAgain(t *testing.T) {
 	w := newWorld(t, withVolumes(), func(w *world) { w.accrueEvery = time.Second })
 	id := w.foreignVolume()

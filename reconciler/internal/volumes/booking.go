@@ -24,7 +24,7 @@ func (c *Controller) takeOn(ctx context.Context, volume *corev1.PersistentVolume
 	booking := pv.Draft(volume)
 	booking.Since = c.Clock.Now()
 	switch {
-	case isReserved(volume) && pv.ID(volume) == "":
+	case pv.ID(volume) == "":
 		// The reply to its create may have been lost, long ago.
 		booking.Since = cmp.Or(found.CreatedAt, volume.CreationTimestamp.Time)
 	case isReserved(volume) && booking.Key == "":

@@ -137,6 +137,7 @@ func (c *Controller) holdersOf(ctx context.Context, volume string) (holders, err
 //	reserved, with no id        It is made, or looked for.
 //	reserved, its volume gone   It is removed. A restore of etcd leaves such a one.
 //	its fate decided            It goes once no claim holds it, even if it has a fault.
+//	ours, bound, with no id     It is looked for. A restore of etcd leaves such a one too.
 //	not known to exist          The provider is asked.
 //	any other                   It is kept and booked.
 func (c *Controller) advance(ctx context.Context, volume *corev1.PersistentVolume, holders holders) (time.Duration, error) {
@@ -154,6 +155,8 @@ func (c *Controller) advance(ctx context.Context, volume *corev1.PersistentVolum
 		return 0, c.remove(ctx, volume)
 	case fateOf(volume) != stays && !holders.any:
 		return c.reclaim(ctx, volume)
+	case pv.ID(volume) == "" && isHandleOf(volume.Spec.CSI.VolumeHandle, ownerOf(volume).uid):
+		return c.searchBound(ctx, volume)
 	case pv.ID(volume) == "":
 		// This import is incomplete, and its Pods are told so.
 		return 0, nil

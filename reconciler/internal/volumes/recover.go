@@ -3,11 +3,14 @@ package volumes
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nebula-gitops/nebula/api/v1alpha1"
@@ -76,7 +79,30 @@ func (p *Provisioner) findAgain(ctx context.Context, claim *v1alpha1.NodeClaimSp
 }
 
 func isMadeFor(found providers.Volume, pvc *corev1.PersistentVolumeClaim) bool {
-	return strings.HasPrefix(found.Handle, string(pvc.UID)+"-")
+	return isHandleOf(found.Handle, pvc.UID)
+}
+
+func isHandleOf(handle string, pvc types.UID) bool {
+	return pvc != "" && strings.HasPrefix(handle, string(pvc)+"-")
+}
+
+// searchBound is for a reservation whose id the restore has taken, and that was then bound for a run which the ledger knew.
+func (c *Controller) searchBound(ctx context.Context, volume *corev1.PersistentVolume) (time.Duration, error) {
+	found, err := c.Cloud.GetVolume(ctx, c.ref(volume))
+	if !errors.Is(err, providers.ErrNoVolume) {
+		c.Memory.resetMissing(volume.Name)
+		if err != nil {
+			return 0, err
+		}
+		return 0, c.takeOn(ctx, volume, found)
+	}
+	if c.Memory.noteMissing(volume.Name, c.Clock.Now()) < c.Cloud.Capabilities().Settle() {
+		return c.pollInterval(), nil
+	}
+	if volume.Status.Phase == corev1.VolumeReleased {
+		return 0, c.remove(ctx, volume)
+	}
+	return c.slowRecheck(), c.showFault(ctx, volume, v1alpha1.ReasonBadWorkload, c.Cloud.Name()+" no longer has the volume")
 }
 
 // rewrite reserves a volume for its PVC again. This process has not made it, and so will never drop it.

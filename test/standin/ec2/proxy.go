@@ -49,7 +49,11 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 	// Calls take turns, as moto is not safe for concurrent use.
 	s.mu.Lock()
-	answer := s.admit(c)
+	var answer reply
+	// A write may take effect after its caller has given up. To serve such a read would only let a busy moto fall further behind.
+	if r.Context().Err() == nil || !c.onlyReads() {
+		answer = s.admit(c)
+	}
 	s.mu.Unlock()
 
 	if answer.status == 0 {
@@ -73,6 +77,10 @@ func parseCall(header http.Header, body []byte) call {
 		c.action = c.form.Get("Action")
 	}
 	return c
+}
+
+func (c call) onlyReads() bool {
+	return strings.HasPrefix(c.action, "Describe") || strings.HasPrefix(c.action, "Get")
 }
 
 // admit counts a call, checks it against its key's policy, and answers it unless an outage or a fault is in the way.
