@@ -147,6 +147,24 @@ func (s podStatus) cutShort(claim *v1alpha1.NodeClaim, container v1alpha1.Contai
 	return result
 }
 
+// showUnseenEnds is for a result from the ledger, which has only the Pod's exit code. The containers may then be as they were before the run.
+func (s podStatus) showUnseenEnds(claim *v1alpha1.NodeClaim) {
+	containers := lifecycle.Containers(s.pod)
+	hasFailed := func(container *corev1.ContainerStatus) bool {
+		end := cmp.Or(container.State.Terminated, container.LastTerminationState.Terminated)
+		return end != nil && end.ExitCode != 0
+	}
+	succeeded := claim.Status.Reason == v1alpha1.ReasonCompleted
+	failedUnseen := claim.Status.Reason == v1alpha1.ReasonError && claim.Status.ExitCode != nil && !slices.ContainsFunc(containers, hasFailed)
+
+	for _, container := range containers {
+		hasThatResult := succeeded && !isSidecar(s.pod, container.Name) || failedUnseen && isMain(s.pod, container.Name)
+		if container.State.Waiting != nil && hasThatResult {
+			terminate(container, s.cutShort(claim, v1alpha1.ContainerStatus{Name: container.Name, RestartCount: container.RestartCount}))
+		}
+	}
+}
+
 // showInitialized stays true once it is, as on a kubelet.
 func (s podStatus) showInitialized() {
 	if condition := s.condition(corev1.PodInitialized); condition != nil && condition.Status == corev1.ConditionTrue {

@@ -179,6 +179,7 @@ func showRun(status podStatus, claim *v1alpha1.NodeClaim, claims lifecycle.Claim
 func showResult(status podStatus, claim *v1alpha1.NodeClaim) {
 	reason := claim.Status.Reason
 	meaning := reasons.Of(reason)
+	status.showUnseenEnds(claim)
 	switch {
 	case resultOf(claim).Reason == string(v1alpha1.ReasonCompleted):
 		status.succeed()

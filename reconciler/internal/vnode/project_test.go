@@ -151,6 +151,11 @@ func TestAPodShowsItsClaims(t *testing.T) {
 	restartedInPlace := func(status *v1alpha1.NodeClaimStatus) {
 		status.Workload.Containers = []v1alpha1.ContainerStatus{{Name: "main", RestartCount: 2}}
 	}
+	rewound := func(claim v1alpha1.NodeClaim) claims {
+		claim.Spec.Agent = &v1alpha1.AgentSpec{}
+		claim.Status.Workload.Containers = []v1alpha1.ContainerStatus{{Name: "main", State: v1alpha1.ContainerWaiting}}
+		return claims{claim}
+	}
 	readinessGate := func(pod *corev1.Pod) {
 		pod.Spec.ReadinessGates = []corev1.PodReadinessGate{{ConditionType: "example.com/warm"}}
 	}
@@ -181,6 +186,9 @@ func TestAPodShowsItsClaims(t *testing.T) {
 		"a clean exit on TERM":  {boundPod(always, deleted), claims{ended(0, v1alpha1.ReasonPodDeleted, 0)}, "Succeeded #0:Completed(0)"},
 		"a kill after deletion": {boundPod(always, deleted), claims{ended(0, v1alpha1.ReasonPodDeleted)}, "Failed #0:Error(137)"},
 		"a spent budget":        {boundPod(always), claims{ended(0, v1alpha1.ReasonBudgetExhausted)}, "Failed BudgetExhausted #0:BudgetExhausted(137)"},
+
+		"a success that only the ledger saw": {boundPod(onFailure), rewound(ended(0, v1alpha1.ReasonCompleted, 0)), "Succeeded #0:Completed(0)"},
+		"a failure that only the ledger saw": {boundPod(never), rewound(ended(0, v1alpha1.ReasonError, 42)), "Failed #0:Error(42)"},
 
 		"OnFailure restarts a failure": {boundPod(onFailure), claims{ended(0, v1alpha1.ReasonError, 1)}, "Running #0:waiting last:Error(1)"},
 		"Always restarts a success":    {boundPod(always), claims{ended(0, v1alpha1.ReasonCompleted, 0)}, "Running #0:waiting last:Completed(0)"},
