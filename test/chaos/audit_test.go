@@ -212,7 +212,9 @@ func (a *auditor) checkEnd(m machine, run accrual.Run) {
 	pod := a.census[m.pod]
 	deleted := byThen(a.doomed[string(m.pod)]) || byThen(a.doomed[pod.workload]) || byThen(a.cleared) || a.lostItsPVC(m)
 	// It left the queue after it had been given up.
-	late := m.started.Sub(m.created) >= launchTimeout && run.Outcome == v1alpha1.ReasonLaunchTimeout
+	// While the cloud hides a machine, the timeout counts from the launch. Such a one must have been ended at once, and unused.
+	endedUnused := m.ended.Sub(m.started) <= callTimeout && !a.startedOn(m)
+	late := run.Outcome == v1alpha1.ReasonLaunchTimeout && (m.started.Sub(m.created) >= launchTimeout || endedUnused)
 	failedPull := m.neverRan && (m.gaveUpPull || run.Outcome == v1alpha1.ReasonBadWorkload || run.Outcome == v1alpha1.ReasonStartError)
 	// An agent that a restore has cut off from its claim is ended, if it has not been given its Pod.
 	unused := m.hasAgent && a.rewound(m.created) && !a.startedOn(m)
