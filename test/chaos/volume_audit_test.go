@@ -21,8 +21,8 @@ const (
 )
 
 // bookingSlack is how long a booking may go on after its volume's deletion. No cloud
-// gives a time for that, so the booking ends when a manager has lived to confirm it.
-const bookingSlack = time.Minute
+// gives a time for that, so the booking ends when a manager has lived to confirm it. That can take a dozen lives.
+const bookingSlack = 5 * time.Minute
 
 // ownerOf returns a line's first word: a group's name, and for an ephemeral volume a slash and the Pod's UID.
 func ownerOf(line string) string {
