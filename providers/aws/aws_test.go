@@ -46,6 +46,9 @@ func TestOnMoto(t *testing.T) {
 	}
 	// Between them, these cases make each of the boot script's calls, and meet each of its errors.
 	onRealCLI := []motoCase{
+		// The bill has every machine so far, so these two come first.
+		{"the bill", (*fixture).bill},
+		{"the billed times", (*fixture).billedTimes},
 		{"the boot script", (*fixture).bootScript},
 		{"a slow start", (*fixture).slowStart},
 		{"a forgotten machine", (*fixture).forgottenMachine},
@@ -55,8 +58,6 @@ func TestOnMoto(t *testing.T) {
 		{"a dead agent", (*fixture).deadAgent},
 	}
 	cases := slices.Concat(onRealCLI, []motoCase{
-		{"the bill", (*fixture).bill},
-		{"the billed times", (*fixture).billedTimes},
 		{"conformance", (*fixture).conformance},
 		{"the request", (*fixture).request},
 		{"settings", (*fixture).settings},
