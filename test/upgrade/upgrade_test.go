@@ -167,9 +167,9 @@ func (o *operator) loseDiskWhileBucketIsDown(long []*run) {
 
 	o.OK(bucket.Restart(o.Ctx()))
 	o.awaitDoctor("ok    the ledger's backups")
-	booked := o.bookings()
-	check.Equal(o.T, "the booked runs", len(booked), len(o.runs)-1)
-	check.Equal(o.T, "the run that is in no copy", booked[unsaved.instance].pod, "")
+	// Modal still has the run that is in no copy, so the sweep books it, though with no owner.
+	o.Until("each run to be booked", func() error { return check.Want(len(o.bookings()) == len(o.runs), o.bookings()) })
+	check.Equal(o.T, "the Pod of the run that is in no copy", o.bookings()[unsaved.instance].pod, "")
 	gaps := o.gaps()
 	gap := gaps[len(gaps)-1]
 	if len(gaps) != 2 || gap.From.After(bucketDown) || bucketDown.Sub(gap.From) > 3*time.Minute || gap.To.After(managerBack) {
