@@ -53,7 +53,11 @@ func (w *world) settle() evidence {
 		return check.Want(len(open) == 0, open)
 	})
 	e.awaits(w, "the ledger to go on with the retained volumes", func() error {
-		behind := slices.DeleteFunc(w.ledgerRows(), func(row accrual.Run) bool { return row.Outcome != "" || row.Through.After(e.cleared) })
+		volumes := w.clouds.volumes()
+		behind := slices.DeleteFunc(w.ledgerRows(), func(row accrual.Run) bool {
+			isDeleted := func(v volume) bool { return v.ID == row.InstanceID && !v.exists() }
+			return row.Outcome != "" || row.Through.After(e.cleared) || slices.ContainsFunc(volumes, isDeleted)
+		})
 		return check.Want(len(behind) == 0, behind)
 	})
 	e.awaits(w, "each Budget to show that nothing runs", func() error {

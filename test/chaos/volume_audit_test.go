@@ -156,8 +156,12 @@ func (a *auditor) checkBooking(v volume, prices *catalog.Catalog) {
 	}
 	rightStart := within(row.Start, earliest, v.CreatedAt)
 	rightEnd := row.Outcome != "" && within(row.Through, v.DeletedAt, v.DeletedAt.Add(bookingSlack))
-	if v.exists() {
+	switch {
+	case v.exists():
 		rightEnd = row.Outcome == "" && within(row.Through, a.cleared, a.stopped)
+	case a.rewound(v.CreatedAt) && a.rewound(v.DeletedAt):
+		// The restore may have taken its PersistentVolume before its end was booked. Its row then stays at its last sighting, and is closed ten minutes later.
+		rightEnd = within(row.Through, v.CreatedAt, v.DeletedAt.Add(bookingSlack))
 	}
 	a.must(rightStart && rightEnd, misbooked, "%v is booked from %s to %s, as %q",
 		v, row.Start.UTC().Format(instant), row.Through.UTC().Format(instant), row.Outcome)
